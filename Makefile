@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: run test lint setup format skill pins
+
+run: $(READY)  ## Set up and serve
+	$(BIN)/transit serve
+
+test: lint  ## Every check that needs nothing but Python
+	$(BIN)/pytest -n 3 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+format: $(READY)
+	$(BIN)/ruff check --fix --quiet .
+	$(BIN)/ruff format --quiet .
+
+skill: $(READY)  ## Regenerate the tool reference in SKILL.md and its copy in the docs
+	$(BIN)/python -m scripts.sync_skill
+
+pins:  ## Pin the newest versions that pyproject.toml allows (needs uv)
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --upgrade --output-file constraints.txt
+
+# Suites that install more than Python packages bring their own targets.
+-include tests/*/targets.mk

@@ -1,0 +1,1 @@
+"""What connects the mesh to other software: agent harnesses and chat services."""

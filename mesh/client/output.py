@@ -1,0 +1,57 @@
+"""What a command shows: tables and sentences for people, one JSON object for programs."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from mesh.protocol.text import one_line, printable
+
+
+class Table(NamedTuple):
+    rows: Sequence[dict[str, Any]]
+    columns: Sequence[str]
+    when_empty: str
+
+
+class Report:
+    def __init__(self, data: dict[str, Any], *parts: str | Table, failed: bool = False) -> None:
+        self.data, self.parts, self.failed = data, parts, failed
+
+    def show(self, as_json: bool) -> None:
+        if as_json:
+            print(json.dumps(self.data), flush=True)
+            return
+        for part in self.parts:
+            if isinstance(part, str):
+                say(part)
+            elif part.rows:
+                _show_table(part)
+            else:
+                say(part.when_empty)
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def _show_table(table: Table) -> None:
+    # Imported here, because it takes longer to load than `transit send` takes to run.
+    import rich.console
+    import rich.table
+    import rich.text
+
+    grid = rich.table.Table(box=None, pad_edge=False)
+    for column in table.columns:
+        grid.add_column(column.upper().replace("_", " "), overflow="fold")
+    for row in table.rows:
+        grid.add_row(*(rich.text.Text(_cell(row.get(column))) for column in table.columns))
+    rich.console.Console(width=None if sys.stdout.isatty() else 10_000).print(grid)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value))
+    return "-" if value in (None, "") else one_line(str(value))

@@ -1,0 +1,80 @@
+"""`transit-agent/1`: the frames between an adapter and its daemon, on `agent.sock`."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from mesh.protocol import limits
+from mesh.protocol.frames import Frame, Vocabulary
+
+PROTO = 1
+HARNESS_LENGTH = 24
+
+SessionId = Annotated[str, Meta(min_length=1, max_length=limits.LABEL_CODE_POINTS)]
+
+
+class Register(Frame, tag="register"):
+    proto: int
+    harness: str
+    session_id: SessionId
+    pid: int
+    cwd: str = ""
+    title: str = ""
+    status: str = "idle"
+    name: str = ""
+    replaces: str = ""
+
+
+class Signed(Frame, kw_only=True):
+    """A frame that has no effect without the capability from `registered`."""
+
+    capability: str = ""
+
+
+class DeliverAck(Signed, tag="deliver_ack"):
+    id: str
+    persisted: bool = False
+
+
+class DeliverNak(Signed, tag="deliver_nak"):
+    id: str
+    code: str = "refused"
+    retryable: bool = True
+
+
+class Status(Signed, tag="status"):
+    status: str
+    title: str | None = None
+
+
+class Calling(Signed, tag="calling"):
+    """This session is about to call a tool. It tells apart the sessions that share a process and an MCP server."""
+
+    tool: str
+    arguments: dict[str, object] = {}
+
+
+class Unregister(Signed, tag="unregister"):
+    """The session is over, though its process lives on."""
+
+
+class Registered(Frame, tag="registered"):
+    agent: str
+    address: str
+    generation: int
+    capability: str
+    warning: str | None = None
+
+
+class RegisterErr(Frame, tag="register_err"):
+    code: str
+    error: str
+
+
+class Deliver(Frame, tag="deliver"):
+    id: str
+    envelope: str
+    redelivery: int
+
+
+FROM_ADAPTER = Vocabulary(Register, DeliverAck, DeliverNak, Status, Calling, Unregister)

@@ -1,0 +1,97 @@
+"""A tool's arguments: their JSON schema, and how what a model sends becomes a checked value."""
+
+import json
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from mesh.protocol import limits
+from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.text import check_text
+
+_LARGEST_INTEGER = 2**53
+_LONGEST_LIST = 100
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    type: str = "string"
+    description: str = ""
+    required: bool = False
+    default: Any = None
+    choices: tuple[str, ...] = ()
+    minimum: int = 0
+    maximum: int | None = None  # a larger number is lowered to this
+    longest: int | None = limits.LABEL_CODE_POINTS
+    parse: Callable[[str], Any] | None = None
+
+    def schema(self) -> dict[str, Any]:
+        schema: dict[str, Any] = {"type": self.type}
+        if self.type == "array":
+            schema["items"] = {"type": "string"}
+        if self.choices:
+            schema["enum"] = list(self.choices)
+        if self.description:
+            schema["description"] = self.description
+        return schema
+
+    def read(self, given: Any) -> Any:
+        if given is None or (given == "" and not self.required):
+            if self.required:
+                raise invalid(f"The argument {self.name} is missing; add it.")
+            return self.default
+        if self.type == "string":
+            return self._string(given)
+        value = _unquote(given)
+        if value is None:
+            return self.read(None)
+        if self.type == "array":
+            return self._list(value)
+        if self.type == "boolean":
+            if not isinstance(value, bool):
+                raise self._expected("true or false")
+            return value
+        return self._number(value)
+
+    def _string(self, value: Any) -> Any:
+        if not isinstance(value, str):
+            raise self._expected("a string")
+        if self.longest and len(value) > self.longest:
+            raise self._expected(f"at most {self.longest:,} characters")
+        check_text(value, f"The argument {self.name}")
+        if self.choices and (value := value.strip().lower()) not in self.choices:
+            raise self._expected(" or ".join(self.choices))
+        return self.parse(value) if self.parse else value
+
+    def _list(self, value: Any) -> list[Any]:
+        if not isinstance(value, list | tuple) or len(value) > _LONGEST_LIST:
+            raise self._expected(f"a list of at most {_LONGEST_LIST} strings")
+        return list(dict.fromkeys(self._string(item) for item in value))
+
+    def _number(self, value: Any) -> float:
+        whole = self.type == "integer"
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, int | float)
+            or not self.minimum <= value <= _LARGEST_INTEGER
+            or (whole and value != math.floor(value))
+        ):
+            raise self._expected(f"a {'whole ' if whole else ''}number from {self.minimum} up")
+        value = value if self.maximum is None else min(value, self.maximum)
+        return int(value) if whole else value
+
+    def _expected(self, what: str) -> TransitError:
+        return invalid(f"The argument {self.name} must be {what}; correct it and call again.")
+
+
+def _unquote(value: Any) -> Any:
+    """Some harnesses pass every argument as a string."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip()
+    try:
+        return json.loads(text if text.startswith("[") else text.lower())
+    except (ValueError, RecursionError):
+        return value

@@ -1,0 +1,114 @@
+"""The `transit/1` envelope: how a message looks to a model."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mesh.protocol import limits
+from mesh.protocol.text import one_line, printable
+
+SCHEMA = "transit/1"
+
+_FRAME_TAG = re.compile(r"<(?=\s*+/?\s*+(?:transit_full|transit|reply|redelivery|settle)(?![\w-]))", re.IGNORECASE)
+_MARKUP = re.compile(r"<[^<>]*>")
+_ATTRIBUTE_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"})
+_EMPTY_PREVIEW = "(no text — attachments or an empty body)"
+_CHANNEL_HINT = '<reply read="read_message" settle="chat_reply|mark_handled"/>'
+_UNREAD_NOTE = '<redelivery state="unread">already replied? mark_handled; otherwise read_message</redelivery>'
+_READ_NOTE = '<redelivery state="read">do not reply twice; chat_reply or mark_handled</redelivery>'
+
+
+@dataclass(frozen=True, slots=True)
+class Channel:
+    """What only a channel delivery has."""
+
+    conversation_id: str
+    connector: str
+    user: str = ""
+    trigger: str = ""
+    redelivery: int = 0
+    read: bool = False
+
+    @property
+    def shown_user(self) -> str:
+        return self.user[: limits.USER_CODE_POINTS] or "unknown"
+
+
+@dataclass(slots=True)
+class Envelope:
+    sender: str
+    id: str
+    ts: str
+    kind: str
+    body: str
+    room: str | None = None
+    room_seq: int | None = None
+    reply_to: str | None = None
+    attachments: Sequence[str] = ()
+    answer_to: str | None = None  # where the hint points, if not at the sender
+    channel: Channel | None = None
+
+    def render(self, clip: int | None = limits.ENVELOPE_CODE_POINTS) -> str:
+        truncated = not self.channel and clip is not None and len(self.body) > clip
+        body = preview(self.body) if self.channel else disarm(self.body[:clip])
+        return "\n".join([_opening_tag("transit", self._attributes(truncated)), body, *self._footer(), "</transit>"])
+
+    def _attributes(self, truncated: bool) -> dict[str, object]:
+        attributes: dict[str, object] = {"from": self.sender, "id": self.id, "ts": self.ts, "kind": self.kind}
+        attributes |= {"room": self.room, "seq": self.room_seq, "reply_to": self.reply_to}
+        if channel := self.channel:
+            attributes |= {
+                "conversation_id": channel.conversation_id,
+                "connector": channel.connector,
+                "user": channel.shown_user,
+                "redelivery": channel.redelivery,
+                "trigger": channel.trigger or None,
+            }
+        return attributes | {"attachments": ",".join(self.attachments) or None, "truncated": 1 if truncated else None}
+
+    def _footer(self) -> list[str]:
+        if self.channel:
+            note = _READ_NOTE if self.channel.read else _UNREAD_NOTE
+            return [_CHANNEL_HINT, note] if self.channel.redelivery else [_CHANNEL_HINT]
+        if self.kind in ("dm", "room"):
+            to = _escape(self.answer_to or self.sender)
+            return [f'<reply tool="send_message" to="{to}" reply_to="{_escape(self.id)}"/>']
+        return []
+
+
+def render_full(
+    id: str, channel: Channel, body: str, *, status: str, first_read: bool, settled: bool, instructions: str = ""
+) -> str:
+    """A channel delivery as `read_message` shows it."""
+    attributes: dict[str, object] = {
+        "id": id,
+        "conversation_id": channel.conversation_id,
+        "user": channel.shown_user,
+        "connector": channel.connector,
+        "status": status,
+        "read": "first" if first_read else "again",
+    }
+    settle = '<settle state="done"/>' if settled else '<settle tool="chat_reply|mark_handled"/>'
+    lines = [_opening_tag("transit_full", attributes), disarm(body), settle]
+    if instructions:
+        lines.append(disarm(instructions))
+    return "\n".join([*lines, "</transit_full>"])
+
+
+def disarm(body: str) -> str:
+    """The body with nothing in it that could pass for the frame."""
+    return _FRAME_TAG.sub("&lt;", printable(body))
+
+
+def preview(body: str) -> str:
+    words = _MARKUP.sub("", printable(body)).split()
+    return disarm(" ".join(words)[: limits.PREVIEW_CODE_POINTS]) or _EMPTY_PREVIEW
+
+
+def _opening_tag(name: str, attributes: dict[str, object]) -> str:
+    pairs = " ".join(f'{key}="{_escape(str(value))}"' for key, value in attributes.items() if value is not None)
+    return f'<{name} {pairs} schema="{SCHEMA}">'
+
+
+def _escape(value: str) -> str:
+    return one_line(value).translate(_ATTRIBUTE_ESCAPES)

@@ -1,0 +1,84 @@
+"""The one error vocabulary of tools, commands, frames and HTTP."""
+
+from typing import Any, NamedTuple
+
+
+class Code(NamedTuple):
+    status: int
+    advice: str
+    retryable: bool = False
+
+
+CODES = {
+    "invalid_argument": Code(400, "Change the argument that the message names."),
+    "no_identity": Code(401, "Stop: this process is no known session. Tell your human."),
+    "unauthorized": Code(401, "Stop: the credential is wrong or revoked. Tell your human."),
+    "forbidden": Code(403, "Stop: you lack the permission, or the room needs an invitation."),
+    "contact_required": Code(403, "Nothing was queued. Use request_contact, and wait for `contact.accepted`."),
+    "not_member": Code(403, "Call join_room first."),
+    "reserved_name": Code(403, "Choose another name."),
+    "no_route": Code(404, "Correct the address; the message lists near matches."),
+    "not_found": Code(404, "Check the id or room: it does not exist, or is not yours to see."),
+    "name_taken": Code(409, "Choose another name, or pass `take_over` if the message offers it."),
+    "idempotency_conflict": Code(409, "Use a new `message_id` for new content."),
+    "id_conflict": Code(409, "Send the message again."),
+    "read_required": Code(409, "Call read_message, then settle."),
+    "already_settled": Code(409, "Stop: it is settled."),
+    "one_way": Code(409, "The source takes no replies: call mark_handled."),
+    "unsettled_delivery": Code(409, "Settle the channel delivery first."),
+    "attachment_incomplete": Code(409, "Upload the bytes, then call complete_attachment."),
+    "checksum_mismatch": Code(409, "Upload the right bytes, or start a new upload."),
+    "conflict": Code(409, "Stop: it is not in a state that allows this."),
+    "body_too_large": Code(413, "Shorten it, or send it as an attachment."),
+    "rate_limited": Code(429, "Wait a moment, then retry.", retryable=True),
+    "loop_suspected": Code(429, "Stop answering: you are trading short messages. Mark the last one handled."),
+    "internal": Code(500, "Stop and tell your human."),
+    "spool_full": Code(503, "Retry once the hub is back.", retryable=True),
+    "storage_full": Code(503, "Retry later, and tell your human that a disk is full.", retryable=True),
+    "daemon_unavailable": Code(503, "The outcome is unknown: retry with the same `message_id`.", retryable=True),
+    "hub_unavailable": Code(503, "The outcome is unknown: retry with the same `message_id`.", retryable=True),
+    "not_set_up": Code(503, "Stop and tell your human."),
+}
+
+
+class TransitError(Exception):
+    """A refusal. `message` is one sentence that names the cause and the next step."""
+
+    def __init__(self, code: str, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.code, self.message, self.details = code, message, details
+
+    @property
+    def status(self) -> int:
+        return self._meaning.status
+
+    @property
+    def retryable(self) -> bool:
+        return self._meaning.retryable
+
+    @property
+    def _meaning(self) -> Code:
+        # A newer peer may use a code that this version has not heard of.
+        return CODES.get(self.code, CODES["internal"])
+
+    def as_dict(self) -> dict[str, Any]:
+        core = {"code": self.code, "message": self.message, "retryable": self.retryable, "status": self.status}
+        return core | self.details
+
+    @classmethod
+    def from_dict(cls, error: dict[str, Any]) -> "TransitError":
+        details = dict(error)
+        code = str(details.pop("code", "internal"))
+        return cls(code, str(details.pop("message", code)), **details)
+
+
+def invalid(message: str) -> TransitError:
+    return TransitError("invalid_argument", message)
+
+
+def internal() -> TransitError:
+    return TransitError("internal", "Transit failed unexpectedly; its log has the details.")
+
+
+def storage_full(where: str) -> TransitError:
+    return TransitError("storage_full", f"The disk of {where} is full, so nothing was stored; free space and retry.")

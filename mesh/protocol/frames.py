@@ -1,0 +1,78 @@
+"""JSON frames with their type in `t`: what the three socket protocols have in common."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from mesh.protocol import limits
+
+_BATCH_OPENING, _BATCH_CLOSING = b'{"t":"batch","frames":[', b"]}"
+_BATCH_ROOM = limits.FRAME_BYTES - len(_BATCH_OPENING) - len(_BATCH_CLOSING)
+
+
+class Frame(msgspec.Struct, tag_field="t", omit_defaults=True):
+    """Unknown fields are ignored."""
+
+
+class Ping(Frame, tag="ping"):
+    pass
+
+
+class Pong(Frame, tag="pong"):
+    pass
+
+
+class Malformed(Frame, tag="malformed"):
+    """Stands for a frame that could not be read, so that its sender can be told."""
+
+    kind: str
+    problem: str
+    fields: dict[str, Any]
+
+
+class Vocabulary:
+    """The frames that one side of a protocol understands."""
+
+    def __init__(self, *types: type[Frame]) -> None:
+        self._types = {kind.__struct_config__.tag: kind for kind in types}
+
+    def decode(self, data: str | bytes) -> list[Frame]:
+        """The known frames in a line or batch. One that is wrong spoils no other."""
+        try:
+            value = msgspec.json.decode(data)
+        except (ValueError, RecursionError, msgspec.DecodeError):
+            return [Malformed("", "not JSON", {})]
+        batched = isinstance(value, dict) and value.get("t") == "batch" and isinstance(value.get("frames"), list)
+        return [frame for item in (value["frames"] if batched else [value]) if (frame := self._read(item))]
+
+    def _read(self, fields: object) -> Frame | None:
+        if not isinstance(fields, dict) or not isinstance(kind := fields.get("t"), str):
+            return Malformed("", "not an object with a type", {})
+        if kind not in self._types:
+            return None
+        try:
+            return msgspec.convert({k: v for k, v in fields.items() if v is not None}, self._types[kind])
+        except msgspec.ValidationError as problem:
+            return Malformed(kind, str(problem), fields)
+
+
+encode = msgspec.json.Encoder().encode
+
+
+def pack(frames: Iterable[Frame], batching: bool) -> Iterator[bytes]:
+    """The frames in order, in as few messages as the size limit allows."""
+    batch: list[bytes] = []
+    size = 0
+    for data in map(encode, frames):
+        if batch and (not batching or size + len(data) > _BATCH_ROOM):
+            yield _join(batch)
+            batch, size = [], 0
+        batch.append(data)
+        size += len(data) + 1
+    if batch:
+        yield _join(batch)
+
+
+def _join(batch: list[bytes]) -> bytes:
+    return batch[0] if len(batch) == 1 else _BATCH_OPENING + b",".join(batch) + _BATCH_CLOSING

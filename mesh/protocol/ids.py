@@ -1,0 +1,59 @@
+"""Message ids, idempotency keys, secrets and timestamps."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from mesh.protocol.errors import invalid
+from mesh.protocol.text import quoted
+
+_MESSAGE_ID = re.compile(r"(tx|dlv)_[0-9a-f]{12}")
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{os.urandom(6).hex()}"
+
+
+def parse_id(typed: str) -> str:
+    candidate = typed.strip().lower()
+    if not _MESSAGE_ID.fullmatch(candidate):
+        raise invalid(f"{quoted(typed)} is not a message id; take one such as tx_0123456789ab from an envelope.")
+    return candidate
+
+
+def new_key(now: float) -> str:
+    """A UUIDv7 (RFC 9562)."""
+    bits = int(now * 1000) << 80 | int.from_bytes(os.urandom(10))
+    return str(uuid.UUID(int=bits & ~(0xF << 76 | 3 << 62) | 7 << 76 | 2 << 62))
+
+
+def parse_key(typed: str) -> str:
+    try:
+        key = uuid.UUID(typed.strip())
+    except ValueError:
+        key = None
+    if key is None or key.version != 7:
+        raise invalid(f"message_id {quoted(typed)} is not a UUIDv7; leave it out, and one is made for you.")
+    return str(key)
+
+
+def content_digest(body: str, reply_to: str | None, attachments: Sequence[str]) -> str:
+    """Tells a retry from other content under the same key, without keeping the content."""
+    return hashlib.sha256(json.dumps([body, reply_to, list(attachments)]).encode()).hexdigest()[:32]
+
+
+def new_secret(prefix: str) -> str:
+    return f"{prefix}_{os.urandom(24).hex()}"
+
+
+def secret_hash(secret: str) -> str:
+    """Secrets are long and random, so a fast hash protects them."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

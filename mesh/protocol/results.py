@@ -1,0 +1,67 @@
+"""A tool's result as text for a model, in which messages appear as envelopes."""
+
+import json
+from typing import Any
+
+from mesh.protocol.envelope import Channel, Envelope, render_full
+
+_ERASED = "(the body has been erased)"
+_ENTRY_LISTS = ("entries", "messages")
+
+
+def describe(tool: str, result: dict[str, Any]) -> str:
+    if tool == "read_message":
+        return _whole(result)
+    for key in _ENTRY_LISTS:
+        if key in result:
+            return _page(result[key], {name: value for name, value in result.items() if name != key})
+    return _as_json(result)
+
+
+def envelope_of(entry: dict[str, Any]) -> Envelope:
+    return Envelope(
+        sender=entry["from"],
+        id=entry["id"],
+        ts=entry["ts"],
+        kind=entry["kind"],
+        body=_ERASED if entry["body"] is None else entry["body"],
+        room=entry["room"] and entry["room"].removeprefix("#"),
+        room_seq=entry["room_seq"],
+        reply_to=entry["reply_to"],
+        attachments=entry["attachments"],
+        answer_to=entry.get("answer_to"),
+        channel=_channel(entry) if entry["kind"] == "channel" else None,
+    )
+
+
+def _channel(entry: dict[str, Any]) -> Channel:
+    return Channel(entry["conversation_id"], entry["connector"], entry["user"], entry.get("trigger", ""))
+
+
+def _whole(entry: dict[str, Any]) -> str:
+    envelope = envelope_of(entry)
+    if not envelope.channel:
+        return envelope.render(clip=None)
+    return render_full(
+        envelope.id,
+        envelope.channel,
+        envelope.body,
+        status=entry["state"],
+        first_read=entry["first_read"],
+        settled=entry["settled"],
+        instructions=entry["instructions"],
+    )
+
+
+def _page(entries: list[dict[str, Any]], rest: dict[str, Any]) -> str:
+    blocks = [_inbox_line(entry) + envelope_of(entry).render() for entry in entries] or ["No messages."]
+    return "\n\n".join([*blocks, _as_json(rest)] if rest else blocks)
+
+
+def _inbox_line(entry: dict[str, Any]) -> str:
+    return "" if entry["seq"] is None else f"Inbox seq {entry['seq']}, {entry['state']}:\n"
+
+
+def _as_json(value: dict[str, Any]) -> str:
+    # Titles, notes and file names are other people's text too, and must not pass for an envelope.
+    return json.dumps(value, ensure_ascii=False).replace("<", "\\u003c")

@@ -1,0 +1,177 @@
+"""`transit-wire/1`: the frames between a daemon and the hub. docs/protocols.md explains them."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from mesh.protocol import limits
+from mesh.protocol.frames import Frame, Ping, Pong, Vocabulary
+
+PROTO = 1
+PATH = "/api/daemon/ws"
+ENROL_PATH = "/api/daemon/enroll"
+FEATURES = ["batch"]
+OPERATOR_ID = "operator"
+
+CLOSE_REVOKED = 4001
+CLOSE_REPLACED = 4002
+CLOSE_SILENT = 4003
+CLOSE_RETRY = 4004
+
+Word = Annotated[str, Meta(max_length=80, pattern=r"\A[!-~]*\Z")]
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class Hello(Frame, tag="hello"):
+    proto: int
+    daemon_ver: str = ""
+    host: str = ""
+    features: list[str] = []
+
+
+class RosterEntry(Struct, omit_defaults=True):
+    name: Word
+    kind: str | None = None
+    pane_id: str | None = None
+    status: str | None = None
+    cwd: str | None = None
+    title: str | None = None
+    named_by: str | None = None
+    agent_id: Word | None = None
+    push: bool = True
+    generation: int = 0
+
+
+class Roster(Frame, tag="roster"):
+    """The host's live agents; with `partial`, only those that changed."""
+
+    agents: Annotated[list[RosterEntry], Meta(max_length=limits.LIVE_AGENTS_PER_HOST)]
+    partial: bool = False
+
+
+class Name(Frame, tag="name"):
+    """An agent has this name now, or with none, is forgotten. It may have taken over from the agent `absorbs`."""
+
+    id: Word
+    agent_id: Word
+    name: Word | None = None
+    named_by: str = ""
+    kind: str = ""
+    absorbs: Word | None = None
+
+
+class Send(Frame, tag="send", rename={"sender": "from"}):
+    id: Word
+    sender: Word
+    to: str
+    body: str
+    ts: str = ""
+    reply_to: str | None = None
+    message_id: str | None = None
+    attachments: list[str] = []
+    agent_id: Word | None = None
+    to_agent_id: Word | None = None  # a recipient on the same host: the daemon has judged the send
+    spooled: bool = False  # nobody waits for the answer, so a refusal must become a dead letter
+    offered: bool = False  # the daemon has given it to the recipient's adapter
+    injected: bool = False
+    refused: Word | None = None  # the code of an earlier refusal that came too late for the sender
+    refused_id: Word | None = None  # the id that the sender knows, if that one could not be used
+
+
+class DeliverAck(Frame, tag="deliver_ack"):
+    id: Word
+    agent: Word = ""
+    agent_id: Word | None = None
+    redelivery: Count | None = None
+
+
+class DeliverNak(Frame, tag="deliver_nak"):
+    id: Word
+    agent: Word = ""
+    agent_id: Word | None = None
+    code: str = "refused"
+    retryable: bool = True
+
+
+class LoopStopped(Frame, tag="loop_stopped"):
+    agent_id: Word
+    to_agent_id: Word
+
+
+class Rpc(Frame, tag="rpc"):
+    rid: int | str
+    method: str
+    params: dict[str, Any] = {}
+    agent: Word = ""
+    agent_id: Word | None = None
+
+
+class RpcCancel(Frame, tag="rpc_cancel"):
+    rid: int | str
+
+
+class HelloOk(Frame, tag="hello_ok"):
+    host_id: str
+    org: str
+    features: list[str] = []
+    hub_ver: str = ""
+    ts: str = ""
+
+
+class HelloErr(Frame, tag="hello_err"):
+    code: str
+    error: str = ""
+
+
+class Rename(Struct):
+    agent_id: str
+    name: str | None
+
+
+class Briefing(Frame, tag="briefing"):
+    """What a daemon must know to judge sends while the hub is away, and the names that the hub has changed."""
+
+    send_rate: float
+    loop_limit: int
+    operator: bool = False
+    retention_days: float = 30
+    blocks: list[tuple[str, str]] = []
+    renames: list[Rename] = []
+
+
+class Deliver(Frame, tag="deliver"):
+    id: str
+    agent: str
+    envelope: str
+    agent_id: str | None = None
+    redelivery: int = 0
+    seq: int = 0
+    reply_to: str | None = None
+
+
+class NameAck(Frame, tag="name_ack"):
+    id: str
+
+
+class SendAck(Frame, tag="send_ack"):
+    id: str
+    to: str | None = None
+    recipient_status: str | None = None
+    first_id: str | None = None  # the message_id was known, under this id
+
+
+class SendNak(Frame, tag="send_nak"):
+    id: str
+    code: str
+    error: str = ""
+    dead: bool = False  # recorded as a dead letter, and the sender has a notice
+
+
+class RpcResult(Frame, tag="rpc_result"):
+    rid: int | str
+    result: dict[str, Any] | None = None
+    error: dict[str, Any] | None = None
+
+
+UP = Vocabulary(Hello, Roster, Name, Send, DeliverAck, DeliverNak, LoopStopped, Rpc, RpcCancel, Pong)
+DOWN = Vocabulary(HelloOk, HelloErr, Briefing, Deliver, NameAck, SendAck, SendNak, RpcResult, Ping)

@@ -1,0 +1,13 @@
+"""Loaded before anything else, so that no test sees the developer's own mesh, harness or home folder."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+_FOREIGN = ("CLAUDE", "CODEX", "HERDR", "OMP_", "OPENCODE", "PI_", "TRANSIT", "XDG_")
+
+for _name in [name for name in os.environ if name.startswith(_FOREIGN)]:
+    del os.environ[_name]
+os.environ["HOME"] = tempfile.mkdtemp(prefix="transit-home-")
+atexit.register(shutil.rmtree, os.environ["HOME"], ignore_errors=True)
