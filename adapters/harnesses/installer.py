@@ -1,0 +1,121 @@
+"""What a harness tells `transit install`, `uninstall` and `doctor`: where it lives, and what must be there."""
+
+import os
+import shlex
+import shutil
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mesh.client.folder import DataFolder, data_folder
+from mesh.protocol.errors import TransitError
+
+
+@dataclass(frozen=True)
+class OwnFile:
+    """A file that is Transit's from top to bottom, such as a plugin."""
+
+    path: Path
+    text: str
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Value:
+    """A value under `keys` in one of the user's files: TOML by its suffix, or else JSON, comments allowed."""
+
+    path: Path
+    keys: tuple[str, ...]
+    value: Any
+
+
+@dataclass(frozen=True)
+class Item:
+    """One item of the list under `keys` in such a file. The user's other items stay."""
+
+    path: Path
+    keys: tuple[str, ...]
+    value: Any
+
+
+Part = OwnFile | Value | Item
+
+
+class Problem(NamedTuple):
+    """Something that `transit doctor` reports, in two sentences."""
+
+    what: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start this Transit from a harness, whatever its PATH and environment."""
+
+    program: tuple[str, ...]
+    folder: DataFolder
+
+    @classmethod
+    def current(cls) -> "Launch":
+        return cls((str(_transit_script()),), data_folder())
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {"TRANSIT_DATA_DIR": str(self.folder.root)}
+
+    def command(self, *arguments: str) -> list[str]:
+        """To be run with `environment`."""
+        return [*self.program, *arguments]
+
+    def shell_command(self, *arguments: str) -> str:
+        """A line for `sh` that sets the environment itself. It may follow `exec`."""
+        variables = [f"{name}={value}" for name, value in self.environment.items()]
+        return shlex.join(["/usr/bin/env", *variables, *self.command(*arguments)])
+
+
+def _transit_script() -> Path:
+    # Not `python -m`, which would import a `mesh` or `adapters` folder of the project that the agent works in.
+    for script in (Path(sys.executable).with_name("transit"), Path(sys.argv[0]), Path(shutil.which("transit") or "")):
+        if script.name == "transit" and script.is_file():
+            return script.absolute()
+    raise TransitError("not_set_up", "The `transit` program is not installed; run `pip install .` in its checkout.")
+
+
+class Installer(ABC):
+    """Declares parts. Writing them, taking them out again and noticing stale ones is `installation`'s job."""
+
+    name: str  # as typed after `transit install`
+    title: str
+    program: str
+    next_step: str = "Restart its sessions."
+
+    @abstractmethod
+    def home(self) -> Path:
+        """The harness's own configuration folder, which need not exist yet."""
+
+    @abstractmethod
+    def parts(self, launch: Launch) -> Sequence[Part]:
+        """All that a working installation consists of. It reads what it must, and writes nothing."""
+
+    def is_present(self) -> bool:
+        return bool(shutil.which(self.program)) or self.home().is_dir()
+
+    def activate(self, launch: Launch) -> Iterable[Path]:
+        """Runs after the parts are written, for what only the harness can do. Gives what changed, if anything."""
+        return ()
+
+    def deactivate(self, launch: Launch) -> Iterable[Path]:
+        """Undoes `activate`, before the parts are taken out."""
+        return ()
+
+    def problems(self, launch: Launch) -> Iterable[Problem]:
+        """What keeps an installed adapter from working, other than a missing or stale part."""
+        return ()
+
+
+def folder_from(variable: str, default: str) -> Path:
+    """The folder that an environment variable names, such as `folder_from("CODEX_HOME", "~/.codex")`."""
+    return Path(os.environ.get(variable, "").strip() or default).expanduser().absolute()
