@@ -1,0 +1,31 @@
+"""The ledger's tables. They hold no rules but their constraints: those are in `mesh.ledger`."""
+
+from mesh.models.agents import Agent, Alias
+from mesh.models.attachments import Attachment
+from mesh.models.contacts import Block, Contact
+from mesh.models.deliveries import Attempt, Delivery
+from mesh.models.hosts import Host
+from mesh.models.integrations import FollowedThread, Integration, Settlement
+from mesh.models.messages import Chat, Message
+from mesh.models.rooms import Membership, Room
+from mesh.models.users import SignInLink, User
+
+__all__ = [
+    "Agent",
+    "Alias",
+    "Attachment",
+    "Attempt",
+    "Block",
+    "Chat",
+    "Contact",
+    "Delivery",
+    "FollowedThread",
+    "Host",
+    "Integration",
+    "Membership",
+    "Message",
+    "Room",
+    "Settlement",
+    "SignInLink",
+    "User",
+]

@@ -1,0 +1,93 @@
+from django.db import models
+from django.utils import timezone
+
+from mesh.protocol.tools import PERMISSIONS
+
+
+class Agent(models.Model):
+    """An inbox, with everything that follows it through a rename."""
+
+    class Kind(models.TextChoices):
+        FLEET = "fleet"
+        GUEST = "guest"
+        OPERATOR = "operator"
+
+    class Status(models.TextChoices):
+        IDLE = "idle"
+        BUSY = "busy"
+        OFFLINE = "offline"
+
+    uid = models.CharField("agent id", max_length=80)
+    kind = models.CharField(max_length=8, choices=Kind.choices, default=Kind.FLEET.value)
+    host = models.ForeignKey("Host", models.PROTECT, null=True, related_name="agents")
+    address = models.CharField(max_length=65)
+    named_by = models.CharField(max_length=16, blank=True)
+    # The hub changed the name, and until the daemon confirms that, the daemon's word on it counts for nothing.
+    overridden = models.BooleanField(default=False)
+
+    last_seq = models.BigIntegerField(default=0)
+    bookmark = models.BigIntegerField(default=0)
+
+    status = models.CharField(max_length=8, choices=Status.choices, default=Status.OFFLINE.value)
+    push = models.BooleanField(default=False, help_text="An adapter is there to take deliveries.")
+    harness = models.CharField(max_length=32, blank=True)
+    cwd = models.TextField("folder", blank=True)
+    title = models.TextField(blank=True)
+    seen_at = models.DateTimeField(default=timezone.now)
+
+    token_hash = models.CharField(max_length=64, null=True, unique=True)
+    granted = models.CharField("permissions", max_length=200, blank=True, help_text="A guest's, comma-separated.")
+    listed = models.BooleanField(default=False, help_text="In the public directory.")
+
+    created_at = models.DateTimeField(default=timezone.now)
+    retired_at = models.DateTimeField(null=True)
+    merged_into = models.ForeignKey("self", models.PROTECT, null=True, related_name="merged")
+
+    class Meta:
+        constraints = [
+            # Daemons choose their agents' ids, so one host's choice must not collide with another's.
+            models.UniqueConstraint(fields=["uid", "host"], name="one_agent_per_id"),
+            models.UniqueConstraint(
+                fields=["address"], condition=models.Q(retired_at=None), name="one_agent_per_address"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.address
+
+    @property
+    def name(self) -> str:
+        return self.address.partition("@")[0]
+
+    @property
+    def host_name(self) -> str:
+        return self.address.partition("@")[2]
+
+    @property
+    def is_fleet(self) -> bool:
+        return self.kind == "fleet"
+
+    @property
+    def is_guest(self) -> bool:
+        return self.kind == "guest"
+
+    @property
+    def is_operator(self) -> bool:
+        return self.kind == "operator"
+
+    @property
+    def permissions(self) -> list[str]:
+        return [name for name in PERMISSIONS if not self.is_guest or name in self.granted.split(",")]
+
+
+class Alias(models.Model):
+    """A former address, which forwards until somebody takes it."""
+
+    address = models.CharField(max_length=65, unique=True)
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="aliases")
+
+    class Meta:
+        verbose_name_plural = "aliases"
+
+    def __str__(self) -> str:
+        return self.address

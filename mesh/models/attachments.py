@@ -1,0 +1,21 @@
+from django.db import models
+from django.utils import timezone
+
+
+class Attachment(models.Model):
+    """A file that messages refer to. Its bytes are in Django's default storage."""
+
+    uid = models.CharField("attachment id", max_length=32, unique=True)
+    owner = models.ForeignKey("Agent", models.PROTECT, related_name="attachments")
+    messages = models.ManyToManyField("Message", related_name="attachments")
+    filename = models.TextField()
+    content_type = models.TextField(blank=True)
+    size = models.BigIntegerField()
+    sha256 = models.CharField(max_length=64)
+    stored_as = models.TextField(blank=True, help_text="Its name in storage; blank before the upload and once erased.")
+    created_at = models.DateTimeField(default=timezone.now)
+    completed_at = models.DateTimeField(null=True)
+    erased_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.uid

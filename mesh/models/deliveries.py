@@ -1,0 +1,75 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+
+class Delivery(models.Model):
+    """One message in one agent's inbox. A dead letter that reached no inbox has neither agent nor seq."""
+
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        INJECTED = "injected"
+        READ = "read"
+        REPLIED = "replied"
+        HANDLED = "handled"
+        DEAD = "dead"
+
+    message = models.ForeignKey("Message", models.CASCADE, related_name="deliveries", db_index=False)
+    agent = models.ForeignKey("Agent", models.PROTECT, null=True, related_name="deliveries", db_index=False)
+    seq = models.BigIntegerField(null=True)
+    state = models.CharField(max_length=8, choices=State.choices, default=State.QUEUED.value)
+    open = models.BooleanField(default=True)
+    reason = models.CharField(max_length=64, blank=True, help_text="Why it is dead, or was last put off.")
+    answer_in_room = models.BooleanField(default=False, help_text="The recipient may not write to the sender.")
+
+    due_at = models.DateTimeField(null=True, help_text="When to inject it; null if it needs no first injection.")
+    remind_at = models.DateTimeField(null=True, help_text="When to inject an unsettled channel delivery again.")
+    attempts = models.IntegerField("failed attempts", default=0)
+    injections = models.IntegerField(default=0)
+
+    queued_at = models.DateTimeField(default=timezone.now)
+    injected_at = models.DateTimeField(null=True, help_text="The first time.")
+    reminded_at = models.DateTimeField(null=True)
+    read_at = models.DateTimeField(null=True)
+    closed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        constraints = [
+            models.UniqueConstraint(fields=["agent", "seq"], name="one_entry_per_number"),
+            models.UniqueConstraint(fields=["message", "agent"], name="one_entry_per_recipient"),
+        ]
+        # Each holds only the few rows that are still in play, however large the ledger grows.
+        indexes = [
+            models.Index(fields=["agent", "seq"], condition=Q(open=True), name="open_entries"),
+            models.Index(fields=["agent", "seq"], condition=Q(due_at__isnull=False), name="due_entries"),
+            models.Index(fields=["agent", "remind_at"], condition=Q(remind_at__isnull=False), name="reminders"),
+            models.Index(fields=["id"], condition=Q(state="dead"), name="dead_letters"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.message} to {self.recipient}"
+
+    @property
+    def recipient(self) -> str:
+        return self.agent.address if self.agent else self.message.to_address
+
+
+class Attempt(models.Model):
+    """A line of a delivery's timeline. The plain path, from queued to injected, writes none."""
+
+    class Kind(models.TextChoices):
+        HOLD = "hold"
+        REFUSAL = "refusal"
+        REMINDER = "reminder"
+        POST = "post"
+        ACTION = "action"
+
+    delivery = models.ForeignKey(Delivery, models.CASCADE, related_name="timeline")
+    kind = models.CharField(max_length=8, choices=Kind.choices)
+    detail = models.TextField(blank=True)
+    actor = models.CharField(max_length=150, blank=True, help_text="Who did it, for an action.")
+    at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.detail}"

@@ -1,0 +1,39 @@
+from django.db import models
+from django.utils import timezone
+
+
+class Host(models.Model):
+    """A machine that is enrolled, or has a code to enrol with."""
+
+    uid = models.CharField("host id", max_length=32, unique=True)
+    name = models.CharField(max_length=32)
+    operator = models.BooleanField(default=False, help_text="May act as the operator.")
+    code_hash = models.CharField(max_length=64, null=True, unique=True)
+    code_expires_at = models.DateTimeField(null=True)
+    token_hash = models.CharField(max_length=64, null=True, unique=True)
+    daemon_version = models.CharField(max_length=80, blank=True)
+    # Names the daemon's current connection. The hub process that holds it keeps `seen_at` fresh.
+    link = models.CharField(max_length=32, null=True)
+    seen_at = models.DateTimeField(null=True)
+    # The last name change taken from the daemon's spool. Applying an older one again would undo later ones.
+    spool = models.CharField(max_length=80, blank=True)
+    spool_position = models.BigIntegerField(default=0)
+    created_at = models.DateTimeField(default=timezone.now)
+    enrolled_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["name"], condition=models.Q(revoked_at=None), name="one_host_per_name"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def state(self) -> str:
+        if self.revoked_at:
+            return "revoked"
+        if not self.enrolled_at:
+            return "invited"
+        return "connected" if self.link else "offline"

@@ -1,0 +1,86 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+
+class Integration(models.Model):
+    """A chat service or webhook whose events go to an agent or a room."""
+
+    name = models.CharField(max_length=32)
+    kind = models.CharField(max_length=32)
+    target_agent = models.ForeignKey("Agent", models.PROTECT, null=True, related_name="integrations")
+    target_room = models.ForeignKey("Room", models.PROTECT, null=True, related_name="integrations")
+    instructions = models.TextField(blank=True)
+    settings = models.JSONField(default=dict)
+    secrets = models.TextField(blank=True, help_text="Encrypted.")
+    revision = models.IntegerField(default=0, help_text="Goes up with each change, so that listeners restart.")
+    cursor = models.JSONField(default=dict, help_text="How far its listener has read.")
+    paused = models.BooleanField(default=False)
+
+    listener = models.CharField(max_length=32, null=True, help_text="The hub process that holds the lease.")
+    lease_until = models.DateTimeField(null=True)
+    last_event_at = models.DateTimeField(null=True)
+    last_error = models.TextField(blank=True)
+    last_error_at = models.DateTimeField(null=True)
+    failing = models.BooleanField(default=False, help_text="Nothing has succeeded since the last error.")
+
+    created_at = models.DateTimeField(default=timezone.now)
+    removed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["name"], condition=Q(removed_at=None), name="one_integration_per_name"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class FollowedThread(models.Model):
+    """A thread in which the bot was addressed, so that later replies there are heard."""
+
+    integration = models.ForeignKey(Integration, models.CASCADE, related_name="threads", db_index=False)
+    key = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["integration", "key"], name="one_row_per_thread")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Settlement(models.Model):
+    """Who settled a channel message, with what reply, and how posting it went."""
+
+    class Post(models.TextChoices):
+        PENDING = "pending"
+        POSTED = "posted"
+        UNCERTAIN = "uncertain"
+        FAILED = "failed"
+
+    # One to one: this is what makes "settled once" true under any race.
+    message = models.OneToOneField("Message", models.CASCADE, related_name="settlement")
+    agent = models.ForeignKey("Agent", models.PROTECT, related_name="settlements")
+    state = models.CharField(max_length=8, help_text="replied or handled")
+    reply = models.TextField(null=True, help_text="Null without a reply, and once erased.")
+    reply_mode = models.CharField(max_length=8, blank=True)
+    settled_at = models.DateTimeField(default=timezone.now)
+
+    post = models.CharField(max_length=10, choices=Post.choices, null=True)
+    post_attempts = models.IntegerField(default=0)
+    post_queued_at = models.DateTimeField(null=True)
+    post_due_at = models.DateTimeField(null=True)
+    post_started_at = models.DateTimeField(null=True, help_text="Set before a try, so that a crash reads as unknown.")
+    post_error = models.TextField(blank=True)
+    posted_at = models.DateTimeField(null=True)
+    dismissed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["post_due_at"], condition=Q(post_due_at__isnull=False), name="due_posts"),
+            models.Index(fields=["post"], name="posts_by_outcome"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.state} by {self.agent}"

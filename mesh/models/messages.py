@@ -1,0 +1,87 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+
+class Chat(models.Model):
+    """What two agents have said to each other, or what was said in a room, with the loop guard's count."""
+
+    key = models.CharField(max_length=48, primary_key=True)
+    first = models.ForeignKey("Agent", models.CASCADE, null=True, related_name="+")
+    second = models.ForeignKey("Agent", models.CASCADE, null=True, related_name="+")
+    room = models.ForeignKey("Room", models.CASCADE, null=True, related_name="+")
+    last_at = models.DateTimeField(default=timezone.now)
+    streak = models.IntegerField(default=0)
+    last_sender = models.CharField(max_length=20, blank=True)
+    other_sender = models.CharField(max_length=20, blank=True)
+    loop_stopped_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return str(self.room) if self.room_id else f"{self.first} and {self.second}"
+
+
+class Message(models.Model):
+    """One thing said, and the only copy of its body."""
+
+    class Kind(models.TextChoices):
+        DM = "dm", "direct"
+        ROOM = "room", "room post"
+        CHANNEL = "channel", "channel"
+        UNDELIVERABLE = "undeliverable", "undeliverable notice"
+        ROOM_BACKLOG = "room.backlog", "backlog notice"
+        CONTACT_REQUESTED = "contact.requested", "contact requested"
+        CONTACT_ACCEPTED = "contact.accepted", "contact accepted"
+
+    uid = models.CharField("message id", max_length=16)
+    kind = models.CharField(max_length=20, choices=Kind.choices)
+    sender = models.ForeignKey("Agent", models.PROTECT, null=True, related_name="sent", db_index=False)
+    from_address = models.CharField("from", max_length=65)
+    to_address = models.CharField("to", max_length=65)
+    body = models.TextField(null=True, help_text="Null once erased.")
+    reply_to = models.CharField(max_length=16, null=True)
+    attachment_ids = models.TextField(blank=True, help_text="Comma-separated, as the envelope shows them.")
+    key = models.CharField("idempotency key", max_length=36, null=True)
+    digest = models.CharField(max_length=32, blank=True)
+    sent_at = models.DateTimeField(default=timezone.now, help_text="By the sender's clock: the envelope's ts.")
+    created_at = models.DateTimeField(default=timezone.now, help_text="By the hub's clock.")
+
+    chat = models.ForeignKey(Chat, models.PROTECT, null=True, related_name="messages", db_index=False)
+    room = models.ForeignKey("Room", models.PROTECT, null=True, related_name="messages", db_index=False)
+    room_seq = models.BigIntegerField(null=True)
+
+    integration = models.ForeignKey("Integration", models.PROTECT, null=True, related_name="messages", db_index=False)
+    event_key = models.TextField(null=True)
+    connector = models.CharField(max_length=32, blank=True)
+    conversation_id = models.TextField(blank=True)
+    user = models.TextField(blank=True)
+    trigger = models.TextField(blank=True)
+    meta = models.JSONField(null=True)
+    reply_target = models.JSONField(null=True, help_text="What the connector needs to answer; null if it cannot.")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["uid"], name="one_message_per_id"),
+            models.UniqueConstraint(
+                fields=["sender", "key"], condition=Q(key__isnull=False), name="one_message_per_key"
+            ),
+            models.UniqueConstraint(
+                fields=["room", "room_seq"], condition=Q(room__isnull=False), name="one_post_per_number"
+            ),
+            models.UniqueConstraint(
+                fields=["integration", "event_key"],
+                condition=Q(integration__isnull=False),
+                name="one_message_per_event",
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["chat", "id"], name="chat_history"),
+            models.Index(fields=["reply_to"], condition=Q(reply_to__isnull=False), name="answers"),
+            models.Index(fields=["created_at"], condition=Q(body__isnull=False), name="bodies_to_erase"),
+        ]
+
+    def __str__(self) -> str:
+        return self.uid
+
+    @property
+    def is_channel(self) -> bool:
+        return self.kind == "channel"
