@@ -1,0 +1,85 @@
+"""The drivers of the harnesses that take a JavaScript plugin."""
+
+import json
+
+from tests.harnesses.desk import Driver
+from tests.harnesses.model import Call
+
+
+class Pi(Driver):
+    pin = "pi"
+    ready = "%/128k"
+
+    def configure(self):
+        self.desk.write(".pi/agent/models.json", self.models())
+
+    def models(self):
+        provider = {"baseUrl": f"{self.desk.model.url}/v1", "api": "openai-completions", "apiKey": "dummy"}
+        return {"providers": {"mock": provider | {"models": [{"id": "m"}]}}}
+
+    def env(self):
+        return {"PI_OFFLINE": "1"}
+
+    def command(self):
+        return ["pi", "--provider", "mock", "--model", "m"]
+
+    def resume_command(self):
+        return [*self.command(), "--continue"]
+
+    def headless_command(self, prompt):
+        return [*self.command(), "--print", prompt]
+
+    def tool(self, name, **arguments):
+        return Call(f"transit_{name}", arguments)
+
+    def shell(self, command):
+        return Call("bash", {"command": command})
+
+
+class OldPi(Pi):
+    pin = "pi-old"
+
+
+class Omp(Pi):
+    pin = "omp"
+    ready = "128K"
+
+    def configure(self):
+        self.desk.write(".omp/agent/models.yml", self.models())
+        self.desk.write(".omp/agent/config.yml", {"startup": {"checkUpdate": False, "setupWizard": False}})
+
+    def command(self):
+        return ["omp", "--model", "mock/m"]
+
+    def tool(self, name, **arguments):
+        return Call("write", {"path": f"xd://transit_{name}", "content": json.dumps(arguments)})
+
+
+class OpenCode(Driver):
+    pin = "opencode"
+    ready = "ctrl+p"
+
+    def configure(self, **more):
+        options = {"baseURL": f"{self.desk.model.url}/v1", "apiKey": "dummy"}
+        provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m": {}, "other": {}}}
+        settings = {"model": "mock/m", "share": "disabled", "provider": {"mock": provider}}
+        self.desk.write(".config/opencode/opencode.json", settings | more)
+
+    def env(self):
+        features = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE")
+        return {f"OPENCODE_DISABLE_{feature}": "1" for feature in features} | {"npm_config_offline": "true"}
+
+    def command(self):
+        return ["opencode"]
+
+    def resume_command(self):
+        return ["opencode", "--continue"]
+
+    def headless_command(self, prompt):
+        return ["opencode", "run", prompt]
+
+    def tool(self, name, **arguments):
+        return Call(f"transit_{name}", arguments)
+
+    def shell(self, command):
+        return Call("bash", {"command": command, "description": "Run it"})

@@ -1,0 +1,176 @@
+"""What every harness must do. A test class inherits these, and names its `driver`."""
+
+import contextlib
+import re
+import shlex
+import threading
+
+from tests.e2e.rig import unique
+from tests.harnesses.model import Say
+from tests.harnesses.terminal import until
+
+AWKWARD = 'Review this:\n\n    if a < b && c > "d":\n\treturn "&amp; <b>"\n  done 🚀 naïve'
+
+
+def envelope_in(request, id):
+    (envelope,) = re.findall(rf'<transit from="[^"]*" id="{id}".*?</transit>', request.text, re.DOTALL)
+    return envelope
+
+
+def ids_in(request):
+    return re.findall(r'<transit from="[^"]*" id="(\w+)"', request.text)
+
+
+def catch_up(desk, window):
+    """The ids that the session holds, in order. A last message makes sure that no repeat is still on its way."""
+    last = desk.send(window, unique("that is all"))
+    *earlier, final = ids_in(desk.hears(last))
+    assert final == last
+    return earlier
+
+
+@contextlib.contextmanager
+def running_command(desk, window):
+    """The session is inside a shell command, which must have run to its end undisturbed afterwards."""
+    started, release = desk.project / unique("started"), desk.project / unique("release")
+    waiting = f"touch {started}; until [ -e {release} ]; do sleep 0.2; done; echo finished-$((6 * 7))"
+    script = desk.prompt(window, desk.driver.shell(waiting))
+    until(started.exists, "the command to start")
+    yield
+    assert not script.results
+    release.touch()
+    assert "finished-42" in until(lambda: script.results, "the command's result")[0]
+
+
+@contextlib.contextmanager
+def stopped(node):
+    node.kill()
+    try:
+        yield
+    finally:
+        node.start()
+
+
+class Scenarios:
+    def test_an_idle_session_wakes_with_the_envelope_intact(self, desk, peer):
+        window = desk.start()
+        id = desk.send(window, AWKWARD)
+        head, *rest = envelope_in(desk.hears(id), id).split("\n")
+        assert head.startswith(f'<transit from="{peer.address}" id="{id}"')
+        hint = f'<reply tool="send_message" to="{peer.address}" reply_to="{id}"/>'
+        assert "\n".join(rest) == f"{AWKWARD}\n{hint}\n</transit>"
+        desk.acknowledged(id)
+
+    def test_the_model_answers_from_the_sessions_address(self, desk, peer):
+        window = desk.start()
+        desk.model.when("Is it green?", desk.driver.tool("send_message", to=peer.address, message=AWKWARD))
+        desk.send(window, "Is it green?")
+        answer = until(lambda: peer.drain(0.1), "the answer")[0]
+        assert (answer.attrs["from"], answer.body) == (window.address, AWKWARD)
+
+    def test_messages_during_a_command_arrive_afterwards_once_and_in_order(self, desk):
+        window = desk.start()
+        with running_command(desk, window):
+            desk.becomes(window, "busy")
+            ids = [desk.send(window, "use port 80"), desk.send(window, "correction: 8080")]
+            # Long enough for a hold to be tried again, twice.
+            assert not threading.Event().wait(5) and not desk.model.latest(ids[0])
+        assert catch_up(desk, window) == ids
+        desk.becomes(window, "idle")
+
+    def test_a_message_during_an_answer_arrives_afterwards(self, desk):
+        window = desk.start()
+        desk.prompt(window, Say("The long answer.", after=(go_on := threading.Event())))
+        id = desk.send(window, "One more thing.")
+        desk.becomes(window, "busy")
+        go_on.set()
+        assert ("assistant", "The long answer.") in desk.hears(id).said
+        assert catch_up(desk, window) == [id]
+
+    def test_a_backlog_of_fifty_arrives_whole_and_in_order(self, desk):
+        window = desk.start()
+        with stopped(desk.node):
+            ids = [desk.send(window, f"item {number}\n  of the backlog") for number in range(50)]
+        for number, id in enumerate(ids):
+            assert f"\nitem {number}\n  of the backlog\n" in envelope_in(desk.hears(id), id)
+        assert catch_up(desk, window) == ids
+        for id in ids:
+            desk.acknowledged(id)
+
+    def test_kill_and_resume_keeps_the_address_and_loses_nothing(self, desk):
+        window = desk.start()
+        ids = [desk.send(window, "before the turn")]
+        desk.acknowledged(ids[0])
+        desk.becomes(window, "idle")
+        desk.prompt(window, Say(after=threading.Event()))
+        ids.append(desk.send(window, "during the turn"))
+        desk.becomes(window, "busy")
+        window.kill()
+        desk.becomes(window, "offline")
+        ids.append(desk.send(window, "while it is away"))
+
+        resumed = desk.start(desk.driver.resume_command())
+        assert resumed.address == window.address
+        assert catch_up(desk, resumed) == ids
+
+    def test_two_sessions_in_one_folder_stay_distinct(self, desk):
+        first, second = desk.start(), desk.start()
+        assert first.address != second.address
+        desk.call(first, "send_message", to=second.address, message="from the first")
+        assert f'<transit from="{first.address}"' in desk.hears("\nfrom the first\n").text
+        desk.becomes(second, "idle")
+        desk.call(second, "send_message", to=first.address, message="from the second")
+        request = desk.hears("\nfrom the second\n")
+        assert re.findall(r'<transit from="([^"]+)" id="tx_[0-9a-f]{12}"', request.text) == [second.address]
+
+    def test_clearing_keeps_the_address_and_loses_nothing(self, desk):
+        window = desk.start()
+        desk.acknowledged(earlier := desk.send(window, "for the old conversation"))
+        desk.hears(earlier)
+        desk.becomes(window, "idle")
+        window.submit(desk.driver.clear)
+        until(lambda: "for the old conversation" not in window.screen(), "an empty conversation")
+        ids = [desk.send(window, f"around the clear {number}") for number in range(3)]
+        assert catch_up(desk, window) == ids
+        desk.becomes(window, "idle")
+        assert window.address in desk.call(window, "whoami")
+        assert desk.live().keys() == {window.address}
+
+    def test_a_headless_child_is_not_taken_for_its_parent(self, desk):
+        name = unique("parent")
+        window = desk.start(TRANSIT_AGENT_NAME=name)
+        assert window.address == f"{name}@{desk.node.name}"
+        child = desk.model.when("childs-own-task", desk.driver.tool("whoami"))
+        (launcher := desk.project / "child.sh").write_text(shlex.join(desk.driver.headless_command("childs-own-task")))
+        parent = desk.prompt(window, desk.driver.shell(f"sh {launcher} < /dev/null"))
+        id = desk.send(window, "for the parent")
+        assert window.address not in until(lambda: child.results, "the child's whoami")[0]
+        until(lambda: parent.results, "the child to end")
+        assert id not in desk.hears("childs-own-task").text
+        assert catch_up(desk, window) == [id]
+
+    def test_a_half_typed_prompt_is_neither_changed_nor_sent(self, desk):
+        window = desk.start()
+        window.type("drop the old table")
+        desk.acknowledged(id := desk.send(window, "Status?"))
+        desk.hears(id)
+        desk.becomes(window, "idle")
+        assert not desk.model.latest("drop the old table")
+        window.submit(" tomorrow, not now")
+        desk.hears("drop the old table tomorrow, not now")
+
+    def test_a_cut_line_is_flagged_and_can_be_read_whole(self, desk):
+        window = desk.start()
+        line = "check the logs, " * 312 + "do not deploy"
+        id = desk.send(window, line)
+        assert 'truncated="1"' in envelope_in(desk.hears(id), id)
+        desk.becomes(window, "idle")
+        assert line in desk.call(window, "read_message", id=id)
+
+    def test_the_harness_works_without_a_daemon_and_joins_when_one_starts(self, desk):
+        with stopped(desk.node):
+            window = desk.launch()
+            desk.prompt(window, Say("Working as usual."))
+            window.shows("Working as usual.")
+        (window.address,) = until(desk.live, "the session to register")
+        desk.hears(desk.send(window, "Welcome back."))
