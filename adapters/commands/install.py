@@ -1,0 +1,98 @@
+"""`transit install` and `transit uninstall`."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from adapters.harnesses import INSTALLERS, installation, installer_for
+from adapters.harnesses.installer import Installer, Launch
+from mesh.client.command import CliCommand, Options, UsageError
+from mesh.client.daemon_client import daemon_unavailable
+from mesh.client.output import Report
+from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.text import one_line, quoted
+
+_NAMES = ", ".join(INSTALLERS)
+
+Changes = dict[Installer, list[Path]]
+
+
+class _HarnessCommand(CliCommand):
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("harnesses", nargs="*", metavar="HARNESS", help=f"{_NAMES} (default: those found)")
+
+
+class Install(_HarnessCommand):
+    """Gives each agent harness Transit's tools, skill and adapter. It can be repeated, and must be after an upgrade."""
+
+    def run(self, options: Options) -> Report:
+        launch = Launch.current()
+        installers = _chosen(options.harnesses, lambda installer: installer.is_present())
+        changes, failures = _for_each(installers, installation.install, launch)
+        lines = [line for installer, paths in changes.items() for line in _installed(installer, paths)]
+        if not installers:
+            lines.append(f"Found no agent harness. Install one, or name it: {_NAMES}.")
+        elif changes and not launch.folder.enrolment.exists():
+            lines.append(daemon_unavailable(launch.folder).message)
+        return _report(changes, lines, failures)
+
+
+class Uninstall(_HarnessCommand):
+    """Takes Transit out of the agent harnesses, and puts back what it replaced. Messages and names stay."""
+
+    def run(self, options: Options) -> Report:
+        installers = _chosen(options.harnesses, installation.is_installed)
+        changes, failures = _for_each(installers, installation.uninstall, Launch.current())
+        lines = [line for installer, paths in changes.items() for line in _uninstalled(installer, paths)]
+        return _report(changes, lines if installers else ["Transit is installed in no harness."], failures)
+
+
+def _chosen(typed: list[str], by_default: Callable[[Installer], bool]) -> list[Installer]:
+    names = dict.fromkeys(name for words in typed for name in words.lower().replace(",", " ").split())
+    if not names:
+        return list(filter(by_default, map(installer_for, INSTALLERS)))
+    if unknown := [name for name in names if name not in INSTALLERS]:
+        raise UsageError(f"{quoted(unknown[0])} is not a harness that Transit can install into; choose from {_NAMES}.")
+    return [installer_for(name) for name in names]
+
+
+def _for_each(
+    installers: list[Installer], work: Callable[[Installer, Launch], list[Path]], launch: Launch
+) -> tuple[Changes, list[TransitError]]:
+    """One harness's failure does not stop the others."""
+    changes, failures = {}, []
+    for installer in installers:
+        try:
+            changes[installer] = work(installer, launch)
+        except TransitError as failure:
+            failures.append(failure)
+        except OSError as error:
+            failures.append(invalid(f"Cannot change the files of {installer.title} ({error}); correct that and retry."))
+    return changes, failures
+
+
+def _installed(installer: Installer, paths: list[Path]) -> list[str]:
+    if not paths:
+        return [f"{installer.title}: up to date."]
+    return [f"{installer.title}: connected. {installer.next_step}", *map(_change, paths)]
+
+
+def _uninstalled(installer: Installer, paths: list[Path]) -> list[str]:
+    return [f"{installer.title}: {'disconnected' if paths else 'was not connected'}.", *map(_change, paths)]
+
+
+def _change(path: Path) -> str:
+    return f"  {'wrote  ' if path.exists() else 'removed'} {path}"
+
+
+def _report(changes: Changes, lines: list[str], failures: list[TransitError]) -> Report:
+    data = {
+        "changed": [str(path) for paths in changes.values() for path in paths],
+        "harnesses": [installer.name for installer in changes],
+    }
+    if not failures:
+        return Report(data, *lines)
+    error = TransitError(failures[0].code, " ".join(failure.message for failure in failures))
+    print(one_line(error.message), file=sys.stderr)
+    return Report({"error": error.as_dict(), **data}, *lines, failed=True)

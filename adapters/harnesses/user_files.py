@@ -1,0 +1,140 @@
+"""A user's file: read as it was saved, changed in memory, and written back whole or not at all."""
+
+import codecs
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from adapters.harnesses.editing import jsonc, toml
+from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.limits import MIB
+
+LARGEST_FILE = 16 * MIB
+
+_MARKS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
+
+Keys = tuple[str | int, ...]
+
+
+class UserFile:
+    """`text` has no byte-order mark and no CRLF (`save` puts them back), and is None where there is no file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._target = Path(os.path.realpath(path))  # a symlinked dotfile stays a link
+        self._format = toml if path.suffix == ".toml" else jsonc
+        self._found = saved = self._read()
+        self._mark, self._encoding = next(
+            ((mark, encoding) for mark, encoding in _MARKS if saved and saved.startswith(mark)), (b"", "utf-8")
+        )
+        text = self._decode(saved or b"")
+        self._newline = "\r\n" if 0 < text.count("\n") == text.count("\r\n") else "\n"
+        self.text = None if saved is None else text.replace(self._newline, "\n")
+        self.executable = False
+
+    @property
+    def exists(self) -> bool:
+        return self._found is not None
+
+    @property
+    def is_changed(self) -> bool:
+        lacks_mode = self.executable and self.text is not None and not os.access(self._target, os.X_OK)
+        return self._encode() != self._found or lacks_mode
+
+    def settings(self) -> dict[str, Any]:
+        with self._refusing(f"is not valid {self._format.NAME}"):
+            settings = self._format.parse(self.text or "")
+            if not isinstance(settings, dict):
+                raise ValueError("it must hold one object")
+        return settings
+
+    def put(self, keys: Keys, value: Any) -> None:
+        with self._refusing("cannot be edited"):
+            self.text = self._format.put(self.text or "", keys, value)
+
+    def drop(self, keys: Keys) -> None:
+        with self._refusing("cannot be edited"):
+            self.text = self._format.drop(self.text or "", keys)
+
+    def missing_folders(self) -> list[Path]:
+        return [folder for folder in self.path.parents if not os.path.lexists(folder)]
+
+    def save(self, new_mode: int = 0o644) -> None:
+        if self._read() != self._found:
+            raise TransitError("conflict", f"Another program changed {self.path} just now; run the command again.")
+        try:
+            self._write(self._encode(), new_mode)
+        except OSError as error:
+            raise invalid(f"Cannot write {self.path} ({error.strerror}); correct that and retry.") from None
+
+    def revert(self) -> None:
+        """Takes back a `save`."""
+        with suppress(OSError):
+            self._write(self._found, 0o600)
+
+    def refusal(self, problem: str) -> TransitError:
+        return invalid(f"{self.path} {problem}, so it was left as it is; correct it and retry.")
+
+    @contextmanager
+    def _refusing(self, problem: str) -> Iterator[None]:
+        try:
+            yield
+        except RecursionError:
+            raise self.refusal(f"{problem} (it is nested too deeply)") from None
+        except ValueError as error:
+            raise self.refusal(f"{problem} ({error})") from None
+
+    def _read(self) -> bytes | None:
+        try:
+            status = self._target.stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise self.refusal("is not a plain file")
+            if status.st_size > LARGEST_FILE:
+                raise self.refusal(f"is larger than {LARGEST_FILE // MIB} MiB")
+            return self._target.read_bytes()
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise self.refusal(f"cannot be read ({error.strerror})") from None
+
+    def _decode(self, saved: bytes) -> str:
+        try:
+            return saved.removeprefix(self._mark).decode(self._encoding)
+        except UnicodeDecodeError:
+            raise self.refusal("is not UTF-8 text") from None
+
+    def _encode(self) -> bytes | None:
+        if self.text is None:
+            return None
+        return self._mark + self.text.replace("\n", self._newline).encode(self._encoding)
+
+    def _write(self, content: bytes | None, new_mode: int) -> None:
+        if content is None:
+            self._target.unlink(missing_ok=True)
+            return
+        self._target.parent.mkdir(parents=True, exist_ok=True)
+        old = self._target.stat() if self._target.exists() else None
+        if old and not os.access(self._target, os.W_OK):
+            raise PermissionError(0, "it is read-only")
+        descriptor, draft = tempfile.mkstemp(dir=self._target.parent, prefix=f".{self._target.name}.")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                if old:
+                    with suppress(PermissionError):
+                        os.fchown(descriptor, old.st_uid, old.st_gid)
+                os.fchmod(descriptor, (stat.S_IMODE(old.st_mode) if old else new_mode) | 0o111 * self.executable)
+                file.write(content)
+                file.flush()
+                os.fsync(descriptor)
+            Path(draft).replace(self._target)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """A JSON or TOML file of a harness; empty where there is none."""
+    return UserFile(path).settings()
