@@ -1,0 +1,245 @@
+"""Gmail, by polling the mailbox's history."""
+
+import asyncio
+import base64
+import re
+import time
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from msgspec import Struct, field
+
+from adapters.connectors.gmail import mail
+from adapters.connectors.gmail.api import Api
+from mesh.protocol.connector_settings import (
+    Setting,
+    allows,
+    base_url,
+    http_url,
+    items,
+    list_of,
+    matching,
+    seconds,
+    token,
+)
+from mesh.protocol.connectors import Connector, Event, Heard, Inlet, Outcome, Reply, ServiceError, Stranger
+from mesh.protocol.limits import MIB
+
+_RAW_BYTES = 72 * MIB  # the 50 MB that Gmail accepts, in base64
+_FETCH_SECONDS = 120
+_RESYNC_OVERLAP_SECONDS = 3600
+_NEVER_HEARD = frozenset({"SENT", "DRAFT", "SPAM", "TRASH"})
+_LABEL_ID = re.compile(r"Label_\w+|CATEGORY_[A-Z]+|INBOX|IMPORTANT|STARRED|UNREAD|SENT|DRAFT|SPAM|TRASH")
+_SENDING_SCOPES = ("gmail.send", "gmail.compose", "gmail.modify", "mail.google.com/")
+_senders = list_of(matching(r"\*|[^@<>]*@[^@<>]+", "an address, an @domain, or *"))
+_labels = list_of(str, ",")
+
+
+class _Profile(Struct, rename="camel"):
+    email_address: str
+    history_id: str | int
+
+
+class _Header(Struct):
+    name: str = ""
+    value: str = ""
+
+
+class _Payload(Struct):
+    headers: list[_Header] = []
+
+
+class _Message(Struct, rename="camel"):
+    id: str
+    thread_id: str = ""
+    label_ids: list[str] = []
+    raw: str = ""
+    payload: _Payload = field(default_factory=_Payload)
+
+
+class _Added(Struct):
+    message: _Message
+
+
+class _Change(Struct, rename="camel"):
+    messages_added: list[_Added] = []
+
+
+class _Page(Struct, rename="camel"):
+    """Of history.list or messages.list; a thread has the same shape."""
+
+    history: list[_Change] = []
+    messages: list[_Message] = []
+    history_id: str | int = ""
+    next_page_token: str = ""
+
+
+class _Label(Struct):
+    id: str
+    name: str
+
+
+class _Labels(Struct):
+    labels: list[_Label] = []
+
+
+class _Mailbox(NamedTuple):
+    address: str
+    required: set[str]
+    excluded: set[str]
+
+
+class Gmail(Connector):
+    title = "Gmail"
+    can_find_posts = True
+    SETTINGS = (
+        Setting("client_id", "The OAuth client's id.", token, required=True),
+        Setting("client_secret", "The OAuth client's secret.", token, required=True, secret=True),
+        Setting("refresh_token", "With the scopes gmail.readonly and gmail.send.", token, required=True, secret=True),
+        Setting("allowed_users", "Who is heard: addresses, @domains, or * for everybody.", _senders, required=True),
+        Setting("labels_require", "Only mail with all these labels is heard.", _labels),
+        Setting("labels_exclude", "Mail with any of these labels is not.", _labels),
+        Setting("poll_seconds", "The pause between polls.", seconds(0.1, 3600), default="60"),
+        Setting("api_url", "The Gmail API's URL.", base_url, default="https://gmail.googleapis.com"),
+        Setting("token_url", "Google's token URL.", http_url, default="https://oauth2.googleapis.com/token"),
+    )
+
+    def __init__(self, name: str, settings: Mapping[str, str], url: str) -> None:
+        super().__init__(name, settings, url)
+        self._api = Api(settings)
+
+    @property
+    def listens(self) -> bool:
+        return True
+
+    async def listen(self, inlet: Inlet) -> None:
+        profile = await self._profile()
+        if inlet.cursor.get("mailbox") != profile.email_address:
+            await inlet.store([], _cursor(profile.email_address, profile.history_id, time.time()))
+        mailbox = await self._mailbox(profile)
+        while True:
+            await self._poll(inlet, mailbox)
+            await asyncio.sleep(float(self.settings["poll_seconds"]))
+
+    async def _poll(self, inlet: Inlet, mailbox: _Mailbox) -> None:
+        started = time.time()
+        try:
+            added, history_id = await self._added_since(inlet.cursor["history_id"])
+        except ServiceError as error:
+            if error.status != 404:
+                raise
+            added, history_id = await self._resync(max(inlet.since, inlet.cursor["at"] - _RESYNC_OVERLAP_SECONDS))
+        await inlet.working()
+        for message_id in dict.fromkeys(added):
+            await inlet.store([await self._fetch(message_id, inlet, mailbox)])
+        if history_id and str(history_id) != inlet.cursor["history_id"]:
+            await inlet.store([], _cursor(mailbox.address, history_id, started))
+
+    async def _added_since(self, history_id: str) -> tuple[list[str], str | int]:
+        query = {"startHistoryId": history_id, "historyTypes": "messageAdded", "labelId": "INBOX"}
+        pages = [page async for page in self._pages("history", query)]
+        added = [item.message.id for page in pages for change in page.history for item in change.messages_added]
+        return added, pages[-1].history_id
+
+    async def _resync(self, since: float) -> tuple[list[str], str | int]:
+        """For when the history has expired. Its new start is taken first, so that no mail falls between the two."""
+        history_id = (await self._profile()).history_id
+        query = {"q": f"after:{int(since)}", "labelIds": "INBOX"}
+        return [message.id async for page in self._pages("messages", query) for message in page.messages][
+            ::-1
+        ], history_id
+
+    async def _pages(self, path: str, query: dict[str, str]) -> AsyncIterator[_Page]:
+        while True:
+            page = (await self._api.call("GET", path, params=query)).read(_Page)
+            yield page
+            if not page.next_page_token:
+                return
+            query = query | {"pageToken": page.next_page_token}
+
+    async def _fetch(self, message_id: str, inlet: Inlet, mailbox: _Mailbox) -> Heard:
+        path = f"messages/{quote(message_id, '')}"
+        try:
+            answer = await self._api.call(
+                "GET", path, params={"format": "raw"}, limit=_RAW_BYTES, timeout=_FETCH_SECONDS
+            )
+        except ServiceError as error:
+            if error.status not in (400, 404, 413):
+                raise
+            if error.status != 404:  # which only says that it was deleted
+                await inlet.trouble(f"The mail {message_id} was skipped. {error.message}")
+            return None
+        try:
+            return await asyncio.to_thread(lambda: self._hear(answer.read(_Message), mailbox))
+        except Exception:  # the mail parser fails in many ways, and no mail may block those behind it
+            await inlet.trouble(f"The mail {message_id} cannot be read, and was skipped.")
+            return None
+
+    def _hear(self, message: _Message, mailbox: _Mailbox) -> Heard:
+        labels = set(message.label_ids)
+        if not mailbox.required <= labels or labels & mailbox.excluded:
+            return None
+        letter = mail.read_mail(base64.urlsafe_b64decode(message.raw + "=="))
+        if letter.is_automatic or not letter.sender or letter.sender.lower() == mailbox.address.lower():
+            return None
+        if not allows(self.settings["allowed_users"], letter.sender, "@" + letter.sender.partition("@")[2]):
+            return Stranger(letter.sender)
+        if letter.is_forged:
+            return Stranger(f"{letter.sender} (it failed Gmail's check of the sender)")
+        return Event(
+            key=f"{mailbox.address}:{message.id}",
+            conversation_id=message.thread_id,
+            content=letter.content,
+            user=letter.sender,
+            trigger="email",
+            meta={"subject": letter.subject, "reply_to": letter.reply_to},
+            reply_target={"to": letter.reply_to, "subject": letter.subject, "references": letter.references},
+        )
+
+    async def _mailbox(self, profile: _Profile) -> _Mailbox:
+        required, excluded = items(self.settings["labels_require"]), items(self.settings["labels_exclude"])
+        ids = await self._label_ids([*required, *excluded])
+        return _Mailbox(
+            profile.email_address,
+            {"INBOX", *(ids[label] for label in required)},
+            {*_NEVER_HEARD, *(ids[label] for label in excluded)},
+        )
+
+    async def _label_ids(self, typed: list[str]) -> dict[str, str]:
+        """People know their labels by name, and a mail carries only ids."""
+        if all(_LABEL_ID.fullmatch(label) for label in typed):
+            return {label: label for label in typed}
+        labels = (await self._api.call("GET", "labels")).read(_Labels).labels
+        known = {name.lower(): label.id for label in labels for name in (label.id, label.name)}
+        if missing := [label for label in typed if label.lower() not in known]:
+            raise ServiceError(
+                Outcome.REFUSED, f"The mailbox has no label {missing[0]}; create it, or correct it here."
+            )
+        return {label: known[label.lower()] for label in typed}
+
+    async def post(self, reply: Reply) -> None:
+        raw = base64.urlsafe_b64encode(mail.write_reply(reply.target, reply.text, reply.delivery_id)).decode()
+        await self._api.call("POST", "messages/send", writes=True, json={"raw": raw, "threadId": reply.conversation_id})
+
+    async def find_post(self, reply: Reply) -> bool:
+        query = {"format": "metadata", "metadataHeaders": mail.MARKER}
+        thread = (await self._api.call("GET", f"threads/{quote(reply.conversation_id, '')}", params=query)).read(_Page)
+        headers = [header for sent in thread.messages if "SENT" in sent.label_ids for header in sent.payload.headers]
+        if any((header.name.lower(), header.value) == (mail.MARKER.lower(), reply.delivery_id) for header in headers):
+            return True
+        # Google promises neither to keep the header nor to list a sent mail at once.
+        raise ServiceError(Outcome.UNKNOWN, "The reply does not show in the Gmail thread.")
+
+    async def test(self) -> list[str]:
+        mailbox = await self._mailbox(await self._profile())
+        if (scopes := self._api.scopes) and not any(scope.endswith(_SENDING_SCOPES) for scope in scopes):
+            raise ServiceError(Outcome.REFUSED, "refresh_token lacks the scope gmail.send; get one that has it.")
+        return [f"The credentials open the mailbox {mailbox.address}."]
+
+    async def _profile(self) -> _Profile:
+        return (await self._api.call("GET", "profile")).read(_Profile)
+
+
+def _cursor(mailbox: str, history_id: str | int, at: float) -> dict[str, Any]:
+    return {"mailbox": mailbox, "history_id": str(history_id), "at": at}

@@ -1,0 +1,185 @@
+"""Kaneo, by its projects' webhooks. A reply is a comment on the task."""
+
+import hashlib
+import re
+from collections import deque
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote
+
+from msgspec import Struct, field
+
+from adapters.connectors import network, payloads
+from mesh.protocol.connector_settings import Setting, allows, base_url, list_of, token
+from mesh.protocol.connectors import (
+    SIGNATURE_SECONDS,
+    Connector,
+    Event,
+    Heard,
+    Outcome,
+    Reply,
+    ServiceError,
+    Stranger,
+    Webhook,
+)
+from mesh.protocol.errors import TransitError
+
+_COMMENTED = re.compile(r"\A\*\*.*?\*\* commented:\n> ")
+_MENTION = re.compile(r"<(?=kaneo-mention)", re.IGNORECASE)
+
+
+class _Named(Struct):
+    id: str = ""
+    name: str = ""
+
+
+class _Task(Struct):
+    id: str = ""
+    title: str = ""
+    status: str = ""
+    url: str = ""
+
+
+class _Notice(Struct):
+    event: str
+    timestamp: str = ""
+    project: _Named = field(default_factory=_Named)
+    task: _Task = field(default_factory=_Task)
+    actor: _Named = field(default_factory=_Named)
+    data: dict[str, Any] = {}
+
+    @property
+    def comment(self) -> str:
+        return _COMMENTED.sub("", str(self.data.get("comment", "")))
+
+
+class _Session(Struct):
+    user: _Named
+
+
+class _Comment(Struct, rename="camel"):
+    user_id: str = ""
+    content: str = ""
+    created_at: str = ""
+
+
+class Kaneo(Connector):
+    title = "Kaneo"
+    can_find_posts = True
+    SETTINGS = (
+        Setting("api_base", "Such as https://kaneo.example.com/api.", base_url, required=True),
+        Setting("bot_key", "An API key of the bot's own Kaneo user.", token, required=True, secret=True),
+        Setting("webhook_secret", "The webhook's secret. Made for you if left out.", secret=True, generated=True),
+        Setting("allowed_users", "Who is heard: user ids, or * for everybody.", list_of(token), default="*"),
+    )
+
+    def __init__(self, name: str, settings: Mapping[str, str], url: str) -> None:
+        super().__init__(name, settings, url)
+        self._bot = ""
+        self._said: deque[tuple[str, str]] = deque(maxlen=32)
+
+    @property
+    def takes_webhooks(self) -> bool:
+        return True
+
+    async def receive(self, webhook: Webhook) -> Heard:
+        signature = payloads.hmac_hex(self.settings["webhook_secret"], webhook.body)
+        payloads.check_header(webhook, "X-Kaneo-Signature", signature)
+        notice = payloads.read_body(webhook, _Notice)
+        if (at := _moment(notice.timestamp)) and abs(at - webhook.now) > SIGNATURE_SECONDS:
+            message = (
+                f"The event's timestamp is not within {SIGNATURE_SECONDS} s of the hub's clock; check both clocks."
+            )
+            raise TransitError("unauthorized", message)
+        if not notice.event.startswith("task.") or not notice.task.id or await self._is_our_own(notice):
+            return None
+        if not allows(self.settings["allowed_users"], notice.actor.id):
+            return Stranger(notice.actor.id) if notice.actor.id else None
+        # Kaneo gives its events no id, but their timestamps keep two bodies from being equal.
+        return _event(notice, hashlib.sha256(webhook.body).hexdigest(), at or webhook.now)
+
+    async def _is_our_own(self, notice: _Notice) -> bool:
+        try:
+            return notice.actor.id == await self._bot_user(timeout=3)
+        except ServiceError:
+            # Kaneo tries each event once, so a failed look-up must not lose it.
+            return (notice.task.id, notice.comment) in self._said
+
+    async def _bot_user(self, timeout: float = network.TIMEOUT_SECONDS) -> str:
+        self._bot = self._bot or (await self._user(timeout)).id
+        return self._bot
+
+    async def _user(self, timeout: float = network.TIMEOUT_SECONDS) -> _Named:
+        answer = await self._call("GET", "auth/get-session", timeout=timeout)
+        session = payloads.read(answer.body, _Session)
+        if not session or not session.user.id:
+            raise ServiceError(Outcome.REFUSED, "Kaneo knows no user for bot_key; check it and api_base.")
+        return session.user
+
+    async def post(self, reply: Reply) -> None:
+        content = _disarm(reply.text)
+        self._said.append((reply.target["task_id"], content))
+        answer = await self._call("POST", _comments(reply), writes=True, json={"content": content})
+        self._bot = self._bot or answer.read(_Comment).user_id
+
+    async def find_post(self, reply: Reply) -> bool:
+        comments = (await self._call("GET", _comments(reply))).read(list[_Comment])
+        authors = {
+            comment.user_id
+            for comment in comments
+            if comment.content == _disarm(reply.text) and (_moment(comment.created_at) or 2**40) >= reply.target["at"]
+        }
+        return bool(authors) and await self._bot_user() in authors
+
+    async def test(self) -> list[str]:
+        user = await self._user()
+        return [f"bot_key is that of {user.name} ({user.id}).", f"Each project's webhook must point at {self.url}."]
+
+    async def _call(self, method: str, path: str, **request: Any) -> network.Answer:
+        url = f"{self.settings['api_base'].removesuffix('/api')}/api/{path}"
+        key = self.settings["bot_key"]
+        # The session route reads only x-api-key.
+        headers = {"x-api-key": key} if path.startswith("auth/") else {"Authorization": f"Bearer {key}"}
+        answer = await network.call(self.title, method, url, headers=headers, **request)
+        if not answer.ok:
+            advice = {401: "bot_key is wrong or revoked; set a new one", 403: "let the bot's user update tasks"}
+            raise answer.error(advice.get(answer.status, ""))
+        return answer
+
+
+def _event(notice: _Notice, key: str, at: float) -> Event:
+    task = notice.task
+    meta = {"project": notice.project.name, "task": task.title, "status": task.status, "url": task.url}
+    return Event(
+        key=key,
+        conversation_id=task.id,
+        content=_content(notice),
+        user=notice.actor.name or notice.actor.id,
+        trigger=notice.event,
+        meta={name: value for name, value in meta.items() if value},
+        reply_target=None if notice.event == "task.deleted" else {"task_id": task.id, "at": at},
+    )
+
+
+def _content(notice: _Notice) -> str:
+    task = f"{notice.task.title} ({notice.task.url or notice.task.id})"
+    if notice.event == "task.comment_created":
+        return f"{notice.comment}\n\n[Comment on the task {task}]"
+    details = [f"{name}: {value}" for name, value in notice.data.items() if name != "title"]
+    return "\n".join([f"Task {notice.event.removeprefix('task.').replace('_', ' ')}: {task}", *details])
+
+
+def _comments(reply: Reply) -> str:
+    return f"comment/{quote(reply.target['task_id'], '')}"
+
+
+def _disarm(text: str) -> str:
+    return _MENTION.sub("&lt;", text)
+
+
+def _moment(timestamp: str) -> float | None:
+    try:
+        return datetime.fromisoformat(timestamp).timestamp()
+    except (ValueError, OverflowError):
+        return None

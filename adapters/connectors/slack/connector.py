@@ -1,0 +1,189 @@
+"""Slack, by Socket Mode or by the Events API's webhook."""
+
+import json
+from typing import Any
+
+from msgspec import Struct, field
+
+from adapters.connectors import network, payloads
+from adapters.connectors.slack import api, messages
+from mesh.protocol.connector_settings import Setting, base_url, list_of, matching, token
+from mesh.protocol.connectors import Connector, Handshake, Heard, Inlet, Outcome, Reply, ServiceError, Webhook
+from mesh.protocol.errors import invalid
+
+REPLY_CHARACTERS = 4000
+_MARKER = "transit_reply"
+_PAGES = 10
+_user_id = matching(r"\*|[A-Za-z0-9_]+", "a member id such as U012AB3CD, or *")
+
+
+class _Authorization(Struct):
+    user_id: str = ""
+    is_bot: bool = True
+
+
+class _Callback(Struct):
+    type: str
+    challenge: str = ""
+    event: dict[str, Any] = {}
+    authorizations: list[_Authorization] = []
+
+
+class _Frame(Struct):
+    type: str = ""
+    envelope_id: str = ""
+    reason: str = ""
+    payload: object = None
+
+
+class _Identity(Struct):
+    user_id: str
+    user: str = ""
+    team: str = ""
+
+
+class _Socket(Struct):
+    url: str
+
+
+class _Metadata(Struct):
+    event_type: str = ""
+    event_payload: dict[str, Any] = {}
+
+
+class _Posted(Struct):
+    ts: str = ""
+    text: str = ""
+    bot_id: str = ""
+    metadata: _Metadata = field(default_factory=_Metadata)
+
+
+class _Paging(Struct):
+    next_cursor: str = ""
+
+
+class _Page(Struct):
+    messages: list[_Posted]
+    response_metadata: _Paging = field(default_factory=_Paging)
+
+
+class Slack(Connector):
+    title = "Slack"
+    can_find_posts = True
+    SETTINGS = (
+        Setting("bot_token", "The Bot User OAuth Token (xoxb-…).", token, required=True, secret=True),
+        Setting("app_token", "For Socket Mode: an app-level token (xapp-…).", token, secret=True),
+        Setting("signing_secret", "For the webhook: the app's Signing Secret.", secret=True),
+        Setting("allowed_users", "Who is heard: member ids, or * for everybody.", list_of(_user_id), required=True),
+        Setting("api_url", "The Web API's URL.", base_url, default="https://slack.com/api"),
+    )
+    _bot = ""
+
+    def check_settings(self) -> None:
+        if not self.listens and not self.takes_webhooks:
+            raise invalid("Slack needs app_token (Socket Mode) or signing_secret (webhook); set one of them.")
+
+    @property
+    def takes_webhooks(self) -> bool:
+        return bool(self.settings["signing_secret"])
+
+    @property
+    def listens(self) -> bool:
+        return bool(self.settings["app_token"])
+
+    async def receive(self, webhook: Webhook) -> Heard | Handshake:
+        timestamp = payloads.fresh_timestamp(webhook, "X-Slack-Request-Timestamp")
+        digest = payloads.hmac_hex(self.settings["signing_secret"], f"v0:{timestamp}:".encode(), webhook.body)
+        payloads.check_header(webhook, "X-Slack-Signature", f"v0={digest}")
+        callback = payloads.read_body(webhook, _Callback)
+        if callback.type == "url_verification":
+            return Handshake({"challenge": callback.challenge})
+        return await self._hear(callback)
+
+    async def listen(self, inlet: Inlet) -> None:
+        async with network.websocket(self.title, await self._socket_url()) as socket:
+            async for data in socket:
+                frame = payloads.read(data, _Frame) or _Frame()
+                if frame.type == "hello":
+                    await inlet.working()
+                elif frame.type == "disconnect" and frame.reason == "link_disabled":
+                    raise ServiceError(Outcome.REFUSED, "Socket Mode is off in the Slack app's settings; turn it on.")
+                elif frame.type == "disconnect":
+                    return
+                elif frame.type == "events_api" and (callback := payloads.convert(frame.payload, _Callback)):
+                    await inlet.store([await self._hear(callback)])
+                if frame.envelope_id:
+                    await socket.send(json.dumps({"envelope_id": frame.envelope_id}))
+
+    async def _socket_url(self) -> str:
+        answer = await api.call(self.settings["api_url"], self.settings["app_token"], "apps.connections.open")
+        return answer.read(_Socket).url
+
+    async def _hear(self, callback: _Callback) -> Heard:
+        message = payloads.convert(callback.event, messages.Message)
+        if callback.type != "event_callback" or not message or not message.is_from_a_person:
+            return None
+        # The callback names the bot, which saves a call while Slack waits its three seconds.
+        bot = next((seen.user_id for seen in callback.authorizations if seen.is_bot), "") or await self._bot_user()
+        return messages.hear(message, bot, self.settings["allowed_users"])
+
+    async def _bot_user(self) -> str:
+        self._bot = self._bot or (await self._call("auth.test")).read(_Identity).user_id
+        return self._bot
+
+    def check_reply(self, reply: Reply) -> None:
+        length = payloads.utf16_length(messages.escape(reply.text))
+        self.check_length(length, REPLY_CHARACTERS, "characters (with &, < and > escaped)")
+
+    async def post(self, reply: Reply) -> None:
+        message = {
+            "channel": reply.target["channel"],
+            "text": messages.escape(reply.text),
+            "mrkdwn": False,
+            "unfurl_links": False,
+            "unfurl_media": False,
+            "metadata": {"event_type": _MARKER, "event_payload": {"delivery_id": reply.delivery_id}},
+        }
+        thread = {} if reply.mode == "root" else {"thread_ts": reply.target["thread_ts"]}
+        await self._call("chat.postMessage", writes=True, json=message | thread)
+
+    async def find_post(self, reply: Reply) -> bool:
+        query = {"channel": reply.target["channel"], "include_all_metadata": "true", "limit": "200"}
+        if reply.mode == "root":
+            method, query["oldest"] = "conversations.history", reply.target["ts"]
+        else:
+            method, query["ts"] = "conversations.replies", reply.target["thread_ts"]
+        for _ in range(_PAGES):
+            page = (await self._call(method, data=query)).read(_Page)
+            if any(_is_the_reply(posted, reply) for posted in page.messages):
+                return True
+            if not (cursor := page.response_metadata.next_cursor):
+                return False
+            query["cursor"] = cursor
+        raise ServiceError(Outcome.REFUSED, "The Slack conversation is too long to search.")
+
+    async def test(self) -> list[str]:
+        answer = await self._call("auth.test")
+        identity = answer.read(_Identity)
+        scopes = answer.headers.get("x-oauth-scopes")
+        if scopes is not None and "chat:write" not in scopes.replace(" ", "").split(","):
+            raise ServiceError(
+                Outcome.REFUSED, "The bot lacks the scope chat:write; add it, and install the app again."
+            )
+        found = [f"bot_token is that of {identity.user} ({identity.user_id}) in {identity.team}."]
+        if self.listens:
+            await self._socket_url()
+            found.append("app_token opens Socket Mode.")
+        if self.takes_webhooks:
+            found.append(f"Slack checks signing_secret when you save {self.url} as the app's Request URL.")
+        return found
+
+    async def _call(self, method: str, **request: Any) -> network.Answer:
+        return await api.call(self.settings["api_url"], self.settings["bot_token"], method, **request)
+
+
+def _is_the_reply(posted: _Posted, reply: Reply) -> bool:
+    if posted.metadata.event_type == _MARKER:
+        return posted.metadata.event_payload.get("delivery_id") == reply.delivery_id
+    # Slack drops metadata that it dislikes, and then only warns.
+    return bool(posted.bot_id) and posted.ts > reply.target["ts"] and posted.text == messages.escape(reply.text)

@@ -1,0 +1,154 @@
+"""What the hub needs from a chat service or webhook. A connector speaks to its service, and never to the ledger."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, ClassVar, Protocol
+
+from mesh.protocol.connector_settings import Setting
+from mesh.protocol.errors import TransitError
+from mesh.protocol.limits import KIB
+
+WEBHOOK_BYTES = 256 * KIB
+SIGNATURE_SECONDS = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something a person said. The ledger clips what is too long, and keeps one event per `key`."""
+
+    key: str
+    conversation_id: str
+    content: str
+    user: str = ""
+    trigger: str = ""
+    meta: Mapping[str, str] = field(default_factory=dict)
+    reply_target: Mapping[str, Any] | None = None  # comes back in `Reply`; None where nobody can be answered
+    follows_thread: bool = False  # later events of this conversation are wanted
+    needs_followed_thread: bool = False  # dropped unless an earlier event asked for that
+
+
+@dataclass(frozen=True, slots=True)
+class Stranger:
+    """Stands for a message from somebody who is not allowed, so that the operator can see whom to add."""
+
+    who: str
+
+
+Heard = Event | Stranger | None
+
+
+@dataclass(frozen=True, slots=True)
+class Webhook:
+    headers: Mapping[str, str]  # names in lower case
+    body: bytes
+    now: float
+
+
+@dataclass(frozen=True, slots=True)
+class Handshake:
+    """The answer to a webhook by which the service only checks the URL."""
+
+    answer: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    delivery_id: str
+    event_key: str
+    conversation_id: str
+    user: str
+    target: Mapping[str, Any]
+    agent: str
+    text: str
+    mode: str = ""  # thread, root, or empty where the agent did not say
+
+
+class Outcome(Enum):
+    """How a call to a service went wrong."""
+
+    RETRY = "retry"  # it had no effect, and may work later
+    REFUSED = "refused"  # it had no effect, and will not work until somebody changes something
+    UNKNOWN = "unknown"  # it may have had its effect
+
+
+class ServiceError(Exception):
+    """`message` is for the operator. The hub removes the integration's secrets from it."""
+
+    def __init__(self, outcome: Outcome, message: str, *, wait: float = 0, status: int = 0) -> None:
+        super().__init__(message)
+        self.outcome, self.message = outcome, message
+        self.wait = wait  # the seconds that the service asked for
+        self.status = status  # of the HTTP answer, if there was one
+
+
+class Inlet(Protocol):
+    """A listener's way into the ledger."""
+
+    cursor: Mapping[str, Any]  # as last stored; empty at first
+    since: float  # when the integration was added
+
+    async def store(self, heard: Sequence[Heard], cursor: Mapping[str, Any] | None = None) -> None:
+        """Returns once the events and the cursor are committed, together."""
+
+    async def working(self) -> None:
+        """Says that the service has answered as it should."""
+
+    async def trouble(self, message: str) -> None:
+        """Records an error after which the listener carries on."""
+
+
+class Connector:
+    """One integration's service. An instance lives until the settings change, so it may cache."""
+
+    title: ClassVar[str]
+    SETTINGS: ClassVar[Sequence[Setting]]
+    route: ClassVar[str] = "hooks/{kind}/{name}"
+    can_find_posts: ClassVar[bool] = False
+
+    def __init__(self, name: str, settings: Mapping[str, str], url: str) -> None:
+        self.name, self.settings = name, settings
+        self.url = url  # where the hub takes this integration's webhooks
+
+    def check_settings(self) -> None:
+        """Raises TransitError where the settings, each valid alone, do not go together."""
+
+    @property
+    def takes_webhooks(self) -> bool:
+        return False
+
+    @property
+    def listens(self) -> bool:
+        return False
+
+    async def receive(self, webhook: Webhook) -> Heard | Handshake:
+        """Checks the signature, then reads the body. Raises TransitError to refuse it."""
+        raise NotImplementedError
+
+    async def listen(self, inlet: Inlet) -> None:
+        """Runs in one hub process at a time. It is started again when it returns or raises ServiceError."""
+        raise NotImplementedError
+
+    def can_answer(self, target: Mapping[str, Any]) -> bool:
+        """Whether an event with this `reply_target` can be answered under today's settings."""
+        return True
+
+    def check_reply(self, reply: Reply) -> None:
+        """Raises TransitError for a reply that the service could not take, before it is recorded."""
+
+    async def post(self, reply: Reply) -> None:
+        """Makes one try, and raises ServiceError unless the service took it."""
+        raise NotImplementedError
+
+    async def find_post(self, reply: Reply) -> bool:
+        """Whether the reply is there. Raises ServiceError where its absence is not certain."""
+        raise NotImplementedError
+
+    async def test(self) -> list[str]:
+        """Checks the credentials, posting nothing. Gives what it found, or raises ServiceError."""
+        raise NotImplementedError
+
+    def check_length(self, length: int, limit: int, unit: str = "characters") -> None:
+        if length > limit:
+            message = f"The reply has {length:,} {unit} and {self.title} takes at most {limit:,}; shorten it."
+            raise TransitError("body_too_large", message, limit=limit)
