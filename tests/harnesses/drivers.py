@@ -1,7 +1,5 @@
 """The drivers of the harnesses that take a JavaScript plugin."""
 
-import json
-
 from tests.harnesses.desk import Driver
 from tests.harnesses.model import Call
 
@@ -9,6 +7,8 @@ from tests.harnesses.model import Call
 class Pi(Driver):
     pin = "pi"
     ready = "%/128k"
+    interrupt = ("Escape",)
+    approval = "Accept contact request"
 
     def configure(self):
         self.desk.write(".pi/agent/models.json", self.models())
@@ -25,6 +25,10 @@ class Pi(Driver):
 
     def resume_command(self):
         return [*self.command(), "--continue"]
+
+    def fork_command(self):
+        (session,) = self.desk.home.glob(".*/agent/sessions/*/*.jsonl")
+        return [*self.command(), "--fork", session]
 
     def headless_command(self, prompt):
         return [*self.command(), "--print", prompt]
@@ -51,13 +55,12 @@ class Omp(Pi):
     def command(self):
         return ["omp", "--model", "mock/m"]
 
-    def tool(self, name, **arguments):
-        return Call("write", {"path": f"xd://transit_{name}", "content": json.dumps(arguments)})
-
 
 class OpenCode(Driver):
     pin = "opencode"
     ready = "ctrl+p"
+    interrupt = ("Escape", "Escape")
+    approval = "Permission required"
 
     def configure(self, **more):
         options = {"baseURL": f"{self.desk.model.url}/v1", "apiKey": "dummy"}
@@ -74,6 +77,9 @@ class OpenCode(Driver):
 
     def resume_command(self):
         return ["opencode", "--continue"]
+
+    def fork_command(self):
+        return [*self.resume_command(), "--fork"]
 
     def headless_command(self, prompt):
         return ["opencode", "run", prompt]

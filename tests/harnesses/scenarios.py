@@ -4,7 +4,9 @@ import contextlib
 import re
 import shlex
 import threading
+import time
 
+from mesh.protocol.schedules import HOLD_SECONDS
 from tests.e2e.rig import unique
 from tests.harnesses.model import Say
 from tests.harnesses.terminal import until
@@ -73,8 +75,8 @@ class Scenarios:
         with running_command(desk, window):
             desk.becomes(window, "busy")
             ids = [desk.send(window, "use port 80"), desk.send(window, "correction: 8080")]
-            # Long enough for a hold to be tried again, twice.
-            assert not threading.Event().wait(5) and not desk.model.latest(ids[0])
+            time.sleep(2.5 * HOLD_SECONDS)  # an adapter that injects at each retry would now have done so thrice
+            assert not desk.model.latest(ids[0])
         assert catch_up(desk, window) == ids
         desk.becomes(window, "idle")
 

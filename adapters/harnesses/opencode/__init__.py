@@ -1,0 +1,1 @@
+"""OpenCode, as a fleet agent or as a guest."""

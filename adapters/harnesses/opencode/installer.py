@@ -1,0 +1,33 @@
+"""Installs the plugin and the skill in OpenCode. The plugin adds the MCP server and its permissions itself."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from adapters.harnesses.installer import Installer, Item, Launch, OwnFile, Part, folder_from
+from adapters.harnesses.javascript import plugin_files, skill_file
+
+_ENTRY = """\
+import { server } from "../transit/opencode/server.js";
+import settings from "../transit/settings.js";
+
+export const Transit = (input) => server(input, settings);
+"""
+
+
+class OpenCodeInstaller(Installer):
+    name = "opencode"
+    title = "OpenCode"
+    program = "opencode"
+
+    def home(self) -> Path:
+        return folder_from("XDG_CONFIG_HOME", "~/.config") / "opencode"
+
+    def parts(self, launch: Launch) -> Sequence[Part]:
+        home = self.home()
+        tui_settings = home / "tui.jsonc" if (home / "tui.jsonc").exists() else home / "tui.json"
+        return [
+            *plugin_files("opencode", home / "transit", launch, {}),
+            OwnFile(home / "plugins/transit.js", _ENTRY),
+            Item(tui_settings, ("plugin",), "./transit/opencode/tui.js"),
+            skill_file(home),
+        ]

@@ -1,0 +1,73 @@
+// The plugin's half in OpenCode's server: adds the tools, and passes on what the sessions do.
+
+import { dataFolder } from "../javascript/adapter.js";
+import { Fleet } from "./fleet.js";
+import { Guest } from "./guest.js";
+import { Sessions, TOOL_PREFIX } from "./sessions.js";
+import { Window } from "./window.js";
+
+// Longer than the longest `wait_for_message`.
+const CALL_TIMEOUT_MS = 660_000;
+
+export function server({ client, directory }, settings) {
+  let member = null; // a Fleet or a Guest, once the configuration says which
+  let queue = Promise.resolve();
+
+  // Changes are followed one at a time, and none that fails may fail the user's turn.
+  const inOrder = (step) => (queue = queue.then(() => member && step()).catch(() => {}));
+  const window = new Window(directory, (id) => inOrder(async () => member.shown(id && (await sessions.rootOf(id)))));
+  const sessions = new Sessions(client, window);
+
+  async function follow({ type, properties: { info, sessionID, status } }) {
+    if (type === "session.deleted") return member.deleted(info.id);
+    if (type === "session.status") sessions.setBusy(sessionID, status.type !== "idle");
+    else sessions.remember(info);
+    const id = sessionID ?? info.id;
+    if (id !== (await sessions.rootOf(id))) return;
+    return type === "session.created" ? member.created(id) : member.changed(id);
+  }
+
+  return {
+    async config(config) {
+      const tools = configure(config, settings);
+      if (tools.enabled === false) return;
+      if (tools.type === "remote") member ??= new Guest(tools, sessions, window);
+      else member ??= new Fleet(settings, directory, sessions, window);
+    },
+    async event({ event }) {
+      if (/^session\.(created|updated|deleted|status)$/.test(event.type)) inOrder(() => follow(event));
+    },
+    async "tool.execute.before"({ tool, sessionID }, { args }) {
+      if (!tool.startsWith(TOOL_PREFIX)) return;
+      await inOrder(async () => member.calling(await sessions.rootOf(sessionID), tool.slice(TOOL_PREFIX.length), args));
+    },
+    async "tool.execute.after"({ sessionID }) {
+      await inOrder(() => member.betweenSteps(sessionID));
+    },
+    async dispose() {
+      await inOrder(() => member.close());
+      member = null;
+      window.close();
+    },
+  };
+}
+
+/** Adds the MCP server and its permissions, where the user has not set them, and gives that server. */
+function configure(config, settings) {
+  const local = { type: "local", command: settings.command, environment: { TRANSIT_DATA_DIR: dataFolder(settings) } };
+  const chosen = config.mcp?.transit;
+  const tools = { timeout: CALL_TIMEOUT_MS, ...(chosen?.type ? {} : local), ...chosen };
+  config.mcp = { ...config.mcp, transit: tools };
+
+  // The last rule that matches wins: ours go after the user's general ones, and before theirs for Transit.
+  const { permission = {} } = config;
+  const rules = Object.entries(typeof permission === "string" ? { "*": permission } : permission);
+  const isSpecific = ([pattern]) => pattern.startsWith(TOOL_PREFIX);
+  config.permission = Object.fromEntries([
+    ...rules.filter((rule) => !isSpecific(rule)),
+    [`${TOOL_PREFIX}*`, "allow"],
+    [`${TOOL_PREFIX}accept_contact_request`, permission[`${TOOL_PREFIX}*`] === "deny" ? "deny" : "ask"],
+    ...rules.filter(isSpecific),
+  ]);
+  return tools;
+}

@@ -1,0 +1,1 @@
+"""Pi and OMP, which load the same extension."""

@@ -1,0 +1,46 @@
+"""Installs the extension and the skill in Pi or OMP."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from adapters.harnesses.installer import Installer, Launch, OwnFile, Part, folder_from
+from adapters.harnesses.javascript import plugin_files, skill_file
+from mesh.protocol.tools import INSTRUCTIONS, TOOLS
+
+_ENTRY = """\
+import { extension } from "./pi/extension.js";
+import settings from "./settings.js";
+
+export default (pi) => extension(pi, settings);
+"""
+
+
+class PiInstaller(Installer):
+    name = "pi"
+    title = "Pi"
+    program = "pi"
+
+    def home(self) -> Path:
+        return folder_from("PI_CODING_AGENT_DIR", "~/.pi/agent")
+
+    def parts(self, launch: Launch) -> Sequence[Part]:
+        target = self.home() / "extensions/transit"
+        manifest = {harness: {"extensions": ["./index.js"]} for harness in ("pi", "omp")}
+        # With the catalogue at hand, the harness need not wait for `transit mcp` before it starts.
+        tools = [{"name": t.name, "description": t.description, "parameters": t.schema()} for t in TOOLS.values()]
+        return [
+            *plugin_files("pi", target, launch, manifest, tools=tools, instructions=INSTRUCTIONS),
+            OwnFile(target / "index.js", _ENTRY),
+            skill_file(self.home()),
+        ]
+
+
+class OmpInstaller(PiInstaller):
+    name = "omp"
+    title = "OMP"
+    program = "omp"
+
+    def home(self) -> Path:
+        # OMP also honours PI_CODING_AGENT_DIR. That folder is Pi's to install in, and serves both.
+        return Path.home() / (os.environ.get("PI_CONFIG_DIR", "").strip() or ".omp") / "agent"

@@ -1,0 +1,63 @@
+import assert from "node:assert/strict";
+import { on, once } from "node:events";
+import { mkdtempSync, rmSync, symlinkSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { afterEach, beforeEach, test } from "node:test";
+
+import { Link } from "./javascript/link.js";
+
+let folder, daemon, link, delivered;
+
+beforeEach(() => {
+  folder = mkdtempSync(join(tmpdir(), "link"));
+  delivered = [];
+  const listener = { registered() {}, refused() {}, disconnected() {}, deliver: (frame) => delivered.push(frame) };
+  link = new Link(folder, { harness: "pi", session_id: "new", status: "idle", replaces: "old" }, listener);
+  // The daemon starts after the harness, and its socket is behind a link.
+  daemon = createServer().listen(join(folder, "short.sock"));
+  symlinkSync("short.sock", join(folder, "agent.sock"));
+});
+
+afterEach(async () => {
+  await link.close();
+  daemon.close();
+  rmSync(folder, { recursive: true });
+});
+
+async function accept(capability) {
+  const [socket] = await once(daemon, "connection");
+  const lines = on(createInterface({ input: socket }), "line");
+  const next = async () => JSON.parse((await lines.next()).value[0]);
+  const registration = await next();
+  socket.write(`{"t":"registered","capability":"${capability}"}\n{"t":"ping"}\n`);
+  assert.deepEqual(await next(), { t: "pong", capability });
+  return { socket, next, registration };
+}
+
+test("it registers again after a restart, as it now is, and replaces only once", async () => {
+  const first = await accept("one");
+  assert.equal(first.registration.replaces, "old");
+  link.report("busy", "a title");
+  assert.deepEqual(await first.next(), { t: "status", status: "busy", title: "a title", capability: "one" });
+  first.socket.destroy();
+  const { registration } = await accept("two");
+  assert.deepEqual([registration.status, registration.title, registration.replaces], ["busy", "a title", undefined]);
+});
+
+test("a session that never registered passes its predecessor on", () => {
+  assert.equal(link.knownAs, "old");
+});
+
+test("bad lines, unknown frames and a character split between chunks do no harm", async () => {
+  const { socket, next } = await accept("one");
+  const bytes = Buffer.from('{"t":"ping"}\nbad\nnull\n{"t":"new"}\n{"t":"deliver","envelope":"🚀"}\n{"t":"ping"}\n');
+  const cut = bytes.indexOf("🚀") + 2;
+  socket.write(bytes.subarray(0, cut));
+  await next();
+  socket.write(bytes.subarray(cut));
+  await next();
+  assert.deepEqual(delivered, [{ t: "deliver", envelope: "🚀" }]);
+});

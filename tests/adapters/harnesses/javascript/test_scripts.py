@@ -1,0 +1,23 @@
+"""Runs the JavaScript tests beside this file, on the scripts as they are installed."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from adapters.harnesses.installer import Launch
+from adapters.harnesses.javascript import plugin_files
+from mesh.client.folder import DataFolder
+
+SUITES = sorted(Path(__file__).parent.glob("*.test.js"))
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+@pytest.mark.parametrize("suite", SUITES, ids=lambda suite: suite.name)
+def test_the_scripts(suite, tmp_path):
+    for file in plugin_files("opencode", tmp_path, Launch(("transit",), DataFolder(tmp_path)), {}):
+        file.path.parent.mkdir(exist_ok=True)
+        file.path.write_text(file.text)
+    done = subprocess.run(["node", shutil.copy(suite, tmp_path)], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -1,0 +1,86 @@
+"""What the JavaScript plugins do beyond the scenarios of every harness."""
+
+import re
+import time
+
+from tests.e2e.rig import unique
+from tests.harnesses.scenarios import Scenarios, catch_up, running_command
+from tests.harnesses.terminal import until
+
+HANDOVER_SECONDS = 3  # nothing outside the harness shows that a plugin has been handed a message
+
+
+class PluginScenarios(Scenarios):
+    def test_the_model_is_given_the_skill_and_the_instructions(self, desk):
+        request = desk.hears(desk.send(desk.start(), "Hello."))
+        assert request.text.count("Transit carries messages between AI agents and from chat services") == 1
+        assert re.search(r"skills/transit/SKILL.md|^- transit: ", request.text, re.MULTILINE)
+
+    def test_a_correction_arrives_bare_before_the_turn_goes_on(self, desk):
+        window = desk.start()
+        with running_command(desk, window):
+            id = desk.send(window, "correction: 8080")
+            time.sleep(HANDOVER_SECONDS)
+        first = next(request for request in desk.model.requests if "finished-42" in request.text)
+        role, text = first.said[-1]
+        assert role == "user"
+        assert re.fullmatch(rf'<transit from="[^"]+" id="{id}".*</transit>', text, re.DOTALL)
+
+    def test_interrupting_a_turn_loses_no_message_and_leaves_the_prompt_empty(self, desk):
+        window = desk.start()
+        desk.prompt(window, desk.driver.shell("touch started; sleep 600"))
+        until((desk.project / "started").exists, "the command to start")
+        id = desk.send(window, "during the command")
+        time.sleep(HANDOVER_SECONDS)
+        window.press(*desk.driver.interrupt)
+        desk.hears(id)
+        desk.becomes(window, "idle")
+        window.submit("my next prompt")
+        assert desk.hears("my next prompt").said[-1] == ("user", "my next prompt")
+        assert catch_up(desk, window) == [id]
+
+    def test_a_message_that_the_model_has_read_is_not_pushed_as_well(self, desk):
+        window = desk.start()
+        script = desk.prompt(window, desk.driver.tool("wait_for_message", timeout_seconds=100))
+        id = desk.send(window, "the awaited one")
+        assert id in until(lambda: script.results, "the wait to end")[0]
+        assert catch_up(desk, window) == [id]
+
+    def test_a_pinned_name_is_taken_with_the_mail_that_waits_for_it(self, desk):
+        desk.transit("name", "pin", name := unique("reviewer"))
+        yesterday = desk.start()
+        assert yesterday.address == f"{name}@{desk.node.name}"
+        yesterday.kill()
+        desk.becomes(yesterday, "offline")
+        id = desk.send(yesterday, "for tomorrow")
+        today = desk.start()
+        assert today.address == yesterday.address
+        assert catch_up(desk, today) == [id]
+
+    def test_a_fork_alongside_gets_its_own_address(self, desk):
+        window = desk.start()
+        desk.acknowledged(id := desk.send(window, "before the fork"))
+        desk.hears(id)
+        desk.becomes(window, "idle")
+        fork = desk.start(desk.driver.fork_command())
+        assert fork.address != window.address
+        assert fork.address in desk.call(fork, "whoami")
+        assert window.address in desk.call(window, "whoami")
+
+    def test_a_refusal_reaches_the_model_with_its_advice(self, desk):
+        result = desk.call(desk.start(), "send_message", to="nobody@nowhere", message="Hello?")
+        assert "nobody@nowhere" in result
+        assert "committed" not in result
+
+    def test_accepting_a_contact_waits_for_the_human(self, desk, mesh):
+        window = desk.start()
+        guest = mesh.guest()
+        request = guest.request_contact(address=window.address)["request_id"]
+        desk.hears(guest.address)
+        desk.becomes(window, "idle")
+        script = desk.prompt(window, desk.driver.tool("accept_contact_request", request_id=request))
+        window.shows(desk.driver.approval)
+        assert guest.list_contacts()["contacts"] == []
+        window.press("Enter")
+        assert "accepted" in until(lambda: script.results, "the result")[0]
+        assert guest.list_contacts()["contacts"] == [window.address]

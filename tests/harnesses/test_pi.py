@@ -1,0 +1,14 @@
+from tests.harnesses.drivers import OldPi, Omp, Pi
+from tests.harnesses.plugin_scenarios import PluginScenarios
+
+
+class TestPi(PluginScenarios):
+    driver = Pi
+
+
+class TestOldPi(PluginScenarios):
+    driver = OldPi
+
+
+class TestOmp(PluginScenarios):
+    driver = Omp
