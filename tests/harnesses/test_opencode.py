@@ -1,6 +1,6 @@
 import json
-import re
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -52,9 +52,16 @@ class TestOpenCode(PluginScenarios):
         messages = [message["info"] for message in server.ask(f"/session/{session}/message")]
         assert [message["agent"] for message in messages if message["role"] == "user"] == ["plan", "plan"]
 
-    def test_a_fresh_window_started_in_plan_stays_in_plan(self, desk):
-        window = desk.start(["opencode", "--agent", "plan"])
-        assert re.search("plan mode", desk.hears(desk.send(window, "Edit the files.")).text, re.IGNORECASE)
+    @pytest.mark.parametrize("fresh", [True, False], ids=["fresh", "after-a-turn-in-build"])
+    def test_a_window_switched_to_plan_stays_in_plan(self, desk, fresh):
+        window = desk.start()
+        if not fresh:
+            desk.prompt(window, Say("Built."))
+            window.shows("Built.")
+        window.press("Tab")
+        window.shows("Plan ·")
+        time.sleep(1)  # the plugin looks five times a second
+        assert "Plan mode ACTIVE" in desk.hears(desk.send(window, "Edit the files.")).text
         window.shows("Edit the files.")
 
     def test_sessions_in_one_process_keep_separate_identities(self, desk):

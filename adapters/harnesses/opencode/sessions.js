@@ -51,16 +51,19 @@ export class Sessions {
 
   /** Starts a session, and shows it if the window is on its home screen. */
   async create() {
-    const info = await this.#api("create", { body: {} });
+    const info = await this.#api("create", { body: { agent: this.#window.agentFor(null) } });
     this.remember(info);
     this.#window.show(info.id);
     return info.id;
   }
 
   async inject(id, text, midTurn) {
-    // Without these, a session in Plan would be switched to Build, and to that agent's model.
     const last = (await this.#messages(id)).findLast(({ info }) => info.role === "user")?.info;
-    const { agent = this.#known.get(id)?.agent ?? this.#window.agent, model, tools, system } = last ?? {};
+    // Left out, these would switch a session in Plan to Build, and to that agent's model.
+    const { model, tools, system, agent: lastAgent } = last ?? {};
+    // A user who has just picked Plan counts on it. One who has picked Build has yet to say what may be built.
+    const hasPickedPlan = !midTurn && this.#window.agentFor(id) === "plan";
+    const agent = hasPickedPlan ? "plan" : (lastAgent ?? this.#known.get(id)?.agent);
     const body = { agent, model, variant: model?.variant, tools, system, parts: [{ type: "text", text }] };
     // The turn's next request must not go out before the message is stored.
     if (midTurn) await this.#api("prompt", { path: { id }, body: { ...body, noReply: true } });

@@ -1,14 +1,17 @@
 // The plugin's half in the terminal interface. It only tells the other half what the window shows.
 
-import { CHANNEL, hasFlag, optionValue } from "./window.js";
+import { later } from "../javascript/timers.js";
+import { CHANNEL } from "./window.js";
 
-const POLL_MS = 100;
+const POLL_MS = 200;
 const RESUME_PATIENCE_MS = 15_000;
+const RESUME_OPTION = /^(-c|-s|--continue|--session)(=|$)/;
 
 async function tui(api) {
   const channel = new BroadcastChannel(CHANNEL);
   // A resuming window passes through its home screen, which must not take the session's name and mail meanwhile.
-  let resumingUntil = hasFlag("-c", "--continue", "-s", "--session") ? Infinity : 0;
+  let resumingUntil = process.argv.some((word) => RESUME_OPTION.test(word)) ? Infinity : 0;
+  let agents = [];
   let reported;
 
   function report() {
@@ -18,10 +21,11 @@ async function tui(api) {
     const sessionId = name === "session" && params.sessionID.startsWith("ses") ? params.sessionID : null;
     if (sessionId) resumingUntil = 0;
     else if (name !== "home" || Date.now() < resumingUntil) return;
-    if (sessionId === reported) return;
-    reported = sessionId;
     const { directory } = api.state.path;
-    channel.postMessage({ t: "showing", sessionId, directory, agent: optionValue("--agent") });
+    const view = { t: "showing", sessionId, directory, agent: selectedAgent(api.renderer, agents) };
+    if (JSON.stringify(view) === reported) return;
+    reported = JSON.stringify(view);
+    channel.postMessage(view);
   }
 
   channel.onmessage = ({ data }) => {
@@ -29,11 +33,28 @@ async function tui(api) {
     if (data.t === "show" && api.route.current.name === "home") api.route.navigate("session", { sessionID: data.id });
     if (data.t === "notify") api.ui.toast({ message: data.text, variant: data.level });
   };
-  const timer = setInterval(report, POLL_MS);
+  let timer;
+  const poll = () => {
+    timer = later(POLL_MS, poll);
+    report();
+  };
+  api.client.app
+    .agents()
+    .then(({ data }) => (agents = data.map(({ name }) => name)))
+    .catch(() => {})
+    .then(poll);
   api.lifecycle.onDispose(() => {
-    clearInterval(timer);
+    clearTimeout(timer);
     channel.close();
   });
+}
+
+// No API tells which agent the user has picked with Tab, so it is read from the label under the prompt.
+function selectedAgent(renderer, agents) {
+  const input = renderer.currentFocusedRenderable;
+  const labels = (node) => (node === input ? [] : [node.plainText, ...(node.getChildren?.() ?? []).flatMap(labels)]);
+  const label = input?.parent && labels(input.parent).find(Boolean)?.toLowerCase();
+  return agents.find((name) => name.toLowerCase() === label);
 }
 
 export default { id: "transit", tui };

@@ -2,29 +2,26 @@
 
 export const CHANNEL = "transit-opencode";
 
-export function hasFlag(...names) {
-  return process.argv.some((word) => names.includes(word.split("=")[0]));
-}
-
-export function optionValue(name) {
-  const words = process.argv.flatMap((word) => (word.startsWith(`${name}=`) ? word.split("=") : word));
-  return words.includes(name) ? words[words.indexOf(name) + 1] : undefined;
-}
-
 export class Window {
-  /** The agent that the window was started with, if any. */
-  agent;
+  #view = {};
   #channel = new BroadcastChannel(CHANNEL);
 
   /** `onShow` gets the id of the session on screen, or null for the home screen. A bare server never calls it. */
   constructor(directory, onShow) {
     this.#channel.onmessage = ({ data }) => {
       if (data.t !== "showing" || data.directory !== directory) return;
-      this.agent = data.agent;
-      onShow(data.sessionId);
+      const before = this.#view;
+      // While a dialog has the focus, the label cannot be read.
+      this.#view = { sessionId: data.sessionId, agent: data.agent ?? before.agent };
+      if (data.sessionId !== before.sessionId) onShow(data.sessionId);
     };
     this.#channel.unref?.();
     this.#channel.postMessage({ t: "ask" });
+  }
+
+  /** The agent that the user has picked, if this session (or null, the home screen) is on screen. */
+  agentFor(id) {
+    return id === this.#view.sessionId ? this.#view.agent : undefined;
   }
 
   show(id) {

@@ -1,0 +1,39 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { server } from "./opencode/server.js";
+import settings from "./settings.js";
+
+async function configured(config) {
+  const hooks = server({ client: {}, directory: "/project" }, settings);
+  await hooks.config(config);
+  await hooks.dispose();
+  return config;
+}
+
+test("the MCP server is added beside the user's, with the installed data folder", async () => {
+  const { mcp } = await configured({ mcp: { mine: {} } });
+  assert.deepEqual(Object.keys(mcp), ["mine", "transit"]);
+  assert.deepEqual(mcp.transit.command, ["transit", "mcp"]);
+  assert.deepEqual(mcp.transit.environment, { TRANSIT_DATA_DIR: settings.folder });
+});
+
+test("a user can turn it off", async () => {
+  const { mcp } = await configured({ mcp: { transit: { enabled: false } } });
+  assert.equal(mcp.transit.enabled, false);
+});
+
+test("Transit's rules beat the user's general ones, and yield to theirs for Transit", async () => {
+  const { permission } = await configured({ permission: { transit_send_message: "ask", "*": "ask" } });
+  assert.deepEqual(Object.entries(permission), [
+    ["*", "ask"],
+    ["transit_*", "allow"],
+    ["transit_accept_contact_request", "ask"],
+    ["transit_send_message", "ask"],
+  ]);
+});
+
+test("denying all of Transit's tools denies accepting a contact too", async () => {
+  const { permission } = await configured({ permission: { "transit_*": "deny" } });
+  assert.deepEqual(permission, { "transit_*": "deny", transit_accept_contact_request: "deny" });
+});
