@@ -1,17 +1,17 @@
 """`transit install` and `transit uninstall`."""
 
 import argparse
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from adapters.commands.outcome import Failure
 from adapters.harnesses import INSTALLERS, installation, installer_for
 from adapters.harnesses.installer import Installer, Launch
 from mesh.client.command import CliCommand, Options, UsageError
 from mesh.client.daemon_client import daemon_unavailable
 from mesh.client.output import Report
 from mesh.protocol.errors import TransitError, invalid
-from mesh.protocol.text import one_line, quoted
+from mesh.protocol.text import quoted
 
 _NAMES = ", ".join(INSTALLERS)
 
@@ -94,5 +94,4 @@ def _report(changes: Changes, lines: list[str], failures: list[TransitError]) ->
     if not failures:
         return Report(data, *lines)
     error = TransitError(failures[0].code, " ".join(failure.message for failure in failures))
-    print(one_line(error.message), file=sys.stderr)
-    return Report({"error": error.as_dict(), **data}, *lines, failed=True)
+    return Failure(error, data, *lines)

@@ -1,0 +1,163 @@
+"""What `transit doctor` looks at. No check changes anything."""
+
+import shlex
+import shutil
+import stat
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from adapters.harnesses import INSTALLERS, installation, installer_for
+from adapters.harnesses.installer import Installer, Launch
+from adapters.services import manager_for
+from mesh import __version__
+from mesh.client.config import load_config
+from mesh.client.daemon_client import encode_call, exchange, unwrap
+from mesh.client.folder import DataFolder, read_record
+from mesh.protocol.errors import TransitError
+from mesh.protocol.limits import MIB
+
+_PATIENCE_SECONDS = 10
+_TOLERATED_SKEW_SECONDS = 30
+_LITTLE_SPACE = 100 * MIB
+
+Status = dict[str, Any]
+
+
+class Check(NamedTuple):
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+    fix: str = ""
+
+
+def run_checks(folder: DataFolder) -> list[Check]:
+    groups = {"data folder": _folder(folder), "settings": _settings(folder), "enrolment": _mesh(folder)}
+    installers = [installer for installer in map(installer_for, INSTALLERS) if installer.is_present()]
+    groups |= {installer.name: _harness(installer) for installer in installers}
+    checks = [check for name, group in groups.items() for check in _guarded(name, group)]
+    return checks if installers else [*checks, Check("harnesses", "ok", f"None found of {', '.join(INSTALLERS)}.")]
+
+
+def _guarded(name: str, checks: Iterator[Check]) -> Iterator[Check]:
+    """A refusal is a finding like any other, and the remaining checks still run."""
+    try:
+        yield from checks
+    except TransitError as error:
+        yield _finding(name, "failed", error.message)
+    except OSError as error:
+        yield Check(name, "failed", f"Cannot read {error.filename} ({error.strerror}).", "Check its owner and mode.")
+
+
+def _finding(name: str, status: Literal["warning", "failed"], sentence: str) -> Check:
+    """Transit's errors name the cause and, after a semicolon, the next step."""
+    cause, semicolon, step = sentence.rpartition("; ")
+    return Check(name, status, f"{cause}.", step[:1].upper() + step[1:]) if semicolon else Check(name, status, sentence)
+
+
+def _folder(folder: DataFolder) -> Iterator[Check]:
+    root = folder.root
+    if not root.exists():
+        return
+    if not root.is_dir():
+        yield Check("data folder", "failed", f"{root} is not a folder.", "Set TRANSIT_DATA_DIR to a folder you own.")
+    elif (free := shutil.disk_usage(root).free) < _LITTLE_SPACE:
+        yield Check("data folder", "failed", f"The disk of {root} has {free // MIB} MiB left.", "Free some space.")
+    elif stat.S_IMODE(root.stat().st_mode) & 0o077:
+        fix = f"Run `chmod 700 {shlex.quote(str(root))}`."
+        yield Check("data folder", "warning", f"Other users may look into {root}.", fix)
+    else:
+        yield Check("data folder", "ok", str(root))
+
+
+def _settings(folder: DataFolder) -> Iterator[Check]:
+    load_config(folder)
+    yield Check("settings", "ok", "Valid.")
+
+
+def _mesh(folder: DataFolder) -> Iterator[Check]:
+    enrolment = read_record(folder.enrolment)
+    if not enrolment and not folder.hub_record.exists():
+        fix = "Start one with `transit serve`, or join one: `transit host add NAME` on its hub prints the command."
+        yield Check("enrolment", "failed", f"This machine is in no mesh (looked in {folder.root}).", fix)
+        return
+    if enrolment:
+        yield Check("enrolment", "ok", f"This machine is {enrolment.get('host')}.")
+    yield from _service(folder)
+    yield from _guarded("daemon", _daemon(folder))
+
+
+def _service(folder: DataFolder) -> Iterator[Check]:
+    manager = manager_for(folder)
+    if not (manager.path.exists() and manager.is_available()):
+        return
+    if manager.is_running():
+        yield Check("service", "ok", f"{manager.path.name} is running.")
+    else:
+        fix = f"See why with `{manager.log_command()}`, then run `transit service install` again."
+        yield Check("service", "warning", f"{manager.path.name} is installed, but not running.", fix)
+
+
+def _daemon(folder: DataFolder) -> Iterator[Check]:
+    program = f"transit {'serve' if folder.hub_record.exists() else 'daemon'}"
+    try:
+        status = unwrap(exchange(folder.daemon_socket, encode_call(1, "status", {}, {}), _PATIENCE_SECONDS))
+    except TimeoutError:
+        yield Check("daemon", "failed", f"It gave no answer in {_PATIENCE_SECONDS} s.", f"Restart `{program}`.")
+    except OSError:
+        fix = f"Start `{program}`, or keep it running with `transit service install`."
+        yield Check("daemon", "failed", "It is not running, so no agent here can send or receive.", fix)
+    else:
+        yield from checks_of(status, program)
+
+
+def checks_of(status: Status, program: str) -> Iterator[Check]:
+    """`program` is what runs this machine's daemon."""
+    yield Check("daemon", "ok", f"Running; live agents: {len(status['agents'])}.")
+    yield _hub(status)
+    if (skew := status.get("clock_skew_seconds")) is not None:
+        yield _clock(skew)
+    yield _versions(status, program)
+    for problem in status.get("problems", []):
+        yield _finding("delivery", "warning", problem)
+
+
+def _hub(status: Status) -> Check:
+    url = status.get("hub_url")
+    if status["connected"]:
+        return Check("hub", "ok", f"Connected to {url}.")
+    why = f" ({error.rstrip('.')})" if (error := status.get("link_error")) else ""
+    detail = f"Not connected to {url}{why}; unsent messages: {status['spool']}."
+    return Check("hub", "failed", detail, "Check that `transit serve` runs there, and that this machine can reach it.")
+
+
+def _clock(skew: float) -> Check:
+    if abs(skew) <= _TOLERATED_SKEW_SECONDS:
+        return Check("clock", "ok", "In step with the hub's.")
+    fix = "Turn on network time on both (`timedatectl set-ntp true` on Linux)."
+    return Check("clock", "failed", f"This machine's and the hub's are {abs(skew):,.0f} s apart.", fix)
+
+
+def _versions(status: Status, program: str) -> Check:
+    daemon, hub = status.get("version"), status.get("hub_version")
+    if daemon != __version__:
+        detail = f"The daemon runs {daemon}, but {__version__} is installed."
+        return Check("versions", "failed", detail, f"Restart `{program}`.")
+    if hub and hub != daemon:
+        detail = f"The hub runs {hub}, and this machine {daemon}."
+        return Check("versions", "warning", detail, "Upgrade the older one; the hub should be the first.")
+    return Check("versions", "ok", f"{daemon}{', as on the hub' if hub else ''}.")
+
+
+def _harness(installer: Installer) -> Iterator[Check]:
+    name, launch = installer.name, Launch.current()
+    fix = f"Run `transit install {name}`. {installer.next_step}"
+    stale = installation.outdated(installer, launch)
+    if stale and not installation.is_installed(installer):
+        yield Check(name, "warning", f"{installer.title} is here, but not connected.", fix)
+        return
+    problems = [Check(name, "failed", *problem) for problem in installer.problems(launch)]
+    if stale:
+        files = f"{stale[0]}{f' and {len(stale) - 1} more' if stale[1:] else ''}"
+        detail = f"Its plugin is stale, or belongs to another Transit or data folder ({files})."
+        problems.insert(0, Check(name, "failed", detail, fix))
+    yield from problems or [Check(name, "ok", f"{installer.title} is connected.")]

@@ -1,0 +1,31 @@
+"""`transit doctor`."""
+
+from adapters.checks import Check, run_checks
+from adapters.commands.outcome import Failure
+from mesh.client.command import CliCommand, Options
+from mesh.client.folder import data_folder
+from mesh.client.output import Report
+from mesh.protocol.errors import TransitError
+from mesh.protocol.text import one_line
+
+_MARKS = {"ok": "ok", "warning": "warn", "failed": "FAIL"}
+
+
+class Doctor(CliCommand):
+    """Checks the enrolment, the daemon, the hub, the clock, the versions and each harness, and gives each fix."""
+
+    def run(self, options: Options) -> Report:
+        checks = run_checks(data_folder())
+        failed = [check for check in checks if check.status == "failed"]
+        data = {"ok": not failed, "checks": [check._asdict() for check in checks]}
+        lines = [line for check in checks for line in _lines(check)]
+        if not failed:
+            return Report(data, *lines)
+        names = ", ".join(dict.fromkeys(check.name for check in failed))
+        error = TransitError("not_set_up", f"These checks failed: {names}; follow the fix of each.")
+        return Failure(error, data, *lines)
+
+
+def _lines(check: Check) -> list[str]:
+    finding = f"{_MARKS[check.status]:<4}  {check.name:<11}  {one_line(check.detail)}"
+    return [finding, f"{'fix:':>17}  {one_line(check.fix)}"] if check.fix else [finding]

@@ -1,0 +1,44 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+class Machine:
+    """An empty home folder, and a PATH with nothing on it but what a test puts there."""
+
+    def __init__(self, root):
+        self.root, self.home, self.programs = root, root / "home", root / "bin"
+        self.data = root / "my data"
+        self.env = {"HOME": str(self.home), "PATH": str(self.programs), "TRANSIT_DATA_DIR": str(self.data)}
+        self.script = Path(sys.executable).with_name("transit")
+        self.home.mkdir()
+        self.programs.mkdir()
+
+    def program(self, name, script=""):
+        (self.programs / name).write_text(f"#!/bin/sh\n{script}\n")
+        (self.programs / name).chmod(0o755)
+
+    def write(self, path, text):
+        (file := self.home / path).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        return file
+
+    def files(self):
+        return {path: path.is_file() and path.read_bytes() for path in self.home.rglob("*")}
+
+    def run(self, *arguments, **env):
+        command = [self.script, *arguments]
+        return subprocess.run(command, env=self.env | env, cwd=self.root, capture_output=True, text=True, timeout=120)
+
+    def json(self, *arguments, status=0, **env):
+        done = self.run(*arguments, "--json", **env)
+        assert (done.returncode, len(done.stderr.splitlines())) == (status, min(status, 1)), done.stderr
+        return json.loads(done.stdout)
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path)

@@ -1,0 +1,90 @@
+import os
+import plistlib
+import sys
+from pathlib import Path
+
+import pytest
+
+from adapters.services.launchd import Launchd
+from adapters.services.systemd import Systemd
+from mesh.client.folder import DataFolder
+
+on_linux = pytest.mark.skipif(sys.platform == "darwin", reason="it expects systemd")
+
+
+@pytest.fixture
+def systemctl(machine):
+    """Gives the calls that changed something."""
+    log = machine.root / "calls"
+    log.touch()
+    machine.program("systemctl", f'case $2 in show) ;; is-active) exit 3;; *) echo "$*" >> "{log}";; esac')
+    return lambda: log.read_text().splitlines()
+
+
+@on_linux
+def test_it_writes_a_private_unit_starts_it_and_takes_it_away_again(machine, systemctl):
+    install = ["service", "install", "--port", "9000", "--tls-cert", "c.pem", "--tls-key", "k.pem"]
+    made = machine.json(*install, TRANSIT_SECRET_KEY="hunter2")
+    unit = Path(made["path"])
+    assert (made["changed"], made["started"]) == ([str(unit)], True)
+    assert (unit.parent, unit.stat().st_mode & 0o777) == (machine.home / ".config/systemd/user", 0o600)
+    assert {
+        f"ExecStart={machine.script} serve --port 9000 --tls-cert {machine.root}/c.pem --tls-key {machine.root}/k.pem",
+        f'Environment="TRANSIT_DATA_DIR={machine.data}"',
+        "Environment=TRANSIT_SECRET_KEY=hunter2",
+    } <= set(unit.read_text().splitlines())
+    assert systemctl() == ["--user daemon-reload", f"--user enable {unit.name}", f"--user restart {unit.name}"]
+
+    again = machine.run(*install, TRANSIT_SECRET_KEY="hunter2").stdout
+    assert "is up to date" in again and "hunter2" not in again
+    assert machine.json("service", "uninstall") == {"changed": [str(unit)]}
+    assert systemctl()[-1] == f"--user disable --now {unit.name}"
+    assert machine.json("service", "uninstall") == {"changed": []}
+
+
+def test_an_enrolled_machine_gets_the_daemon_and_never_a_second_hub(machine):
+    assert "transit enroll" in machine.json("service", "install", "daemon", status=1)["error"]["message"]
+    machine.data.mkdir()
+    (machine.data / "host.json").write_text("{}")
+    machine.json("service", "install", "serve", status=1)
+    machine.json("service", "install", "--port", "9000", status=2)
+    assert machine.files() == {}
+    made = machine.json("service", "install")
+    assert (made["command"], made["started"]) == ([str(machine.script), "daemon"], False)
+
+
+@on_linux
+def test_a_service_that_cannot_be_started_is_a_failure(machine):
+    machine.program("systemctl", '[ "$2" != enable ] || { echo Unit is masked >&2; exit 1; }')
+    assert "Unit is masked" in machine.json("service", "install", status=1)["error"]["message"]
+
+
+def test_a_bad_setting_is_refused_before_anything_is_written(machine):
+    error = machine.json("service", "install", status=1, TRANSIT_SEND_RATE="fast")["error"]
+    assert "TRANSIT_SEND_RATE" in error["message"]
+    assert machine.files() == {}
+
+
+def test_each_data_folder_has_a_service_of_its_own():
+    folders = [Path.home() / ".local/share/transit", Path("/a"), Path("/b")]
+    names = [Systemd(DataFolder(folder)).path.name for folder in folders]
+    assert names[0] == "transit.service" and len(set(names)) == 3
+
+
+def test_text_stays_text_in_a_unit():
+    unit = Systemd(DataFolder(Path("/d"))).definition(["/a b/transit", "$HOME%h", ";"], {"X": 'a"\\\nUser=b$c'})
+    assert 'ExecStart="/a b/transit" "$$HOME%%h" ";"\nEnvironment="X=a\\x22\\x5c\\x0aUser=b$c"\n' in unit
+
+
+def test_a_launchd_agent_is_replaced_in_the_users_own_domain(machine, monkeypatch):
+    log = machine.root / "calls"
+    machine.program("launchctl", f'[ "$1" != print ] && echo "$*" >> "{log}"')
+    for name, value in machine.env.items():
+        monkeypatch.setenv(name, value)
+    launchd = Launchd(DataFolder(machine.home / ".local/share/transit"))
+    agent = plistlib.loads(launchd.definition(["/a b/transit", "daemon"], {"X": "<&>"}).encode())
+    assert (agent["ProgramArguments"], agent["EnvironmentVariables"]) == (["/a b/transit", "daemon"], {"X": "<&>"})
+    assert launchd.path == machine.home / "Library/LaunchAgents" / f"{agent['Label']}.plist"
+    launchd.start()
+    domain = f"gui/{os.getuid()}"
+    assert log.read_text().splitlines() == [f"bootout {domain}/local.transit", f"bootstrap {domain} {launchd.path}"]
