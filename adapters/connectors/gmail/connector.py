@@ -208,10 +208,10 @@ class Gmail(Connector):
 
     async def _label_ids(self, typed: list[str]) -> dict[str, str]:
         """People know their labels by name, and a mail carries only ids."""
-        if all(_LABEL_ID.fullmatch(label) for label in typed):
-            return {label: label for label in typed}
-        labels = (await self._api.call("GET", "labels")).read(_Labels).labels
-        known = {name.lower(): label.id for label in labels for name in (label.id, label.name)}
+        known = {label.lower(): label for label in typed if _LABEL_ID.fullmatch(label)}
+        if any(label.lower() not in known for label in typed):
+            labels = (await self._api.call("GET", "labels")).read(_Labels).labels
+            known |= {label.name.lower(): label.id for label in labels}
         if missing := [label for label in typed if label.lower() not in known]:
             raise ServiceError(
                 Outcome.REFUSED, f"The mailbox has no label {missing[0]}; create it, or correct it here."

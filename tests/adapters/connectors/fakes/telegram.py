@@ -1,0 +1,97 @@
+import threading
+
+from tests.adapters.connectors.fakes.service import Post, Service, fixture
+
+BOT = {"id": 4242, "is_bot": True, "first_name": "Transit", "username": "transit_bot"}
+PERSON = 5001
+GROUP = {"id": -1001234567890, "type": "supergroup", "title": "Ops"}
+
+
+class FakeTelegram(Service):
+    kind, secret, webhook_secret = "telegram", "4242:fake-bot-token", "fake_webhook-secret"
+    PAGE = 100
+
+    def __init__(self, webhook=False):
+        super().__init__(webhook)
+        self.updates, self.arrival = [], threading.Condition()
+        self.registered_url, self.rival_polls, self.moved_chats = "", False, {}
+
+    @property
+    def settings(self):
+        mode = {"webhook_secret": self.webhook_secret} if self.uses_webhook else {}
+        return {"bot_token": self.secret, "allowed_user_ids": str(PERSON), "api_url": self.url} | mode
+
+    def signed(self, body):
+        return {"X-Telegram-Bot-Api-Secret-Token": self.webhook_secret}
+
+    def payload(self, text="hello", **fields):
+        update, number = fixture("telegram_update"), next(self.numbers)
+        return {
+            "update_id": 700_000_000 + number,
+            "message": update["message"] | {"message_id": number, "text": text} | fields,
+        }
+
+    def say(self, text, **fields):
+        self.last = self.payload(text, **fields)
+        self.push(self.last)
+        return self.last["message"]["message_id"]
+
+    def say_as_stranger(self, text):
+        self.say(text, **{"from": {"id": 666, "is_bot": False}, "chat": {"id": 666, "type": "private"}})
+        return "666"
+
+    def send_file(self, name):
+        self.say(None, caption="look", document={"file_id": "f1", "file_name": name})
+
+    def repeat(self):
+        self.push(self.last)
+
+    def push(self, *updates):
+        if self.uses_webhook:
+            assert [self.send_webhook(update)[0] for update in updates] == [200] * len(updates)
+            return
+        with self.arrival:
+            self.updates += updates
+            self.arrival.notify_all()
+
+    def answer(self, request):
+        token, _, method = request.path.removeprefix("/bot").partition("/")
+        if token != self.secret or self.revoked:
+            return _error(401, "Unauthorized")
+        if method == "getUpdates":
+            return self._poll(request.arguments)
+        if method == "sendMessage":
+            return self.take_post(lambda: self._store(request.arguments))
+        if method in ("setWebhook", "deleteWebhook"):
+            self.registered_url = request.arguments.get("url", "")
+        known = {"getMe": BOT | {"can_read_all_group_messages": False}, "getWebhookInfo": {"url": self.registered_url}}
+        return _result(known.get(method, True))
+
+    def _poll(self, asked):
+        with self.arrival:
+            self.updates = [update for update in self.updates if update["update_id"] >= asked.get("offset", 0)]
+            self.arrival.wait_for(lambda: self.updates or self.rival_polls, asked["timeout"])
+            if self.registered_url:
+                return _error(409, "Conflict: can't use getUpdates method while webhook is active")
+            if self.rival_polls:
+                return _error(409, "Conflict: terminated by other getUpdates request")
+            return _result(self.updates[: self.PAGE])
+
+    def _store(self, sent):
+        if moved := self.moved_chats.get(sent["chat_id"]):
+            return _error(400, "Bad Request: group chat was upgraded to a supergroup chat", migrate_to_chat_id=moved)
+        self.posts.append(Post(sent["text"], sent.get("reply_parameters", {}).get("message_id"), sent))
+        # Telegram sends a bot nothing of its own, but in bot-to-bot mode another bot may answer.
+        self.push(self.payload(sent["text"], **{"from": {"id": PERSON, "is_bot": True}}))
+        return _result({"message_id": next(self.numbers)})
+
+    def throttled(self):
+        return _error(429, "Too Many Requests", retry_after=self.THROTTLE_SECONDS)
+
+
+def _result(result):
+    return 200, {"ok": True, "result": result}
+
+
+def _error(code, description, **parameters):
+    return code, {"ok": False, "error_code": code, "description": description, "parameters": parameters or None}

@@ -1,0 +1,93 @@
+import asyncio
+
+import pytest
+
+from adapters.connectors.mattermost.posts import disarm
+from tests.adapters.connectors.driver import Recorder, connect, listening, reply_to
+from tests.adapters.connectors.fakes.mattermost import BOT, DIRECT, FakeMattermost
+
+
+@pytest.fixture
+def server():
+    with FakeMattermost() as server:
+        yield server
+
+
+def heard(server, *posts):
+    with listening(connect(server)) as inlet:
+        for post in posts:
+            server.push(server.payload(**post))
+        server.say("last")
+        return list({event.key: event for event in inlet.until("last")}.values())[:-1]
+
+
+def test_what_is_heard(server):
+    ignored = [
+        {"text": "@transit-two and me@transit"},
+        {"text": "@channel hello"},
+        {"user_id": BOT},
+        {"props": {"from_bot": "true"}},
+        {"props": {"from_webhook": "true"}},
+        {"type": "system_add_to_channel"},
+        {"message": 5},
+    ]
+    wanted = [{"text": "Hello @Transit."}, {"text": "and", "root_id": "p1"}, {"text": "hi", "channel_id": DIRECT}]
+    assert sorted(event.trigger for event in heard(server, *ignored, *wanted)) == ["dm", "mention", "thread"]
+
+
+def test_a_gap_in_the_sequence_is_filled(server):
+    with listening(connect(server)) as inlet:
+        server.say("first")
+        inlet.until("first")
+        server.payload("@transit missed")
+        next(server.open_socket().sequence)
+        server.emit(server.open_socket(), "typing", {})
+        assert inlet.until("missed")
+
+
+def test_catching_up_leaves_out_what_is_older_than_the_integration(server):
+    old = server.payload("@transit long ago", create_at=1000)
+    server.payload("@transit revived", root_id=old["id"])
+    with listening(connect(server)) as inlet:
+        assert [event.content for event in inlet.until("revived")] == ["@transit revived"]
+
+
+def test_the_cursor_stays_while_a_catch_up_is_unfinished(server):
+    server.payload()
+    answer, inlet = server.answer, Recorder()
+    server.answer = lambda request: (500, {}) if request.path.endswith("/posts") else answer(request)
+    with pytest.raises(Exception, match="500"):
+        asyncio.run(connect(server).listen(inlet))
+    assert inlet.cursor == {}
+
+
+@pytest.mark.parametrize(
+    ("post", "setting", "mode", "root"),
+    [
+        ({"root_id": "p1"}, "", "", "p1"),
+        ({}, "root", "", "own"),
+        ({}, "", "root", ""),
+        ({"channel_id": DIRECT}, "", "", ""),
+        ({"channel_id": DIRECT, "root_id": "p1"}, "", "", "p1"),
+        ({"channel_id": DIRECT}, "thread", "", "own"),
+        ({"channel_id": DIRECT}, "root", "thread", "own"),
+    ],
+)
+def test_a_reply_goes_where_it_is_meant_and_is_found_there(server, post, setting, mode, root):
+    [event] = heard(server, post)
+    server.push, connector = lambda post: None, connect(server, reply_mode=setting)
+    assert not asyncio.run(connector.find_post(reply_to(event, mode=mode)))
+    asyncio.run(connector.post(reply_to(event, mode=mode)))
+    assert server.posts[0].sent["root_id"] == (event.key if root == "own" else root)
+    assert asyncio.run(connector.find_post(reply_to(event, mode=mode)))
+
+
+@pytest.mark.parametrize(
+    "text", ["@channel", "\\@ALL.", "(@here)", "&#64;all", "&commat;here", "@&#99;hannel", "@al&#x6c;"]
+)
+def test_a_broadcast_is_disarmed(text):
+    assert "\u200b" in disarm(text) and disarm(text).replace("\u200b", "") == text
+
+
+def test_other_text_is_left_alone():
+    assert disarm("@allen, @dataclass, rae@example.com") == "@allen, @dataclass, rae@example.com"
