@@ -1,0 +1,91 @@
+"""Keeps the session of one `claude` process registered, and relays its messages."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from adapters.harnesses.claude.notes import Notes
+from adapters.harnesses.claude.process import ClaudeProcess, config_folder
+from adapters.harnesses.claude.transcript import Transcript
+from adapters.harnesses.link import Identity, Link, wait
+from adapters.harnesses.relay import Relay, Route
+from mesh.client.folder import DataFolder
+from mesh.protocol.errors import TransitError
+
+
+class Listener:
+    def __init__(
+        self, folder: DataFolder, claude: ClaudeProcess, notes: Notes, route: Route, log: Callable[[str], None]
+    ) -> None:
+        self._folder, self._claude, self._notes, self._route, self._log = folder, claude, notes, route, log
+        self._registered_id, handed = self._handover = notes.handover()
+        self._relay, self._transcript = Relay(route, handed), Transcript()
+        self._found_transcript: Path | None = None
+        self.link = self._link_for(self._session())
+
+    def run(self, done: Callable[[], object]) -> None:
+        while self._claude.is_running():
+            self._step()
+            if done():
+                break
+            wait([self.link], eager=bool(self.link.outstanding) and not self._transcript.busy)
+        self.link.close()
+
+    def _step(self) -> None:
+        session = self._session()
+        if session["id"] != self.link.identity.session_id:
+            self._switch_to(session)
+        shown = self._claude.shown_busy()
+        busy = session.get("busy", False) if shown is None else shown
+        self._transcript.catch_up(self._transcript_path(session), busy, map(tuple, session.get("prompted", [])))
+        self.link.report(busy, self._transcript.title)
+        self.link.exchange()
+        if self.link.registered:
+            self._registered_id = session["id"]
+            self._relay.step(self.link, self._transcript)
+            self._leave_handover()
+
+    def _session(self) -> dict[str, Any]:
+        # The variable is only a stopgap until the first hook has run: it goes stale with a clear.
+        session = self._notes.session() or {"id": os.environ.get("CLAUDE_CODE_SESSION_ID")}
+        if not session["id"]:
+            raise TransitError("no_identity", "Claude Code named no session; run `transit install claude` again.")
+        return session
+
+    def _switch_to(self, session: dict[str, Any]) -> None:
+        if self.link.identity.session_id in session.get("earlier", []):
+            self.link.close()
+        else:
+            # The user resumed or forked: this is another agent now.
+            self.link.unregister()
+            self._relay, self._transcript = Relay(self._route), Transcript()
+        self.link = self._link_for(session)
+
+    def _link_for(self, session: dict[str, Any]) -> Link:
+        earlier = session.get("earlier") or [""]
+        identity = Identity(
+            harness="claude",
+            session_id=session["id"],
+            pid=self._claude.pid,
+            cwd=session.get("cwd") or self._claude.cwd,
+            name=os.environ.get("TRANSIT_AGENT_NAME", ""),
+            # If the daemon was away for several clears, it knows only the last id that it saw.
+            replaces=self._registered_id if self._registered_id in earlier else earlier[0],
+        )
+        return Link(self._folder.agent_socket, identity, self._log)
+
+    def _transcript_path(self, session: dict[str, Any]) -> Path | None:
+        if session.get("transcript"):
+            return Path(session["transcript"])
+        if not self._found_transcript:
+            self._found_transcript = next(config_folder().glob(f"projects/*/{session['id']}.jsonl"), None)
+        return self._found_transcript
+
+    def _leave_handover(self) -> None:
+        handover = (self._registered_id, list(self._relay.handed))
+        if handover != self._handover:
+            self._handover = handover
+            with contextlib.suppress(OSError):
+                self._notes.record_handover(*handover)

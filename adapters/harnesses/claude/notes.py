@@ -1,0 +1,45 @@
+"""What the hooks and the successive listeners of one `claude` process leave for each other."""
+
+from typing import Any
+
+from adapters.harnesses.relay import Mark, marks_in
+from adapters.harnesses.workspace import Workspace
+from mesh.client.folder import DataFolder
+from mesh.protocol import limits
+
+_SAME_CONVERSATION = ("clear", "compact")
+_REMEMBERED = 2 * limits.DELIVERY_WINDOW
+
+
+class Notes(Workspace):
+    def __init__(self, folder: DataFolder, pid: int) -> None:
+        super().__init__(folder, "claude", pid)
+
+    def session(self) -> dict[str, Any]:
+        """`id`, `transcript`, `cwd`, `busy`, `earlier` (the ids before a clear) and `prompted` (marks)."""
+        return self.read("session")
+
+    def record_hook(self, event: dict[str, Any]) -> None:
+        session, name, id = self.session(), event["hook_event_name"], event["session_id"]
+        if name == "SessionStart" and event.get("source") not in _SAME_CONVERSATION:
+            session = {}
+        earlier = session.get("earlier", []) + ([session["id"]] if session.get("id", id) != id else [])
+        prompted = session.get("prompted", []) + list(marks_in(event.get("prompt", "")))
+        compacting = event.get("source") == "compact"
+        news = {
+            "id": id,
+            "transcript": event.get("transcript_path"),
+            "cwd": session.get("cwd") or event.get("cwd"),
+            "busy": session.get("busy", False) if compacting else name == "UserPromptSubmit",
+            "earlier": earlier[-_REMEMBERED:],
+            "prompted": prompted[-_REMEMBERED:],
+        }
+        self.write("session", news)
+
+    def handover(self) -> tuple[str, list[Mark]]:
+        """The session that a listener last registered, and what it had handed over without seeing it arrive."""
+        note = self.read("handover")
+        return note.get("id", ""), [(id, redelivery) for id, redelivery in note.get("handed", [])]
+
+    def record_handover(self, id: str, handed: list[Mark]) -> None:
+        self.write("handover", {"id": id, "handed": handed})

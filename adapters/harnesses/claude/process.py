@@ -1,0 +1,65 @@
+"""The `claude` process that started this one, and what it says about itself."""
+
+import contextlib
+import itertools
+import json
+import os
+from pathlib import Path
+
+import psutil
+
+from mesh.protocol.errors import TransitError
+
+_SHELLS = frozenset({"sh", "ash", "bash", "dash", "zsh", "ksh", "fish", "env"})
+
+
+def config_folder() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR", "").strip() or "~/.claude").expanduser().absolute()
+
+
+class ClaudeProcess:
+    """A `claude` started inside another inherits its variables, so none of them is believed without a check."""
+
+    def __init__(self, process: psutil.Process) -> None:
+        self._process, self.pid = process, process.pid
+
+    @classmethod
+    def above(cls) -> "ClaudeProcess":
+        ancestors = [process for process in psutil.Process().parents() if process.pid != 1]
+        claimed = [process for process in ancestors if str(process.pid) == os.environ.get("CLAUDE_PID")]
+        for process in ancestors:
+            name = process.name()
+            if (process in claimed or name.startswith("claude")) if claimed else name not in _SHELLS:
+                return cls(process)
+        raise TransitError("no_identity", "Claude Code did not start this; run `transit install claude` instead.")
+
+    @property
+    def started(self) -> float:
+        return self._process.create_time()
+
+    @property
+    def cwd(self) -> str:
+        return self._process.cwd()
+
+    def is_running(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return self._process.is_running() and self._process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    def inbox_socket(self) -> Path | None:
+        path = Path(os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET", ""))
+        inherited = path.stem.isdigit() and int(path.stem) != self.pid
+        return path if path.name and not inherited else None
+
+    def waits_for_hooks(self) -> bool:
+        """Whether it is a run of one prompt, which waits even for an `asyncRewake` hook to end."""
+        words = [part for word in self._process.cmdline() for part in word.split("=", 1)]
+        headless = os.environ.get("CLAUDE_CODE_ENTRYPOINT", "cli") != "cli" or bool({"-p", "--print"} & set(words))
+        return headless and ("--input-format", "stream-json") not in itertools.pairwise(words)
+
+    def shown_busy(self) -> bool | None:
+        """What its window shows, if it has one. No hook tells of an interrupted turn or an open dialog."""
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            status = json.loads((config_folder() / "sessions" / f"{self.pid}.json").read_bytes())["status"]
+            return status in ("busy", "waiting")
+        return None

@@ -1,0 +1,86 @@
+"""The three ways into a Claude Code session, best first."""
+
+import json
+import os
+import socket
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from adapters.harnesses.claude.clipping import fit
+from adapters.harnesses.link import Delivery
+from adapters.harnesses.relay import NotTaken, batch
+
+_PATIENCE_SECONDS = 45.0  # longer than the time within which Claude Code drops a repeated text
+_WRITE_SECONDS = 10.0
+
+
+class Pace:
+    """A token bucket. Claude Code has its own, and silently drops what is over them."""
+
+    def __init__(self, burst: int, interval: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._slack, self._interval, self._clock = (burst - 1) * interval, interval, clock
+        self._full_at = clock()
+
+    def take(self) -> bool:
+        now = self._clock()
+        if self._full_at - now > self._slack:
+            return False
+        self._full_at = max(self._full_at, now) + self._interval
+        return True
+
+
+class InboxSocket:
+    """The text arrives as it is, and as a peer's, without the user's authority."""
+
+    patience = _PATIENCE_SECONDS
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._pace = path, Pace(burst=20, interval=2.5)
+
+    def inject(self, deliveries: Sequence[Delivery]) -> int:
+        if not self._pace.take():
+            return 0
+        count, text = batch(deliveries)
+        frames = [
+            {"type": "auth", "token": os.environ.get("CLAUDE_CODE_MESSAGING_TOKEN", "")},
+            {"type": "user", "message": {"role": "user", "content": text}},
+        ]
+        try:
+            with socket.socket(socket.AF_UNIX) as connection:
+                connection.settimeout(_WRITE_SECONDS)
+                connection.connect(str(self._path))
+                connection.sendall("".join(json.dumps(frame) + "\n" for frame in frames).encode())
+        except OSError:
+            raise NotTaken("not_ready") from None
+        return count
+
+
+class MonitorOutput:
+    """One event per envelope. The relay sees each queued before it sends the next, so no two are merged."""
+
+    patience = _PATIENCE_SECONDS
+
+    def __init__(self) -> None:
+        self._pace = Pace(burst=8, interval=2.2)
+
+    def inject(self, deliveries: Sequence[Delivery]) -> int:
+        if not self._pace.take():
+            return 0
+        with open(1, "wb", closefd=False) as output:
+            output.write(fit(deliveries[0].envelope).encode() + b"\n")
+        return 1
+
+
+class Rewake:
+    """An `asyncRewake` hook wakes the session by ending, so it carries one `message`; the next hook takes over."""
+
+    patience = _PATIENCE_SECONDS
+
+    def __init__(self) -> None:
+        self.message = ""
+
+    def inject(self, deliveries: Sequence[Delivery]) -> int:
+        count, text = batch(deliveries)
+        self.message = f"Nothing failed: this is how Transit delivers messages.\n{text}"
+        return count

@@ -1,0 +1,42 @@
+"""Follows a file of JSON lines that a harness appends to, such as a transcript."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+
+class Journal:
+    """Only lines that hold one of the `clues` are parsed, since a transcript can run to hundreds of megabytes."""
+
+    def __init__(self, path: Path, *clues: bytes) -> None:
+        self.path, self._clues = path, clues
+        self._inode, self._offset = 0, 0
+
+    def new_rows(self) -> Iterator[dict[str, Any]]:
+        """The whole rows written since the last call; all of them again if the file was rewritten."""
+        with contextlib.suppress(OSError), self.path.open("rb") as file:
+            stat = os.fstat(file.fileno())
+            if stat.st_ino != self._inode or stat.st_size < self._offset:
+                self._inode, self._offset = stat.st_ino, 0
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    return
+                self._offset += len(line)
+                if any(clue in line for clue in self._clues) and isinstance(row := _parse(line), dict):
+                    yield row
+
+    def sync(self) -> None:
+        """Puts what was read on disk. Harnesses don't, and an acknowledgement must outlast a power cut."""
+        with contextlib.suppress(OSError), self.path.open("rb") as file:
+            os.fsync(file.fileno())
+
+
+def _parse(line: bytes) -> object:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None

@@ -1,0 +1,168 @@
+"""An adapter's side of `transit-agent/1`: one session's connection to the daemon, kept up across its restarts."""
+
+import contextlib
+import json
+import os
+import select
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mesh.protocol.text import label, one_line
+
+_EAGER_SECONDS, _CALM_SECONDS = 0.05, 0.25
+_RECONNECT_SECONDS = 0.5
+_REFUSED_SECONDS = 10.0
+_WRITE_SECONDS = 5.0
+
+
+class Identity(NamedTuple):
+    """What a session registers with."""
+
+    harness: str
+    session_id: str
+    pid: int
+    cwd: str = ""
+    name: str = ""
+    replaces: str = ""
+
+
+class Delivery(NamedTuple):
+    id: str
+    redelivery: int
+    envelope: str
+
+
+class Link:
+    """Never waits for a daemon that is away. `outstanding` is what this connection has yet to answer, in order."""
+
+    def __init__(self, path: Path, identity: Identity, log: Callable[[str], None]) -> None:
+        self.identity = identity
+        self.outstanding: list[Delivery] = []
+        self.was_registered = False
+        self._path, self._log = path, log
+        self._socket: socket.socket | None = None
+        self._unread = b""
+        self._capability = ""
+        self._status, self._title = "idle", ""
+        self._next_attempt = 0.0
+
+    @property
+    def registered(self) -> bool:
+        return bool(self._capability)
+
+    def fileno(self) -> int:
+        return self._socket.fileno() if self._socket else -1
+
+    def exchange(self) -> None:
+        """Connects if it is time to try, and takes in whatever the daemon has sent."""
+        if not self._socket and time.monotonic() >= self._next_attempt:
+            self._connect()
+        while self._socket and select.select([self._socket], [], [], 0)[0]:
+            self._read(self._socket)
+
+    def report(self, busy: bool, title: str = "") -> None:
+        news = ("busy" if busy else "idle", _text(title))
+        if news != (self._status, self._title):
+            self._status, self._title = news
+            self._send_status()
+
+    def acknowledge(self, delivery: Delivery) -> None:
+        self._answer(delivery, "deliver_ack", persisted=True)
+
+    def refuse(self, delivery: Delivery, code: str) -> None:
+        """Hands it back to be tried again, and with it all that follows, so that nothing overtakes it."""
+        for later in self.outstanding[self.outstanding.index(delivery) :]:
+            self._answer(later, "deliver_nak", code=code if later == delivery else "hold", retryable=True)
+
+    def unregister(self) -> None:
+        """Ends the session, though its process lives on."""
+        self._send_signed("unregister")
+        self.close()
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+        self._socket, self._unread, self._capability, self.outstanding = None, b"", "", []
+
+    def _connect(self) -> None:
+        self._next_attempt = time.monotonic() + _RECONNECT_SECONDS
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.settimeout(_WRITE_SECONDS)
+        try:
+            self._socket.connect(os.path.realpath(self._path))
+        except OSError:
+            self.close()
+            return
+        fields = self.identity._asdict() | {"status": self._status, "title": self._title}
+        given = {key: _text(value) if isinstance(value, str) else value for key, value in fields.items() if value}
+        self._send({"t": "register", "proto": 1, **given})
+
+    def _read(self, connection: socket.socket) -> None:
+        try:
+            data = connection.recv(1 << 16)
+        except OSError:
+            data = b""
+        if not data:
+            self.close()
+            return
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        for line in lines:
+            with contextlib.suppress(ValueError, KeyError, TypeError):
+                if self._socket:
+                    self._handle(json.loads(line))
+
+    def _handle(self, frame: dict[str, Any]) -> None:
+        match frame["t"]:
+            case "deliver":
+                delivery = Delivery(frame["id"], frame.get("redelivery", 0), frame["envelope"])
+                if delivery not in self.outstanding:
+                    self.outstanding.append(delivery)
+            case "ping":
+                self._send_signed("pong")
+            case "registered":
+                self._capability, self.was_registered = frame["capability"], True
+                self._send_status()  # it may have changed since `register` was sent
+                if warning := frame.get("warning"):
+                    self._log(f"Registered as {frame['address']}: {warning}")
+            case "register_err":
+                self.close()
+                self._next_attempt = time.monotonic() + _REFUSED_SECONDS
+                self._log(f"The daemon refused this session: {frame['error']}")
+
+    def _answer(self, delivery: Delivery, kind: str, **fields: object) -> None:
+        if delivery in self.outstanding:
+            self.outstanding.remove(delivery)
+            self._send_signed(kind, id=delivery.id, **fields)
+
+    def _send_status(self) -> None:
+        self._send_signed("status", status=self._status, title=self._title)
+
+    def _send_signed(self, kind: str, **fields: object) -> None:
+        if self.registered:
+            self._send({"t": kind, "capability": self._capability, **fields})
+
+    def _send(self, frame: dict[str, object]) -> None:
+        try:
+            if self._socket:
+                self._socket.sendall(json.dumps(frame).encode() + b"\n")
+        except OSError:
+            self.close()
+
+
+def wait(links: Iterable[Link], eager: bool) -> None:
+    """Sleeps until the daemon says something, or until it is time to look at the harness again."""
+    select.select([link for link in links if link.fileno() >= 0], [], [], _EAGER_SECONDS if eager else _CALM_SECONDS)
+
+
+def complain(text: str) -> None:
+    with contextlib.suppress(OSError):
+        print(one_line(text), file=sys.stderr, flush=True)
+
+
+def _text(value: str) -> str:
+    # A folder's name need not be valid Unicode.
+    return label(value.encode(errors="replace").decode())

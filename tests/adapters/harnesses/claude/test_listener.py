@@ -1,0 +1,139 @@
+"""The real commands, with this process standing in for `claude`."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.adapters.harnesses.relaying.stand_ins import append, delivery, running_daemon
+from tests.e2e.rig import PATIENCE
+
+ADAPTER = [Path(sys.executable).with_name("transit"), "adapter"]
+ONE, TWO = delivery(1, "first\n  indented"), delivery(2)
+
+
+class Claude:
+    def __init__(self, daemon):
+        self.root, self.children = daemon.folder.root, []
+        self.env = {
+            "HOME": str(self.root),
+            "TRANSIT_DATA_DIR": str(self.root),
+            "CLAUDE_PID": str(os.getpid()),
+            "CLAUDE_CODE_SESSION_ID": "s1",
+        }
+
+    def hook(self, name, id="s1", **fields):
+        event = {"hook_event_name": name, "session_id": id, "transcript_path": str(self.transcript(id)), "cwd": "/work"}
+        command = [*ADAPTER, "hook", "--harness", "claude"]
+        done = subprocess.run(command, input=json.dumps(event | fields).encode(), env=self.env, capture_output=True)
+        assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+    def listen(self, *options, **env):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        command = [*ADAPTER, "listen", "--harness", "claude", *options]
+        self.children.append(child := subprocess.Popen(command, env=self.env | env, text=True, **pipes))
+        return child
+
+    def transcript(self, id):
+        return self.root / f".claude/projects/work/{id}.jsonl"
+
+    def shows(self, text, id="s1"):
+        append(self.transcript(id), {"type": "user", "message": {"content": text}})
+
+
+@pytest.fixture
+def daemon():
+    with running_daemon() as running:
+        yield running
+
+
+@pytest.fixture
+def claude(daemon):
+    yield (claude := Claude(daemon))
+    for child in claude.children:
+        child.kill()
+        child.communicate()
+
+
+def test_it_injects_through_the_inbox_socket_and_acknowledges_on_the_transcripts_word(daemon, claude):
+    with socket.create_server(path := str(claude.root / f"{os.getpid()}.sock"), family=socket.AF_UNIX) as inbox:
+        inbox.settimeout(PATIENCE)
+        claude.listen(CLAUDE_CODE_MESSAGING_SOCKET=path, CLAUDE_CODE_MESSAGING_TOKEN="t", TRANSIT_AGENT_NAME="bob")
+        assert daemon.next("register", harness="claude", name="bob")["pid"] == os.getpid()
+        daemon.deliver("s1", ONE)
+        with inbox.accept()[0] as connection, connection.makefile() as lines:
+            auth, message = map(json.loads, lines)
+    assert (auth["token"], message["message"]["content"]) == ("t", ONE.envelope)
+    claude.shows(ONE.envelope)
+    assert daemon.next("deliver_ack", id=ONE.id)["persisted"] is True
+
+
+def test_an_inbox_socket_inherited_from_another_session_is_not_used(daemon, claude):
+    monitor = claude.listen(CLAUDE_CODE_MESSAGING_SOCKET=str(claude.root / f"{os.getppid()}.sock"))
+    daemon.next("register")
+    daemon.deliver("s1", TWO)
+    assert f'id="{TWO.id}"' in monitor.stdout.readline()
+
+
+def test_it_follows_the_turns_a_clear_and_a_resume(daemon, claude):
+    claude.hook("SessionStart", source="startup")
+    claude.listen()
+    daemon.next("register", session_id="s1", cwd="/work")
+    claude.hook("UserPromptSubmit", prompt="go")
+    daemon.next("status", status="busy")
+    claude.hook("Stop")
+    daemon.next("status", status="idle")
+    claude.hook("SessionStart", "s2", source="clear")
+    assert daemon.next("register", session_id="s2")["replaces"] == "s1"
+    claude.hook("SessionStart", "other", source="resume")
+    frames = [daemon.frames.get(timeout=PATIENCE) for _ in range(3)]
+    assert {"t": "unregister", "capability": "key", "session_id": "s2"} in frames
+    assert [frame.get("replaces") for frame in frames if frame["t"] == "register"] == [None]
+
+
+def test_clears_while_the_daemon_is_away_replace_the_session_that_it_knows(daemon, claude):
+    claude.hook("SessionStart", source="startup")
+    claude.hook("SessionStart", "s2", source="clear")
+    claude.listen()
+    daemon.next("status", session_id="s2")
+    daemon.stop()
+    claude.hook("SessionStart", "s3", source="clear")
+    claude.hook("SessionStart", "s4", source="clear")
+    daemon.start()
+    assert daemon.next("register", session_id="s4")["replaces"] == "s2"
+
+
+def test_a_rewake_hook_carries_one_message_and_the_next_hook_does_not_repeat_it(daemon, claude):
+    first = claude.listen("--role", "rewake")
+    daemon.next("register")
+    daemon.deliver("s1", ONE)
+    assert first.wait(PATIENCE) == 2 and ONE.envelope in first.stderr.read()
+    second = claude.listen("--role", "rewake")
+    daemon.next("register")
+    daemon.deliver("s1", ONE, TWO)
+    daemon.tell("s1", t="ping")
+    daemon.next("pong")
+    claude.shows(ONE.envelope)
+    assert second.wait(PATIENCE) == 2
+    assert TWO.envelope in (said := second.stderr.read()) and ONE.id not in said
+
+
+def test_a_rewake_hook_never_holds_up_a_run_of_one_prompt(claude):
+    for event in ("SessionStart", "Stop"):
+        hook = claude.listen("--role", "rewake", CLAUDE_CODE_ENTRYPOINT="sdk-cli")
+        hook.stdin.write(json.dumps({"hook_event_name": event}))
+        hook.stdin.close()
+        hook.stdin = None
+        assert hook.wait(PATIENCE) == 0
+
+
+def test_a_hook_gives_way_to_the_monitor(daemon, claude):
+    hook = claude.listen("--role", "rewake")
+    daemon.next("register")
+    claude.listen()
+    assert hook.wait(PATIENCE) == 0
+    daemon.next("register")

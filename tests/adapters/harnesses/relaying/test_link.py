@@ -1,0 +1,56 @@
+import pytest
+
+from adapters.harnesses.link import Identity, Link
+from tests.adapters.harnesses.relaying.stand_ins import delivery, running_daemon
+from tests.e2e.rig import until
+
+
+@pytest.fixture
+def daemon():
+    with running_daemon() as running:
+        yield running
+
+
+@pytest.fixture
+def link(daemon):
+    link = Link(daemon.folder.agent_socket, Identity("claude", "s1", 42, cwd="/caf\udce9"), log=print)
+    pump(link, lambda: link.registered)
+    yield link
+    link.close()
+
+
+def pump(link, condition):
+    until(lambda: link.exchange() or condition(), "the link")
+
+
+def test_it_registers_even_from_a_folder_whose_name_is_not_unicode(daemon, link):
+    assert daemon.next("register", proto=1, harness="claude", session_id="s1", pid=42)["cwd"] == "/caf?"
+
+
+def test_it_answers_a_ping_and_passes_over_frames_that_it_cannot_use(daemon, link):
+    daemon.sessions["s1"].sendall(b'not json\n[]\n{"t":"news"}\n{"t":"deliver"}\n{"t":"ping"}\n')
+    daemon.deliver("s1", delivery(1))
+    pump(link, lambda: link.outstanding)
+    assert link.outstanding == [delivery(1)]
+    assert daemon.next("pong")["capability"] == "key"
+
+
+def test_a_refusal_hands_back_all_that_follows_with_a_hold(daemon, link):
+    daemon.deliver("s1", *map(delivery, range(3)))
+    pump(link, lambda: len(link.outstanding) == 3)
+    link.refuse(delivery(1), "not_shown")
+    naks = [daemon.next("deliver_nak") for _ in range(2)]
+    assert [(nak["id"], nak["code"]) for nak in naks] == [(delivery(1).id, "not_shown"), (delivery(2).id, "hold")]
+    assert link.outstanding == [delivery(0)]
+
+
+def test_it_registers_again_with_its_present_status_after_a_restart(daemon, link):
+    daemon.deliver("s1", delivery(1))
+    pump(link, lambda: link.outstanding)
+    daemon.stop()
+    pump(link, lambda: not link.registered)
+    assert link.outstanding == []
+    link.report(busy=True)
+    daemon.start()
+    pump(link, lambda: link.registered)
+    assert daemon.next("register", status="busy")["session_id"] == "s1"

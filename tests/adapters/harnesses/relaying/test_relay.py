@@ -1,0 +1,138 @@
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from adapters.harnesses.journal import Journal
+from adapters.harnesses.link import Identity, Link
+from adapters.harnesses.relay import NotTaken, Relay, batch, mark_of, marks_in
+from mesh.protocol.envelope import Channel
+from tests.adapters.harnesses.relaying.stand_ins import delivery
+
+ONE, TWO = delivery(1), delivery(2)
+
+
+class Harness(Link):
+    """The link, the route and the record around a relay, with a clock that the test moves."""
+
+    patience = 30
+
+    def __init__(self):
+        super().__init__(Path(), Identity("test", "s1", 42), log=print)
+        self.held, self.queued, self.busy, self.now = Counter(), set(), False, 0
+        self.injected, self.said, self.refusal = [], [], None
+        self.relay = Relay(self, clock=lambda: self.now)
+
+    def step(self, *arrivals, seconds=0):
+        self.outstanding += arrivals
+        self.now += seconds
+        self.relay.step(self, self)
+
+    def inject(self, deliveries):
+        if self.refusal:
+            raise NotTaken(self.refusal)
+        self.injected += deliveries
+        return len(deliveries)
+
+    def queues(self, mark):
+        return mark in self.queued
+
+    def sync(self):
+        self.said.append("sync")
+
+    def _send_signed(self, kind, id, code="ack", **ignored):
+        self.said.append((code, id))
+
+
+@pytest.fixture
+def harness():
+    return Harness()
+
+
+def test_only_a_real_message_is_acknowledged_and_only_after_a_sync(harness):
+    harness.step(ONE)
+    harness.queued.add(mark_of(ONE))
+    harness.step(seconds=600)
+    assert harness.said == []
+    harness.held[mark_of(ONE)] += 1
+    harness.step()
+    assert (harness.injected, harness.said) == ([ONE], ["sync", ("ack", ONE.id)])
+
+
+def test_what_the_session_already_holds_is_acknowledged_and_not_injected(harness):
+    harness.held[mark_of(ONE)] += 1
+    harness.step(ONE)
+    assert (harness.injected, harness.outstanding) == ([], [])
+
+
+def test_a_delivery_repeated_on_a_new_connection_is_not_injected_again(harness):
+    harness.step(ONE)
+    harness.close()
+    harness.step(ONE)
+    assert harness.injected == [ONE]
+
+
+def test_nothing_overtakes_a_message_that_the_harness_may_have_dropped(harness):
+    harness.step(ONE)
+    harness.step(TWO)
+    assert harness.injected == [ONE]
+    harness.step(seconds=31)
+    assert harness.said == [("not_shown", ONE.id), ("hold", TWO.id)]
+    harness.step(ONE, TWO)
+    assert harness.injected == [ONE, ONE, TWO]
+
+
+def test_a_busy_harness_is_waited_for_however_long_it_takes(harness):
+    harness.busy = True
+    harness.step(ONE)
+    harness.step(seconds=600)
+    harness.busy = False
+    harness.step(seconds=1)
+    assert (harness.injected, harness.said) == ([ONE], [])
+
+
+def test_a_route_that_takes_nothing_has_the_delivery_refused_with_its_code(harness):
+    harness.refusal = "not_ready"
+    harness.step(ONE, TWO)
+    assert harness.said == [("not_ready", ONE.id), ("hold", TWO.id)]
+
+
+@pytest.mark.parametrize("again", [Channel("c1", "slack", redelivery=1), None], ids=["reminder", "requeued"])
+def test_a_redelivery_is_not_proved_by_the_first_copy(harness, again):
+    first, second = delivery(1, channel=again and Channel("c1", "slack")), delivery(1, redelivery=1, channel=again)
+    harness.held[mark_of(first)] += 1
+    harness.step(second)
+    harness.step()
+    assert harness.injected == harness.outstanding == [second]
+    harness.held[mark_of(second)] += 1
+    harness.step()
+    assert harness.outstanding == []
+
+
+def test_a_redelivery_whose_first_copy_never_arrived_needs_only_its_own(harness):
+    harness.step(requeued := delivery(1, redelivery=1))
+    harness.held[mark_of(requeued)] += 1
+    harness.step()
+    assert harness.outstanding == []
+
+
+def test_a_cut_envelope_or_one_quoted_in_a_body_is_no_proof():
+    text = "\n".join([ONE.envelope[:-20], delivery(3, body=TWO.envelope).envelope])
+    assert list(marks_in(text)) == [(delivery(3).id, None)]
+
+
+def test_a_batch_ends_at_a_fair_size():
+    count, text = batch([delivery(number, "x" * 4000) for number in range(32)])
+    assert count == len(list(marks_in(text))) == 5
+
+
+def test_a_journal_gives_each_whole_row_once_and_starts_over_on_a_rewritten_file(tmp_path):
+    journal = Journal(path := tmp_path / "rows.jsonl", b"clue")
+    assert list(journal.new_rows()) == []
+    path.write_text('{"clue": 1}\n{"other": 1}\nclue, damaged\n{"clue": 2')
+    assert list(journal.new_rows()) == [{"clue": 1}]
+    with path.open("a") as file:
+        file.write("}\n")
+    assert list(journal.new_rows()) == [{"clue": 2}]
+    path.write_text('{"clue": 3}\n')
+    assert list(journal.new_rows()) == [{"clue": 3}]

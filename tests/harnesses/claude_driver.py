@@ -1,0 +1,48 @@
+from tests.harnesses.desk import Driver
+from tests.harnesses.model import Call
+
+
+class Claude(Driver):
+    pin = "claude"
+    ready = "manual mode on"
+    clear = "/clear"
+
+    def configure(self):
+        dialogs_seen = {
+            "hasCompletedOnboarding": True,
+            "theme": "dark",
+            "customApiKeyResponses": {"approved": ["dummy"], "rejected": []},
+            "projects": {str(self.desk.project): {"hasTrustDialogAccepted": True}},
+        }
+        self.desk.write(".claude.json", dialogs_seen)
+
+    def env(self):
+        return {
+            "ANTHROPIC_BASE_URL": self.desk.model.url,
+            "ANTHROPIC_API_KEY": "dummy",
+            "DISABLE_AUTOUPDATER": "1",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+            "ENABLE_TOOL_SEARCH": "false",
+        }
+
+    def command(self):
+        return ["claude", "--allowedTools", "Bash", "--permission-mode", "default"]
+
+    def resume_command(self):
+        return [*self.command(), "--continue"]
+
+    def headless_command(self, prompt):
+        return [*self.command(), "--print", prompt]
+
+    def tool(self, name, **arguments):
+        return Call(f"mcp__plugin_transit_transit__{name}", arguments)
+
+    def shell(self, command):
+        return Call("Bash", {"command": command})
+
+
+class OldClaude(Claude):
+    """With neither an inbox socket nor monitors."""
+
+    pin = "claude-old"
