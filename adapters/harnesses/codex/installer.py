@@ -1,0 +1,39 @@
+"""Adds Transit's tools, its listener and the skill to Codex."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from adapters.harnesses.installer import Installer, Launch, OwnFile, Part, Value, folder_from
+from mesh.client.skill import skill_text
+from mesh.protocol import limits
+
+_LONGEST_CALL_SECONDS = limits.WAIT_SECONDS_MAX + 60
+
+
+class CodexInstaller(Installer):
+    name = "codex"
+    title = "Codex"
+    program = "codex"
+
+    def home(self) -> Path:
+        return folder_from("CODEX_HOME", "~/.codex")
+
+    def parts(self, launch: Launch) -> Sequence[Part]:
+        # The tools get no variable of the user's: under the shared server it would be the first window's.
+        tools = _server(launch, "mcp") | {
+            "tool_timeout_sec": _LONGEST_CALL_SECONDS,
+            "default_tools_approval_mode": "approve",
+            "tools": {"accept_contact_request": {"approval_mode": "prompt"}},
+        }
+        listener = _server(launch, "adapter", "listen", "--harness", "codex") | {"env_vars": ["TRANSIT_AGENT_NAME"]}
+        config = self.home() / "config.toml"
+        return [
+            Value(config, ("mcp_servers", "transit"), tools),
+            Value(config, ("mcp_servers", "transit-inbox"), listener),
+            OwnFile(self.home() / "skills/transit/SKILL.md", skill_text()),
+        ]
+
+
+def _server(launch: Launch, *arguments: str) -> dict[str, object]:
+    command, *rest = launch.command(*arguments)
+    return {"command": command, "args": rest, "env": launch.environment}

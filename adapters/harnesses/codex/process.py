@@ -1,0 +1,70 @@
+"""The Codex process that runs the threads, and the windows that show them."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from mesh.protocol.errors import TransitError
+
+_LOCKS = "thread-writer-locks"
+_NOT_A_CLIENT = frozenset({"app-server", "exec", "e", "queue", "review", "mcp", "login", "--no-daemon", "--remote"})
+
+
+class Window(NamedTuple):
+    process: psutil.Process
+    name: str  # its TRANSIT_AGENT_NAME
+    resumes: bool = False
+
+    def is_open(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return self.process.is_running() and self.process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+
+class CodexProcess:
+    """Either a window that runs its own threads, or a server that runs those of many windows and outlives them."""
+
+    def __init__(self, process: psutil.Process) -> None:
+        self._process, self.pid, self.started = process, process.pid, process.create_time()
+        self.program = process.exe()
+        self.is_server = "app-server" in process.cmdline()
+
+    @classmethod
+    def above(cls) -> "CodexProcess":
+        parent = psutil.Process(os.getppid())
+        if not parent.name().startswith("codex"):
+            raise TransitError("no_identity", "Codex did not start this; run `transit install codex` instead.")
+        return cls(parent)
+
+    def loaded_threads(self) -> dict[str, Path] | None:
+        """Each thread's id and CODEX_HOME; None once Codex has ended. It tells an MCP server neither, but it
+        holds a lock file for each thread."""
+        if os.getppid() != self.pid:
+            return None
+        try:
+            paths = [Path(file.path) for file in self._process.open_files() if _LOCKS in file.path]
+        except psutil.Error:
+            return None
+        return {path.stem: path.parent.parent for path in paths if not path.name.startswith(".")}
+
+    def windows_in(self, folder: str, home: Path) -> list[Window]:
+        if not self.is_server:
+            return [Window(self._process, os.environ.get("TRANSIT_AGENT_NAME", ""))]
+        candidates = (process for process in psutil.process_iter(["name"]) if process.info["name"] == "codex")
+        return [window for process in candidates if (window := _as_window(process, folder, home))]
+
+
+def _as_window(process: psutil.Process, folder: str, home: Path) -> Window | None:
+    with contextlib.suppress(psutil.Error):
+        words = [part for word in process.cmdline() for part in word.split("=", 1)]
+        if _NOT_A_CLIENT.intersection(words) or not process.terminal():
+            return None
+        env = process.environ()
+        its_home = env.get("CODEX_HOME") or f"{env.get('HOME')}/.codex"
+        chosen = [words[index + 1] for index, word in enumerate(words[:-1]) if word in ("-C", "--cd")]
+        if Path(its_home).resolve() == home and Path(process.cwd(), *chosen).resolve() == Path(folder).resolve():
+            return Window(process, env.get("TRANSIT_AGENT_NAME", ""), resumes="resume" in words)
+    return None

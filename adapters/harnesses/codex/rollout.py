@@ -1,0 +1,86 @@
+"""What Codex has written down about a thread: its rollout file, and its rows in the durable queue."""
+
+import contextlib
+import itertools
+import json
+import sqlite3
+import time
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from adapters.harnesses.codex.origin import Origin, from_rollout
+from adapters.harnesses.journal import Journal
+from adapters.harnesses.relay import Mark, marks_in
+from mesh.protocol.limits import DAY
+
+_CLUES = (b"/transit", b'"session_meta"', b'"task_started"', b'"task_complete"', b'"turn_aborted"')
+
+
+class Rollout:
+    def __init__(self, home: Path, thread_id: str, codex_started: float) -> None:
+        self.held: Counter[Mark] = Counter()
+        self.queued: set[Mark] = set()
+        self.busy, self.turns = False, 0
+        self.origin: Origin | None = None
+        self._home, self._id = home, thread_id
+        self._since = datetime.fromtimestamp(codex_started, UTC).isoformat(timespec="milliseconds")
+        self._journal: Journal | None = None
+        self._days = {"*/*/*"}
+
+    @property
+    def exists(self) -> bool:
+        """A thread has no file until its first turn."""
+        return self._journal is not None
+
+    def catch_up(self) -> None:
+        self._journal = self._journal or self._find()
+        for row in self._journal.new_rows() if self._journal else ():
+            self._read(row)
+
+    def read_queue(self) -> None:
+        """The queue survives a crash and a resume, so whatever is in it must not be pushed again."""
+        for path in self._home.glob("queue_*.sqlite"):
+            with (
+                contextlib.suppress(sqlite3.Error, ValueError, KeyError, TypeError),
+                contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as queue,
+            ):
+                rows = queue.execute("SELECT payload_json FROM queued_items WHERE thread_id = ?", [self._id])
+                self.queued = {mark for (item,) in rows for mark in _marks(json.loads(item)["UserInput"]["content"])}
+
+    def queues(self, mark: Mark) -> bool:
+        return mark in self.queued
+
+    def sync(self) -> None:
+        if self._journal:
+            self._journal.sync()
+
+    def _find(self) -> Journal | None:
+        files = (self._home.glob(f"sessions/{day}/rollout-*{self._id}*.jsonl") for day in self._days)
+        path = next(itertools.chain.from_iterable(files), None)
+        # Not among the old ones, so it will be filed under the day that it began or today, in Codex's time zone.
+        moments = [moment + shift for moment in (created_at(self._id), time.time()) for shift in (-DAY, 0, DAY)]
+        self._days = {f"{datetime.fromtimestamp(moment, UTC):%Y/%m/%d}" for moment in moments}
+        return Journal(path, *_CLUES) if path else None
+
+    def _read(self, row: dict[str, Any]) -> None:
+        match row.get("type"), row.get("payload"):
+            case "session_meta", dict(meta):
+                self.origin = self.origin or from_rollout(meta)
+            case "response_item", {"type": "message", "role": "user", "content": list(content)}:
+                self.held.update(_marks(content))
+            # A turn of an earlier process was cut off, and has no row for its end.
+            case "event_msg", {"type": "task_started"} if row.get("timestamp", "") >= self._since:
+                self.busy, self.turns = True, self.turns + 1
+            case "event_msg", {"type": "task_complete" | "turn_aborted"}:
+                self.busy = False
+
+
+def created_at(thread_id: str) -> float:
+    """A thread's id is a UUIDv7."""
+    return int(thread_id.replace("-", "")[:12], 16) / 1000
+
+
+def _marks(content: list[dict[str, Any]]) -> list[Mark]:
+    return [mark for part in content for mark in marks_in(part.get("text", ""))]

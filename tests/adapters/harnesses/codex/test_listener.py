@@ -1,0 +1,159 @@
+"""Which threads are agents, given what the Codex process shows."""
+
+import json
+import os
+import sqlite3
+import time
+from contextlib import closing
+from dataclasses import dataclass
+
+import pytest
+
+from adapters.harnesses.codex.listener import Listener
+from adapters.harnesses.codex.rollout import Rollout
+from adapters.harnesses.relay import mark_of
+from tests.adapters.harnesses.relaying.stand_ins import append, delivery, running_daemon
+from tests.e2e.rig import until, uuid7
+
+
+@dataclass(eq=False)
+class Window:
+    name: str = ""
+    resumes: bool = False
+    closed: bool = False
+
+    def is_open(self):
+        return not self.closed
+
+
+class Codex:
+    is_server, pid, started = True, os.getpid(), time.time()
+
+    def __init__(self, daemon):
+        self.daemon, self.home, self.windows, self.loaded = daemon, daemon.folder.root / "codex", [], {}
+        self.program = str(program := daemon.folder.root / "program")
+        program.write_text('#!/bin/sh\nprintf "%s\\0" "$@" >> "$CODEX_HOME/calls"\n')
+        program.chmod(0o755)
+        self.listener = Listener(daemon.folder, self)
+        self.frames = []
+
+    def windows_in(self, folder, home):
+        return [window for window in self.windows if window.is_open()]
+
+    def load(self, window=None, id=None, **meta):
+        time.sleep(0.002)  # ids tell the time in milliseconds
+        self.loaded[id := id or uuid7()] = self.home
+        self.windows += [window] if window else []
+        self.write(id, "session_meta", cwd=os.getcwd(), **meta)  # noqa: PTH109
+        return id
+
+    def write(self, id, kind, **payload):
+        row = {"timestamp": "2999-01-01T00:00:00.000Z", "type": kind, "payload": payload}
+        append(self.home / f"sessions/2026/01/01/rollout-0-{id}.jsonl", row)
+
+    def turn(self):
+        self.listener.survey(self.loaded)
+        self.listener.step()
+
+    def says(self, kind, id, **fields):
+        def look():
+            self.turn()
+            while not self.daemon.frames.empty():
+                self.frames.append(self.daemon.frames.get())
+            wanted = (fields | {"t": kind, "session_id": id}).items()
+            return next((frame for frame in self.frames if wanted <= frame.items()), None)
+
+        self.frames.remove(frame := until(look, f"{kind} for {id}"))
+        return frame
+
+    def joined(self, window=None, **options):
+        """A new thread's id, with the name and the `replaces` that it registers with."""
+        frame = self.says("register", id := self.load(window, **options))
+        self.says("status", id)
+        return id, frame.get("name"), frame.get("replaces")
+
+
+@pytest.fixture
+def codex():
+    with running_daemon() as daemon:
+        yield (codex := Codex(daemon))
+        codex.listener.survey({})
+
+
+def test_each_thread_takes_the_name_of_the_one_window_that_has_no_thread(codex):
+    assert codex.joined(Window("first"))[1:] == ("first", None)
+    assert codex.joined(Window("second"))[1:] == ("second", None)
+
+
+def test_where_two_windows_could_be_meant_neither_gives_its_name(codex):
+    codex.windows += [Window("first"), Window("second")]
+    assert codex.joined()[1:] == (None, None)
+
+
+def test_a_new_conversation_in_the_only_window_keeps_the_address(codex):
+    earlier, *_ = codex.joined(Window())
+    assert codex.joined()[2] == earlier
+
+
+def test_a_new_conversation_beside_another_window_takes_nobodys_address(codex):
+    codex.joined(Window())
+    codex.joined(Window())
+    assert codex.joined()[2] is None
+
+
+@pytest.mark.parametrize("how", [{"forked_from_id": "x"}, {"id": uuid7()}], ids=["fork", "resume"])
+def test_a_fork_or_a_resume_in_the_window_is_another_agent(codex, how):
+    earlier, *_ = codex.joined(Window())
+    assert codex.joined(**how)[2] is None
+    codex.says("unregister", earlier)
+
+
+def test_a_subagent_is_no_agent(codex):
+    subagent = codex.load(source={"subagent": {"thread_spawn": {}}})
+    codex.joined(Window())
+    assert subagent not in codex.daemon.sessions
+
+
+def test_a_thread_rests_when_its_window_closes_and_returns_when_one_resumes(codex):
+    id, *_ = codex.joined(window := Window())
+    window.closed = True
+    codex.says("unregister", id)
+    codex.windows.append(Window(resumes=True))
+    codex.says("register", id)
+
+
+def test_a_thread_unloaded_while_the_daemon_is_away_is_ended_when_it_is_back(codex):
+    id, *_ = codex.joined()
+    codex.daemon.stop()
+    codex.turn()
+    codex.loaded.clear()
+    codex.turn()
+    codex.daemon.start()
+    codex.says("unregister", id)
+
+
+def test_messages_during_a_turn_go_into_the_queue_together_once_it_ends(codex):
+    id, *_ = codex.joined()
+    codex.write(id, "event_msg", type="task_started")
+    codex.says("status", id, status="busy")
+    codex.daemon.deliver(id, delivery(1), delivery(2))
+    codex.daemon.tell(id, t="ping")
+    codex.says("pong", id)
+    assert not (codex.home / "calls").exists()
+    codex.write(id, "event_msg", type="task_complete")
+    codex.says("status", id, status="idle")
+    text = f"{delivery(1).envelope}\n\n{delivery(2).envelope}"
+    assert (codex.home / "calls").read_text().split("\0") == ["queue", "--thread", id, "--message", text, ""]
+    codex.write(id, "response_item", type="message", role="user", content=[{"text": text}])
+    codex.says("deliver_ack", id, persisted=True)
+
+
+def test_an_item_in_the_durable_queue_is_waiting_but_not_held(codex):
+    id = codex.load()
+    item = json.dumps({"UserInput": {"content": [{"type": "text", "text": delivery(1).envelope}]}})
+    with closing(sqlite3.connect(codex.home / "queue_1.sqlite")) as queue, queue:
+        queue.execute("CREATE TABLE queued_items (thread_id, payload_json)")
+        queue.execute("INSERT INTO queued_items VALUES (?, ?)", [id, item])
+    (rollout := Rollout(codex.home, id, codex.started)).read_queue()
+    rollout.catch_up()
+    assert rollout.queues(mark_of(delivery(1))) and not rollout.held

@@ -1,0 +1,54 @@
+import tomlkit
+
+from tests.harnesses.desk import Driver
+from tests.harnesses.model import Call, Say
+
+
+class Codex(Driver):
+    """As it starts by default: every window is a client of one shared process."""
+
+    pin = "codex"
+    ready = "m default"
+    options = ()
+
+    def configure(self):
+        provider = {"name": "mock", "base_url": f"{self.desk.model.url}/v1", "wire_api": "responses"}
+        settings = {
+            "model": "m",
+            "model_provider": "mock",
+            "check_for_update_on_startup": False,
+            "approval_policy": "on-request",
+            "sandbox_mode": "danger-full-access",
+            "analytics": {"enabled": False},
+            "model_providers": {"mock": provider | {"env_key": "MOCK_KEY"}},
+            "projects": {str(self.desk.project): {"trust_level": "trusted"}},
+        }
+        self.desk.write(".codex/config.toml", tomlkit.dumps(settings))
+
+    def env(self):
+        return {"MOCK_KEY": "dummy"}
+
+    def command(self):
+        return ["codex", *self.options]
+
+    def resume_command(self):
+        return ["codex", "resume", "--last", *self.options]
+
+    def headless_command(self, prompt):
+        return ["codex", "exec", "--skip-git-repo-check", prompt]
+
+    def tool(self, name, **arguments):
+        return Call(name, arguments, namespace="mcp__transit")
+
+    def shell(self, command):
+        return Call("exec_command", {"cmd": command, "yield_time_ms": 30_000})
+
+
+class LoneCodex(Codex):
+    options = ("--no-daemon",)
+
+    def opened(self, window):
+        # Without the shared server, `codex queue` finds a thread only after its first turn.
+        if "Noted." not in window.screen():
+            self.desk.prompt(window, Say())
+            window.shows("Noted.")

@@ -1,0 +1,87 @@
+import threading
+
+import psutil
+
+from tests.e2e.rig import unique
+from tests.harnesses.codex_driver import Codex, LoneCodex
+from tests.harnesses.model import Say
+from tests.harnesses.scenarios import Scenarios, catch_up
+from tests.harnesses.terminal import until
+
+
+def close(window):
+    """Kills the window alone, and leaves the shared server running."""
+    launcher = psutil.Process(window.pid)
+    for process in [*launcher.children(), launcher]:
+        process.kill()
+
+
+class EveryMode(Scenarios):
+    def test_the_skill_and_the_tools_are_there_and_only_accepting_a_contact_asks(self, desk):
+        window = desk.start()
+        assert window.address in desk.call(window, "whoami")
+        assert "transit/SKILL.md" in desk.model.requests[-1].text
+        desk.becomes(window, "idle")
+        desk.prompt(window, desk.driver.tool("accept_contact_request", request_id="none"))
+        window.shows("Allow")
+
+    def test_after_an_interrupt_a_message_waits_for_the_next_turn_and_arrives_once(self, desk):
+        window = desk.start()
+        desk.prompt(window, Say(after=threading.Event()))
+        desk.becomes(window, "busy")
+        window.press("Escape")
+        desk.becomes(window, "idle")
+        id = desk.send(window, "after the interrupt")
+        desk.prompt(window, Say())
+        assert catch_up(desk, window) == [id]
+
+    def test_a_fork_gets_its_own_address(self, desk):
+        window = desk.start()
+        desk.acknowledged(desk.send(window, "before the fork"))
+        desk.becomes(window, "idle")
+        window.submit("/fork")
+        (fork,) = until(lambda: desk.live().keys() - {window.address}, "the fork to register")
+        assert fork in desk.call(window, "whoami")
+        desk.becomes(window, "offline")
+
+
+class TestCodex(EveryMode):
+    driver = Codex
+
+    def test_each_window_has_its_own_name_not_the_first_ones(self, desk):
+        names = [unique("first"), unique("second")]
+        windows = [desk.start(TRANSIT_AGENT_NAME=name) for name in names] + [desk.start()]
+        assert [window.address.partition("@")[0] for window in windows[:2]] == names
+        assert windows[2].address.startswith("codex-")
+        for window in windows:
+            assert window.address in desk.call(window, "whoami")
+
+    def test_a_closed_window_is_offline_while_the_server_lives_and_can_be_resumed(self, desk):
+        window = desk.start()
+        desk.acknowledged(earlier := desk.send(window, "before closing"))
+        desk.becomes(window, "idle")
+        close(window)
+        desk.becomes(window, "offline")
+        assert any("app-server" in process.cmdline() for process in desk.terminal.processes() if _runs(process))
+        waiting = desk.send(window, "while it is closed")
+        resumed = desk.start(desk.driver.resume_command())
+        assert resumed.address == window.address
+        assert catch_up(desk, resumed) == [earlier, waiting]
+
+    def test_a_window_stays_reachable_once_the_first_ones_thread_is_unloaded(self, desk):
+        config = desk.home / ".codex/config.toml"
+        config.write_text(f"thread_unload_delay_secs = 1\n{config.read_text()}")
+        first, second = desk.start(), desk.start()
+        close(first)
+        until(lambda: len(list(desk.home.glob(".codex/thread-writer-locks/[!.]*"))) == 1, "the thread to be unloaded")
+        desk.becomes(first, "offline")
+        desk.acknowledged(desk.send(second, "Still there?"))
+        assert desk.live().keys() == {second.address}
+
+
+class TestLoneCodex(EveryMode):
+    driver = LoneCodex
+
+
+def _runs(process):
+    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
