@@ -1,9 +1,11 @@
 """Names and addresses, as they are stored and as people type them."""
 
+import ipaddress
 import os
 import re
 from collections.abc import Callable
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.text import quoted
@@ -93,3 +95,15 @@ def automatic_name(harness: str, is_taken: Callable[[str], object]) -> str:
 def mentions(body: str) -> set[str]:
     """The names and addresses that a post calls on with `@`."""
     return {mention.lower().rstrip("-") for mention in _MENTION.findall(body)}
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a network name or address is this machine's own, and reaches no other."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def is_loopback_url(url: str) -> bool:
+    return is_loopback(urlsplit(url).hostname or "")

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 class Code(NamedTuple):
     status: int
-    advice: str
+    advice: str = ""  # for the skill; none where no tool gives this code
     retryable: bool = False
 
 
 CODES = {
     "invalid_argument": Code(400, "Change the argument that the message names."),
     "no_identity": Code(401, "Stop: this process is no known session. Tell your human."),
-    "unauthorized": Code(401, "Stop: the credential is wrong or revoked. Tell your human."),
+    "unauthorized": Code(401),
     "forbidden": Code(403, "Stop: you lack the permission, or the room needs an invitation."),
     "contact_required": Code(403, "Nothing was queued. Use request_contact, and wait for `contact.accepted`."),
     "not_member": Code(403, "Call join_room first."),
@@ -21,14 +21,14 @@ CODES = {
     "not_found": Code(404, "Check the id or room: it does not exist, or is not yours to see."),
     "name_taken": Code(409, "Choose another name, or pass `take_over` if the message offers it."),
     "idempotency_conflict": Code(409, "Use a new `message_id` for new content."),
-    "id_conflict": Code(409, "Send the message again."),
+    "id_conflict": Code(409),
     "read_required": Code(409, "Call read_message, then settle."),
     "already_settled": Code(409, "Stop: it is settled."),
     "one_way": Code(409, "The source takes no replies: call mark_handled."),
     "unsettled_delivery": Code(409, "Settle the channel delivery first."),
     "attachment_incomplete": Code(409, "Upload the bytes, then call complete_attachment."),
     "checksum_mismatch": Code(409, "Upload the right bytes, or start a new upload."),
-    "conflict": Code(409, "Stop: it is not in a state that allows this."),
+    "conflict": Code(409),
     "body_too_large": Code(413, "Shorten it, or send it as an attachment."),
     "rate_limited": Code(429, "Wait a moment, then retry.", retryable=True),
     "loop_suspected": Code(429, "Stop answering: you are trading short messages. Mark the last one handled."),
@@ -37,7 +37,7 @@ CODES = {
     "storage_full": Code(503, "Retry later, and tell your human that a disk is full.", retryable=True),
     "daemon_unavailable": Code(503, "The outcome is unknown: retry with the same `message_id`.", retryable=True),
     "hub_unavailable": Code(503, "The outcome is unknown: retry with the same `message_id`.", retryable=True),
-    "not_set_up": Code(503, "Stop and tell your human."),
+    "not_set_up": Code(503),
 }
 
 
@@ -61,6 +61,12 @@ class TransitError(Exception):
         # A newer peer may use a code that this version has not heard of.
         return CODES.get(self.code, CODES["internal"])
 
+    def with_key(self, key: str) -> "TransitError":
+        """A send whose outcome is unknown can be retried safely only under the same key, so the error gives it."""
+        if self.code not in ("daemon_unavailable", "hub_unavailable"):
+            return self
+        return TransitError(self.code, f"{self.message.removesuffix('.')} (message_id {key[:36]}).", message_id=key)
+
     def as_dict(self) -> dict[str, Any]:
         core = {"code": self.code, "message": self.message, "retryable": self.retryable, "status": self.status}
         return core | self.details
@@ -82,3 +88,7 @@ def internal() -> TransitError:
 
 def storage_full(where: str) -> TransitError:
     return TransitError("storage_full", f"The disk of {where} is full, so nothing was stored; free space and retry.")
+
+
+def unknown_message(id: str) -> TransitError:
+    return TransitError("not_found", f"You have no message {id}; take the id from an envelope or your inbox.")

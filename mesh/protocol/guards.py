@@ -21,12 +21,12 @@ class RateLimiter:
     def allows(self, key: Hashable, now: float) -> bool:
         return not self.rate or self._tokens(key, now) >= 1
 
-    def spend(self, key: Hashable, now: float) -> None:
+    def spend(self, key: Hashable, now: float, cost: float = 1) -> None:
         if not self.rate:
             return
         tokens = self._tokens(key, now)
         self._buckets.pop(key, None)
-        self._buckets[key] = (tokens - 1, now)
+        self._buckets[key] = (tokens - cost, now)
         if len(self._buckets) > _BUCKETS_KEPT:
             del self._buckets[next(iter(self._buckets))]
 

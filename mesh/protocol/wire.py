@@ -10,7 +10,7 @@ from mesh.protocol.frames import Frame, Ping, Pong, Vocabulary
 PROTO = 1
 PATH = "/api/daemon/ws"
 ENROL_PATH = "/api/daemon/enroll"
-FEATURES = ["batch"]
+FEATURES = ["batch", "briefing"]
 OPERATOR_ID = "operator"
 
 CLOSE_REVOKED = 4001
@@ -52,7 +52,8 @@ class Roster(Frame, tag="roster"):
 class Name(Frame, tag="name"):
     """An agent has this name now, or with none, is forgotten. It may have taken over from the agent `absorbs`."""
 
-    id: Word
+    id: Annotated[int, Meta(ge=0, lt=2**62)]  # its place in the spool
+    spool: Word
     agent_id: Word
     name: Word | None = None
     named_by: str = ""
@@ -73,7 +74,6 @@ class Send(Frame, tag="send", rename={"sender": "from"}):
     to_agent_id: Word | None = None  # a recipient on the same host: the daemon has judged the send
     spooled: bool = False  # nobody waits for the answer, so a refusal must become a dead letter
     offered: bool = False  # the daemon has given it to the recipient's adapter
-    injected: bool = False
     refused: Word | None = None  # the code of an earlier refusal that came too late for the sender
     refused_id: Word | None = None  # the id that the sender knows, if that one could not be used
 
@@ -150,7 +150,7 @@ class Deliver(Frame, tag="deliver"):
 
 
 class NameAck(Frame, tag="name_ack"):
-    id: str
+    id: int
 
 
 class SendAck(Frame, tag="send_ack"):

@@ -1,0 +1,110 @@
+"""Channel deliveries: read first, then settled once, with at most one reply."""
+
+from typing import Any
+
+from django.utils import timezone
+
+from mesh.ledger import changes, dead_letters
+from mesh.ledger.callers import require_permission
+from mesh.ledger.presentation import Entry, entry_of
+from mesh.ledger.receipts import next_reminder
+from mesh.ledger.routing import successor
+from mesh.ledger.transactions import atomic
+from mesh.models import Agent, Delivery, Settlement
+from mesh.protocol.errors import TransitError, invalid, unknown_message
+
+
+@atomic
+def read(agent: Agent, id: str) -> Entry:
+    delivery = _own_delivery(agent, id)
+    message, first_read = delivery.message, delivery.read_at is None
+    if first_read:
+        _mark_read(delivery)
+    return entry_of(message, delivery) | {
+        "body": message.body,
+        "instructions": message.integration.instructions if message.integration else "",
+        "meta": message.meta or {},
+        "first_read": first_read,
+        "settled": not delivery.open,
+    }
+
+
+@atomic
+def chat_reply(
+    agent: Agent, delivery_id: str, conversation_id: str, message: str, reply_mode: str | None = None
+) -> dict[str, Any]:
+    delivery = _own_delivery(agent, delivery_id)
+    if conversation_id != delivery.message.conversation_id:
+        raise invalid(f"That is not the conversation_id of {delivery_id}; copy it from read_message.")
+    recorded = _recorded(agent, delivery)
+    if recorded and recorded.state != Delivery.State.REPLIED:
+        raise TransitError("already_settled", f"You marked {delivery_id} handled, so it takes no reply; stop here.")
+    if not recorded and delivery.message.reply_target is None:
+        raise TransitError("one_way", f"The source of {delivery_id} takes no replies; call mark_handled instead.")
+    now = timezone.now()
+    settlement = recorded or _settle(
+        agent,
+        delivery,
+        Delivery.State.REPLIED,
+        reply=message,
+        reply_mode=reply_mode or "",
+        post=Settlement.Post.PENDING,
+        post_queued_at=now,
+        post_due_at=now,
+    )
+    if not recorded:
+        changes.announce(changes.POSTS, [settlement.pk])
+    return _result(delivery_id, settlement, duplicate=bool(recorded))
+
+
+@atomic
+def mark_handled(agent: Agent, delivery_id: str) -> dict[str, Any]:
+    require_permission(agent, "channels")
+    delivery = _own_delivery(agent, delivery_id)
+    recorded = _recorded(agent, delivery)
+    return _result(delivery_id, recorded or _settle(agent, delivery, Delivery.State.HANDLED), duplicate=bool(recorded))
+
+
+def _own_delivery(agent: Agent, id: str) -> Delivery:
+    delivery = Delivery.objects.filter(agent=agent, message__uid=id).select_related("message__integration").first()
+    if not delivery:
+        raise unknown_message(id)
+    if not delivery.message.is_channel:
+        raise invalid(f"{id} is not a channel delivery; answer it with send_message.")
+    return delivery
+
+
+def _mark_read(delivery: Delivery) -> None:
+    delivery.read_at = timezone.now()
+    if delivery.open:
+        delivery.state, delivery.due_at = Delivery.State.READ, None
+        delivery.remind_at = next_reminder(delivery, delivery.reminded_at or delivery.injected_at or delivery.read_at)
+        delivery.injections = max(delivery.injections, 1)  # whatever is pushed from now on is a reminder
+        # Somebody is on it, so the members who have not read it need no reminding.
+        delivery.message.deliveries.filter(read_at=None).exclude(pk=delivery.pk).update(remind_at=None)
+        changes.announce(changes.DELIVERIES, [delivery.agent_id])
+    delivery.save(update_fields=["read_at", "state", "due_at", "remind_at", "injections"])
+
+
+def _recorded(agent: Agent, delivery: Delivery) -> Settlement | None:
+    """The caller's own earlier settlement; None if it may settle now."""
+    id = delivery.message.uid
+    settlement = Settlement.objects.filter(message=delivery.message_id).select_related("agent").first()
+    if settlement and successor(settlement.agent) != agent:
+        raise TransitError("already_settled", f"Another agent has settled {id}; do nothing more about it.")
+    if not settlement and delivery.state == Delivery.State.DEAD:
+        reason = dead_letters.explain(delivery.reason)
+        raise TransitError("already_settled", f"{id} is closed, because {reason}; do nothing more about it.")
+    if not settlement and not delivery.read_at:
+        raise TransitError("read_required", f"You have not read {id}; call read_message, then settle it.")
+    return settlement
+
+
+def _settle(agent: Agent, delivery: Delivery, state: str, **reply: Any) -> Settlement:
+    dead_letters.close(list(delivery.message.deliveries.filter(open=True)), state)
+    return Settlement.objects.create(message=delivery.message, agent=agent, state=state, **reply)
+
+
+def _result(delivery_id: str, settlement: Settlement, duplicate: bool) -> dict[str, Any]:
+    result = {"delivery_id": delivery_id, "state": settlement.state, "duplicate": duplicate}
+    return result | {"message": settlement.reply, "post": settlement.post} if settlement.post else result

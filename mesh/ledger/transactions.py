@@ -1,0 +1,50 @@
+"""The ledger's unit of writing."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from django.db import InterfaceError, OperationalError, connection, transaction
+
+from mesh.protocol.errors import TransitError, storage_full
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_WRITE_LOCK = 0x7472616E736974
+_thread = threading.local()
+
+
+def atomic(function: Callable[P, R]) -> Callable[P, R]:
+    """Runs the function in a transaction of its own, or in that of the ledger function that called it.
+
+    One transaction writes at a time, on PostgreSQL as on SQLite. That keeps numbers gapless, commits rows in the
+    order of their keys and rules out deadlocks; group commit makes up for the waiting.
+    """
+
+    @functools.wraps(function)
+    def in_transaction(*arguments: P.args, **options: P.kwargs) -> R:
+        if getattr(_thread, "writing", False):
+            return function(*arguments, **options)
+        _thread.writing = True
+        try:
+            with transaction.atomic():
+                if connection.vendor == "postgresql":
+                    with connection.cursor() as cursor:
+                        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITE_LOCK])
+                return function(*arguments, **options)
+        except (OperationalError, InterfaceError) as failure:
+            raise outage(failure) from failure
+        finally:
+            _thread.writing = False
+
+    return in_transaction
+
+
+def outage(failure: Exception) -> TransitError:
+    """What a caller is told when the database itself fails. The next use opens a fresh connection."""
+    connection.close()
+    if any(sign in str(failure).lower() for sign in ("disk is full", "no space left", "disk i/o error")):
+        return storage_full("the hub")
+    return TransitError("hub_unavailable", "The hub cannot use its database just now; retry shortly.")
