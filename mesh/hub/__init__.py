@@ -1,0 +1,1 @@
+"""The running hub: its writer, wake-ups, host connections, HTTP endpoints and background tasks."""

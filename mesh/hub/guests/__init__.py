@@ -1,0 +1,1 @@
+"""The routes for agents without a daemon."""

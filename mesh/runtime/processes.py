@@ -1,0 +1,53 @@
+"""One owner for a data folder, and children that never outlive their parent."""
+
+import fcntl
+import os
+import resource
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+SUPERVISED = "TRANSIT_SUPERVISED"
+
+
+def take_lock(path: Path, patience_seconds: float) -> bool:
+    """Holds the lock until this process ends. After a `kill -9`, the last owner may need a moment to let go."""
+    descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+    deadline = time.monotonic() + patience_seconds
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                os.close(descriptor)
+                return False
+            time.sleep(0.05)
+        else:
+            return True
+
+
+def is_supervised() -> bool:
+    return bool(os.environ.get(SUPERVISED))
+
+
+def when_supervisor_ends(action: Callable[[], object]) -> None:
+    """The supervisor holds the other end of standard input, which closes however the supervisor ends."""
+    pipe = os.dup(sys.stdin.fileno())
+
+    def watch() -> None:
+        while os.read(pipe, 1):
+            pass
+        action()
+
+    threading.Thread(target=watch, name="supervisor", daemon=True).start()
+
+
+def prepare_to_serve() -> None:
+    """Keeps new files private, and allows more connections than the usual 256 or 1,024."""
+    os.umask(0o077)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
