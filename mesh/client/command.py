@@ -41,6 +41,13 @@ class Actions:
         return parser
 
 
+def count(typed: str) -> int:
+    """An argument type: a whole number from 0 up."""
+    if not typed.strip().isdecimal() or len(typed) > 15:
+        raise argparse.ArgumentTypeError("it must be a whole number from 0 up")
+    return int(typed)
+
+
 class CliCommand:
     """A command that either overrides `run` or declares `Actions`. Its docstring is its description."""
 
@@ -62,6 +69,8 @@ class CliCommand:
 
 def _parse(parser: Parser, arguments: Sequence[str]) -> Options:
     options = Options(json=False)
+    if any("\udc80" <= character <= "\udcff" for argument in arguments for character in argument):
+        raise UsageError("An argument is not valid UTF-8; check your terminal's encoding.")
     if parser._subparsers:
         return parser.parse_args(arguments, options)
     # Without this, an option between two positional arguments would end them.

@@ -35,6 +35,18 @@ def say(text: str) -> None:
     print(printable(text), flush=True)
 
 
+def transcript(entries: Sequence[dict[str, Any]]) -> str:
+    """Messages for a person to read. Bodies are indented, so that none can pass for a heading."""
+    blocks = []
+    for entry in entries:
+        answering = f", answering {entry['reply_to']}" if entry["reply_to"] else ""
+        heading = f"{entry['ts']}  {entry['from']} → {entry['to']}  ({entry['id']}{answering})"
+        body = "(erased)" if entry["body"] is None else entry["body"]
+        lines = printable(body).splitlines() + [f"[attachment {each}]" for each in entry["attachments"]]
+        blocks.append("\n".join([heading, *(f"    {line}" for line in lines)]))
+    return "\n\n".join(blocks)
+
+
 def _show_table(table: Table) -> None:
     # Imported here, because it takes longer to load than `transit send` takes to run.
     import rich.console

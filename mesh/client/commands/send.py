@@ -1,0 +1,51 @@
+import argparse
+import sys
+import time
+from pathlib import Path
+
+from mesh.client.command import Options, UsageError
+from mesh.client.commands.as_caller import CallerCommand
+from mesh.client.output import Report
+from mesh.client.text_files import read_stream, read_text
+from mesh.protocol import limits
+from mesh.protocol.errors import TransitError
+from mesh.protocol.ids import new_key
+
+
+class Send(CallerCommand):
+    """Send a message to an agent or a room, as the session that runs this or as the operator."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("to", metavar="TO", help="name@host, a bare name, or '#room'")
+        parser.add_argument("message", nargs="?", metavar="MESSAGE", help="without it or --file, standard input")
+        parser.add_argument("--file", type=Path, metavar="F", help="send this text file's content")
+        parser.add_argument("--reply-to", metavar="ID", help="the message that this answers")
+        parser.add_argument("--message-id", metavar="UUID", help="retry an earlier send without sending it twice")
+        super().add_arguments(parser)
+
+    def run(self, options: Options) -> Report:
+        key = options.message_id or new_key(time.time())
+        arguments = {"to": options.to, "message": _body(options), "reply_to": options.reply_to, "message_id": key}
+        try:
+            sent = self.call(options, "send_message", **arguments)
+        except TransitError as error:
+            raise error.with_key(key) from None
+        return Report(sent, f"{sent['id']} to {sent['to']}: {_outcome(sent['status'], sent['recipient_status'])}")
+
+
+def _body(options: Options) -> str:
+    if options.file and options.message is not None:
+        raise UsageError("Give either MESSAGE or --file, not both.")
+    if options.file and options.file != Path("-"):
+        return read_text(options.file, limits.BODY_BYTES)
+    if options.message not in (None, "-"):
+        return options.message
+    if sys.stdin.isatty():
+        print("Type the message, then press Ctrl-D on a line of its own.", file=sys.stderr)
+    return read_stream(sys.stdin.buffer, "The message", limits.BODY_BYTES)
+
+
+def _outcome(status: str, recipient_status: str | None) -> str:
+    if status == "spooled":
+        return "spooled; it is safe here, and goes out when the hub is back."
+    return "committed; it waits until the recipient is back." if recipient_status == "offline" else "committed."

@@ -1,0 +1,58 @@
+"""A machine's membership of a mesh: where its hub is, its token, and whom it trusts to be the hub."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from mesh.client.folder import DataFolder, read_record, write_record
+from mesh.protocol.errors import TransitError
+
+if TYPE_CHECKING:
+    import ssl
+
+
+class Enrolment(NamedTuple):
+    url: str
+    host: str = ""
+    host_id: str = ""
+    device_token: str = ""
+    pinned_certificate: str = ""  # PEM; the hub must present this very one, under any name
+    authority: str = ""  # PEM; trusted in place of the system's
+
+    def save(self, folder: DataFolder) -> None:
+        write_record(folder.enrolment, self._asdict())
+
+    def tls(self) -> "ssl.SSLContext | None":
+        if not self.url.startswith("https:"):
+            return None
+        import ssl  # slow to load, and most commands never connect
+
+        context = ssl.create_default_context(cadata=self.pinned_certificate or self.authority or None)
+        if self.pinned_certificate:
+            context.check_hostname = False
+            context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
+
+
+def find_enrolment(folder: DataFolder) -> Enrolment | None:
+    record = read_record(folder.enrolment)
+    return Enrolment(**{key: record[key] for key in Enrolment._fields if key in record}) if "url" in record else None
+
+
+def require_enrolment(folder: DataFolder) -> Enrolment:
+    if enrolment := find_enrolment(folder):
+        return enrolment
+    raise TransitError(
+        "not_set_up",
+        f"{folder.root} is not enrolled; paste the line that `transit host add NAME` prints on the hub, "
+        "or start a mesh with `transit serve`.",
+    )
+
+
+def require_hub(folder: DataFolder) -> None:
+    """Keeps a hub's command from making a second ledger on another machine."""
+    if read_record(folder.hub_record).get("ready"):
+        return
+    if folder.hub_record.exists():
+        raise TransitError("not_set_up", "The hub is still setting itself up; wait for `transit serve`, or start it.")
+    if enrolment := find_enrolment(folder):
+        raise TransitError("not_set_up", f"This machine is not the hub; run this command on the hub, {enrolment.url}.")
+    raise TransitError("not_set_up", f"There is no hub in {folder.root}; start one with `transit serve`.")

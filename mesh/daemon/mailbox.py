@@ -1,0 +1,107 @@
+"""What is on its way into one agent's session."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
+
+from mesh.protocol import limits, wire
+
+_REMEMBERED = 4096
+# Shorter than any retry delay, so that it stops only what the hub sent before it heard of the refusal.
+REFUSAL_PAUSE_SECONDS = 0.9
+
+
+class Adapter(Protocol):
+    harness: str
+
+    def push(self, delivery: wire.Deliver) -> None: ...
+    def hang_up(self) -> None: ...
+
+
+class Wait(NamedTuple):
+    after: int | None
+    reply_to: str | None
+
+    def is_for(self, delivery: wire.Deliver) -> bool:
+        is_later = self.after is None or not delivery.seq or delivery.seq > self.after
+        return is_later and self.reply_to in (None, delivery.reply_to)
+
+
+class Mailbox:
+    """It gives the adapter each `(id, redelivery)` once, whether that comes from the hub, the short cut or both."""
+
+    def __init__(self, answer: Callable[[wire.DeliverAck | wire.DeliverNak], None]) -> None:
+        self.answer = answer
+        self.adapter: Adapter | None = None
+        self.outstanding: dict[str, wire.Deliver] = {}
+        self._injected: dict[tuple[str, int], None] = {}
+        self._waits: list[Wait] = []
+        self._parked: dict[str, wire.Deliver] = {}
+        self._paused_until = 0.0
+
+    def attach(self, adapter: Adapter | None, hub_redelivers: bool = True) -> None:
+        self.adapter, self._paused_until = adapter, 0.0
+        if adapter:
+            unacknowledged, self.outstanding, self._parked = self.outstanding, {}, {}
+            for delivery in () if hub_redelivers else unacknowledged.values():
+                self.deliver(delivery)
+
+    def can_push(self) -> bool:
+        has_room = len(self.outstanding) < limits.DELIVERY_WINDOW
+        return bool(self.adapter) and has_room and not self._parked and time.monotonic() >= self._paused_until
+
+    def is_awaited(self, delivery: wire.Deliver) -> bool:
+        return any(wait.is_for(delivery) for wait in self._waits)
+
+    def deliver(self, delivery: wire.Deliver) -> None:
+        pushed = self.outstanding.get(delivery.id)
+        if (delivery.id, delivery.redelivery) in self._injected:
+            self.answer(wire.DeliverAck(delivery.id, redelivery=delivery.redelivery))
+        elif not self.adapter or (pushed and pushed.redelivery == delivery.redelivery):
+            return
+        elif time.monotonic() < self._paused_until:
+            self.answer(wire.DeliverNak(delivery.id, code="hold"))  # it would overtake the refused one
+        elif self._parked or self.is_awaited(delivery):
+            self._parked[delivery.id] = delivery
+        else:
+            self.push(delivery)
+
+    def push(self, delivery: wire.Deliver) -> None:
+        if self.adapter:
+            self.outstanding[delivery.id] = delivery
+            self.adapter.push(delivery)
+
+    def acknowledge(self, id: str) -> None:
+        if delivery := self.outstanding.pop(id, None):
+            self._count_as_injected(id, delivery.redelivery)
+
+    def refuse(self, id: str, code: str, retryable: bool) -> None:
+        if self.outstanding.pop(id, None):
+            if retryable:
+                self._paused_until = time.monotonic() + REFUSAL_PAUSE_SECONDS
+            self.answer(wire.DeliverNak(id, code=code[:64], retryable=retryable))
+
+    @contextlib.contextmanager
+    def awaiting(self, wait: Wait) -> Iterator[None]:
+        """Holds back what a `wait_for_message` is about to return. Whatever it does not return is then pushed."""
+        self._waits.append(wait)
+        try:
+            yield
+        finally:
+            self._waits.remove(wait)
+            parked, self._parked = self._parked, {}
+            for delivery in parked.values():
+                self.deliver(delivery)
+
+    def returned_by_wait(self, id: str, is_queued: bool) -> None:
+        if parked := self._parked.pop(id, None):
+            self._count_as_injected(id, parked.redelivery)
+        elif is_queued:
+            self._count_as_injected(id, 0)
+
+    def _count_as_injected(self, id: str, redelivery: int) -> None:
+        self._injected[id, redelivery] = None
+        if len(self._injected) > _REMEMBERED:
+            del self._injected[next(iter(self._injected))]
+        self.answer(wire.DeliverAck(id, redelivery=redelivery))

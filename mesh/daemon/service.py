@@ -1,0 +1,55 @@
+"""Runs the daemon until it is told to stop."""
+
+import asyncio
+import signal
+from typing import Any
+
+from mesh.client.enrolment import require_enrolment
+from mesh.client.folder import DataFolder
+from mesh.daemon.adapter_consumer import AdapterConsumer
+from mesh.daemon.client_consumer import ClientConsumer
+from mesh.daemon.daemon import Daemon
+from mesh.protocol.errors import TransitError
+from mesh.protocol.fallback import Fallback
+from mesh.runtime import processes
+from mesh.runtime.sockets import serving
+from mesh.runtime.tasks import Tasks, every
+
+_SWEEP_SECONDS = 2
+_KEY_SWEEP_SECONDS = 3600
+
+
+def run(folder: DataFolder, config: dict[str, Any], fallback: Fallback | None) -> None:
+    require_enrolment(folder)
+    processes.prepare_to_serve()
+    folder.create()
+    if not processes.take_lock(folder.daemon_lock, patience_seconds=10 if processes.is_supervised() else 2):
+        raise TransitError("conflict", f"A daemon is already running in {folder.root}; see `transit status`.")
+    asyncio.run(_serve(folder, config, fallback))
+
+
+async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback | None) -> None:
+    loop, stop, tasks = asyncio.get_running_loop(), asyncio.Event(), Tasks()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, stop.set)
+    if processes.is_supervised():
+        processes.when_supervisor_ends(lambda: signal.raise_signal(signal.SIGTERM))
+    daemon = Daemon(folder, require_enrolment(folder), config, fallback)
+
+    async def sweep_sessions() -> None:
+        daemon.registry.sweep()
+
+    async def sweep_keys() -> None:
+        daemon.sending.forget_old_keys()
+
+    async with (
+        serving(folder.daemon_socket, lambda: ClientConsumer(daemon)),
+        serving(folder.agent_socket, lambda: AdapterConsumer(daemon)),
+    ):
+        tasks.start(daemon.uplink.run(daemon))
+        tasks.start(daemon.panes.run())
+        tasks.start(every(_SWEEP_SECONDS, sweep_sessions))
+        tasks.start(every(_KEY_SWEEP_SECONDS, sweep_keys))
+        await stop.wait()
+        tasks.cancel()
+    await daemon.spool.flush()

@@ -1,0 +1,141 @@
+"""The daemon's only database: one SQLite file, synced before anything is acknowledged."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mesh.protocol.errors import TransitError, storage_full
+from mesh.protocol.ids import new_id
+from mesh.runtime.group_commit import GroupCommitter
+
+logger = logging.getLogger(__name__)
+
+VERSION = 1
+_SCHEMA = """
+CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE agents (id TEXT PRIMARY KEY, name TEXT NOT NULL, named_by TEXT NOT NULL, harness TEXT NOT NULL,
+                     cwd TEXT NOT NULL);
+CREATE TABLE aliases (name TEXT PRIMARY KEY, agent TEXT NOT NULL);
+CREATE TABLE sessions (harness TEXT, id TEXT, agent TEXT NOT NULL, asked_name TEXT NOT NULL, pid INTEGER,
+                       started REAL, PRIMARY KEY (harness, id));
+-- Frames that the hub has not acknowledged. AUTOINCREMENT, because the hub remembers how far it has got.
+CREATE TABLE outbox (position INTEGER PRIMARY KEY AUTOINCREMENT, frame BLOB NOT NULL);
+-- Idempotency keys. `awaited_by` is a same-host recipient whose session does not have the message yet.
+CREATE TABLE sent (sender TEXT, key TEXT, id TEXT NOT NULL, address TEXT NOT NULL, digest TEXT NOT NULL,
+                   position INTEGER NOT NULL, at REAL NOT NULL, awaited_by TEXT, PRIMARY KEY (key, sender))
+                   WITHOUT ROWID;
+CREATE INDEX awaited ON sent (position) WHERE awaited_by IS NOT NULL;
+"""
+_DEFERRAL_SECONDS = 0.25
+
+Statement = tuple[str, tuple[Any, ...]]
+Done = Callable[[TransitError | None], object]
+
+
+class _Job(NamedTuple):
+    bookkeeping: list[Statement]  # if the commit fails, these are owed to the next
+    statements: list[Statement]
+    done: Done | None
+
+
+class Spool:
+    def __init__(self, path: Path) -> None:
+        self._path, self._loop = path, asyncio.get_running_loop()
+        self._writer = _open_or_set_aside(path)
+        self._reader = sqlite3.connect(path, isolation_level=None)
+        self._deferred: list[Statement] = []
+        self._owed: list[Statement] = []
+        self._committer = GroupCommitter("spool writer", self._commit)
+        self.id = self.fact("id")
+
+    def query(self, sql: str, *values: object) -> list[Any]:
+        return self._reader.execute(sql, values).fetchall()
+
+    def fact(self, key: str) -> str:
+        return next((value for (value,) in self.query("SELECT value FROM facts WHERE key = ?", key)), "")
+
+    def write(self, statements: list[Statement], done: Done | None = None) -> None:
+        """Commits all of them or none, then calls `done` on the loop with the failure, if any."""
+        bookkeeping, self._deferred = self._deferred, []
+        self._committer.submit(_Job(bookkeeping, statements, done))
+
+    def defer(self, sql: str, *values: object) -> None:
+        """Bookkeeping that nobody waits for. It rides on the next commit, and so costs no sync of its own."""
+        if not self._deferred:
+            self._loop.call_later(_DEFERRAL_SECONDS, self._write_deferred)
+        self._deferred.append((sql, values))
+
+    async def flush(self) -> None:
+        """Returns once everything so far has been tried."""
+        flushed = asyncio.Event()
+        self.write([], lambda failure: flushed.set())
+        await flushed.wait()
+
+    def problems(self) -> list[str]:
+        return [
+            f"A damaged spool was set aside as {path}; messages in it may be unsent."
+            for path in sorted(self._path.parent.glob(f"{self._path.name}.damaged-*[0-9]"))
+        ]
+
+    def _write_deferred(self) -> None:
+        if self._deferred:
+            self.write([])
+
+    def _commit(self, jobs: list[_Job]) -> None:
+        failure = None
+        try:
+            with self._writer:
+                self._writer.execute("BEGIN IMMEDIATE")
+                for statements in (self._owed, *(job.bookkeeping + job.statements for job in jobs)):
+                    for sql, values in statements:
+                        self._writer.execute(sql, values)
+            self._owed = []
+        except sqlite3.Error as error:
+            logger.error("Cannot write the spool %s: %s", self._path, error)
+            self._owed += [statement for job in jobs for statement in job.bookkeeping]
+            failure = storage_full("this host")
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(_report, jobs, failure)
+
+
+def _report(jobs: list[_Job], failure: TransitError | None) -> None:
+    for job in jobs:
+        if job.done:
+            job.done(failure)
+
+
+def _open_or_set_aside(path: Path) -> sqlite3.Connection:
+    try:
+        return _open(path)
+    except sqlite3.DatabaseError as damage:
+        if isinstance(damage, sqlite3.OperationalError):  # a full disk or a lock, not a fault of the file
+            raise TransitError("not_set_up", f"Cannot open {path} ({damage}); check the disk.") from None
+        aside = f"{path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}"
+        for suffix in ("-wal", "-shm", ""):
+            if (part := Path(f"{path}{suffix}")).exists():
+                part.rename(f"{aside}{suffix}")
+        logger.error("The spool is damaged (%s), and has been set aside as %s", damage, aside)
+        return _open(path)
+
+
+def _open(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    try:
+        [(version,)] = connection.execute("PRAGMA user_version")
+        if version > VERSION:
+            raise TransitError("not_set_up", f"{path} was written by a newer Transit; upgrade this machine's.")
+        if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(verdict)
+        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON")
+        connection.execute("PRAGMA secure_delete=ON")  # a body that has been sent leaves nothing behind
+        if not version:
+            identity = f"INSERT INTO facts VALUES ('id', '{new_id('spool')}');"
+            connection.executescript(f"BEGIN; {_SCHEMA} {identity} PRAGMA user_version={VERSION}; COMMIT")
+    except BaseException:
+        connection.close()
+        raise
+    return connection

@@ -1,0 +1,1 @@
+"""The MCP server over the tool catalogue, for stdio and HTTP."""

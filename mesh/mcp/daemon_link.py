@@ -1,0 +1,64 @@
+"""A lasting connection to the daemon, made again whenever the daemon has restarted."""
+
+import asyncio
+import itertools
+import json
+import os
+from typing import Any
+
+from mesh.client.daemon_client import caller_hints, daemon_unavailable, encode_call, patience, unwrap
+from mesh.client.folder import DataFolder
+from mesh.protocol import limits
+from mesh.runtime.tasks import Tasks, settle
+
+Calls = dict[int, asyncio.Future[dict[str, Any]]]
+
+
+class DaemonLink:
+    def __init__(self, folder: DataFolder) -> None:
+        self._folder, self._hints = folder, caller_hints()
+        self._rids = itertools.count(1)
+        self._connecting = asyncio.Lock()
+        self._connection: tuple[asyncio.StreamWriter, Calls] | None = None
+        self._tasks = Tasks()
+
+    async def call(self, method: str, params: dict[str, Any], hints: dict[str, object]) -> dict[str, Any]:
+        rid = next(self._rids)
+        line = encode_call(rid, method, params, self._hints | hints)
+        writer, calls = self._connection or await self._connect()
+        answer = calls[rid] = asyncio.get_running_loop().create_future()
+        writer.write(line)
+        try:
+            async with asyncio.timeout(patience(method)):
+                return unwrap(await answer)
+        except TimeoutError:
+            raise daemon_unavailable(self._folder) from None
+        finally:
+            if calls.pop(rid, None) and not writer.is_closing():
+                writer.write(b'{"t":"cancel","rid":%d}\n' % rid)
+
+    async def _connect(self) -> tuple[asyncio.StreamWriter, Calls]:
+        async with self._connecting:
+            if not self._connection:
+                try:
+                    path = os.path.realpath(self._folder.daemon_socket)  # noqa: ASYNC240
+                    reader, writer = await asyncio.open_unix_connection(path, limit=2 * limits.FRAME_BYTES)
+                except OSError:
+                    raise daemon_unavailable(self._folder) from None
+                self._connection = (writer, {})
+                self._tasks.start(self._read_answers(reader, *self._connection))
+            return self._connection
+
+    async def _read_answers(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, calls: Calls) -> None:
+        try:
+            async for line in reader:
+                answer = json.loads(line)
+                if waiting := calls.pop(answer.get("rid"), None):
+                    settle(waiting, answer)
+        except (OSError, ValueError):
+            pass
+        finally:
+            self._connection = None
+            writer.close()
+            for waiting in calls.values():
+                settle(waiting, daemon_unavailable(self._folder))

@@ -1,0 +1,51 @@
+"""The catalogue as an MCP server. It is the SDK's low-level one, because the other drops unknown arguments."""
+
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import mcp_types as types
+from mcp.server.lowlevel import Server
+
+from mesh import __version__
+from mesh.protocol.ids import new_key
+from mesh.protocol.results import describe
+from mesh.protocol.tools import INSTRUCTIONS, TOOLS, Tool
+from mesh.runtime.tasks import as_refusal
+
+# Takes the request's context, the tool's name and its arguments as they came.
+Backend = Callable[[Any, str, dict[str, Any]], Awaitable[dict[str, Any]]]
+
+
+def build_server(backend: Backend) -> Server[Any]:
+    listing = types.ListToolsResult(tools=[_describe_tool(tool) for tool in TOOLS.values()])
+
+    async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
+        return listing
+
+    async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        arguments = dict(params.arguments or {})
+        if params.name == "send_message" and arguments.get("message_id") in (None, ""):
+            arguments["message_id"] = new_key(time.time())
+        try:
+            result = await backend(context, params.name, arguments)
+            return _result(describe(params.name, result), result)
+        except Exception as failure:
+            error = as_refusal(failure)
+            if isinstance(key := arguments.get("message_id"), str):
+                error = error.with_key(key)
+            return _result(f"{error.code}: {error.message}", {"error": error.as_dict()}, is_error=True)
+
+    return Server(
+        "transit", version=__version__, instructions=INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
+    )
+
+
+def _describe_tool(tool: Tool) -> types.Tool:
+    hints = types.ToolAnnotations(read_only_hint=True) if tool.read_only else None
+    return types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema(), annotations=hints)
+
+
+def _result(text: str, structured: dict[str, Any], is_error: bool = False) -> types.CallToolResult:
+    content: list[Any] = [types.TextContent(type="text", text=text)]
+    return types.CallToolResult(content=content, structured_content=structured, is_error=is_error)

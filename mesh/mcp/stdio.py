@@ -1,0 +1,45 @@
+"""`transit mcp`: the tools for a harness on this host."""
+
+import asyncio
+import os
+from typing import Any, NoReturn
+
+from mcp.server.stdio import stdio_server
+
+from mesh.client.command import CliCommand, Options
+from mesh.client.folder import data_folder
+from mesh.mcp.callers import session_hints
+from mesh.mcp.daemon_link import DaemonLink
+from mesh.mcp.pipes import standard_streams
+from mesh.mcp.server import build_server
+from mesh.runtime.tasks import Tasks
+
+_PARENT = os.getppid()
+_PARENT_POLL_SECONDS = 1
+
+
+class Mcp(CliCommand):
+    """Serve Transit's tools over MCP on standard input and output. A harness starts this; `transit install` sets
+    that up. It starts without a daemon, outlives the daemon's restarts, and ends with its input or its parent."""
+
+    def run(self, options: Options) -> None:
+        asyncio.run(_serve())
+
+
+async def _serve() -> None:
+    link, tasks = DaemonLink(data_folder()), Tasks()
+
+    async def call(context: Any, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        return await link.call(tool, arguments, session_hints(context))
+
+    tasks.start(_end_with_parent())
+    server = build_server(call)
+    async with stdio_server(**standard_streams()) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+async def _end_with_parent() -> NoReturn:
+    """Another process may have inherited the other end of our input, and keep it open."""
+    while os.getppid() == _PARENT:
+        await asyncio.sleep(_PARENT_POLL_SECONDS)
+    os._exit(0)
