@@ -28,7 +28,7 @@ GROUPS = {
     "Talk and watch": {
         "send": ("Send a message", "transit_site.commands.messages:Send"),
         "inbox": ("Read an inbox", "transit_site.commands.messages:Inbox"),
-        "tail": ("Follow the mesh's traffic", "transit_site.commands.messages:Tail"),
+        "tail": ("Follow the mesh's traffic", "transit_site.commands.tail:Tail"),
         "status": ("Show this machine's daemon and agents", "mesh.client.commands.status:Status"),
         "doctor": ("Check the set-up, and say how to mend it", "adapters.commands.doctor:Doctor"),
         "admin": ("Print a one-time link to the admin", "transit_site.commands.admin:Admin"),

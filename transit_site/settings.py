@@ -29,6 +29,7 @@ if urlsplit(TRANSIT_URL).scheme == "https":
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
 
 INSTALLED_APPS = [
+    "transit_site",
     "mesh",
     "adapters",
     "unfold",

@@ -1,0 +1,3 @@
+from transit_site.cli import main
+
+main()

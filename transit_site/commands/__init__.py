@@ -1,0 +1,1 @@
+"""The commands that put parts of the project together."""

@@ -1,0 +1,66 @@
+"""The hub's children: this machine's daemon and the task cluster. They come back if they die, and die with it."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from mesh.client.folder import DataFolder
+from mesh.runtime.processes import SUPERVISED
+
+logger = logging.getLogger("mesh.server")
+
+_POLL_SECONDS = 1
+_LONGEST_PAUSE_SECONDS = 30
+_STOP_SECONDS = 5
+
+
+class Child:
+    """It watches its standard input, of which the hub holds the other end: that closes however the hub ends."""
+
+    def __init__(self, name: str, folder: DataFolder, *module_and_arguments: str, own_group: bool = False) -> None:
+        self._name, self._folder, self._own_group = name, folder, own_group
+        self._command = [sys.executable, "-m", *module_and_arguments]
+        self._process: subprocess.Popen[bytes] | None = None
+
+    async def keep_running(self) -> NoReturn:
+        pause, loop = _POLL_SECONDS, asyncio.get_running_loop()
+        while True:
+            process, started = self._start(), loop.time()
+            while process.poll() is None:
+                await asyncio.sleep(_POLL_SECONDS)
+            self.stop()
+            pause = _POLL_SECONDS if loop.time() - started > _LONGEST_PAUSE_SECONDS else pause
+            await asyncio.sleep(pause)
+            logger.warning("The %s ended with status %s; starting it again", self._name, process.returncode)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    def stop(self) -> None:
+        if not (process := self._process):
+            return
+        self._process = None
+        if process.stdin:
+            process.stdin.close()
+        if self._own_group:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_STOP_SECONDS)
+        process.kill()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        self._process = subprocess.Popen(
+            self._command,
+            stdin=subprocess.PIPE,
+            stdout=sys.stderr,
+            # `-m` searches the working folder first, where a user's own `mesh` or `adapters` might lie.
+            cwd=Path(__file__).parents[2],
+            env=os.environ | {SUPERVISED: "1", "TRANSIT_DATA_DIR": str(self._folder.root)},
+            start_new_session=self._own_group,
+        )
+        return self._process

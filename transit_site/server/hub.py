@@ -1,0 +1,61 @@
+"""The hub's life, from a set-up Django to the last child's end."""
+
+import asyncio
+import contextlib
+import gc
+import sys
+from collections.abc import Callable
+
+from django.db import connection
+
+from mesh.client.enrolment import Enrolment
+from mesh.client.folder import DataFolder
+from mesh.hub import service
+from mesh.hub.hub import hub
+from mesh.hub.wakeups import wait_for
+from mesh.ledger import changes, hosts, presence
+from mesh.runtime.tasks import Tasks
+from transit_site.asgi import application
+from transit_site.server.address import Address
+from transit_site.server.children import Child
+from transit_site.server.web import run_daphne
+
+_DAEMON_START_SECONDS = 15
+
+
+def run_hub(folder: DataFolder, address: Address, enrolment: Enrolment | None, ready: Callable[[], None]) -> None:
+    daemon = Child("daemon", folder, "transit_site", "daemon")
+    cluster = Child("task cluster", folder, "transit_site.server.cluster", own_group=True)
+
+    async def live() -> None:
+        hub.open()
+        tasks = Tasks()
+        try:
+            running = tasks.start(service.run())
+            if enrolment:
+                tasks.start(daemon.keep_running())
+                await _until_connected(enrolment)
+            hub.ready = True
+            ready()
+            tasks.start(cluster.keep_running())
+            await running
+        finally:
+            tasks.cancel()
+
+    connection.close()
+    gc.freeze()  # what start-up made lives for good, and need not be walked by every collection
+    sys.setswitchinterval(0.001)  # the writer takes the interpreter back after each statement, from a busy loop
+    try:
+        run_daphne(application, address, live)
+    finally:
+        cluster.stop()
+        daemon.stop()
+        changes.listen(lambda change: None)
+    presence.drop_stale_links(lease_seconds=0)
+
+
+async def _until_connected(enrolment: Enrolment) -> None:
+    with contextlib.suppress(TimeoutError), hub.wakeups.watching(changes.HOSTS) as changed:
+        async with asyncio.timeout(_DAEMON_START_SECONDS):
+            while not ((host := await hub.read(hosts.authenticate, enrolment.device_token)) and host.link):
+                await wait_for(changed, 1)
