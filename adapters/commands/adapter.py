@@ -1,33 +1,37 @@
-"""`transit adapter`: what a harness's plugin runs beside each session."""
+"""`transit adapter`: what a harness's plugin runs beside each session.
+
+Claude Code waits for `hook` on every prompt, so each action imports only what it needs.
+"""
 
 import argparse
 
-from adapters.harnesses.claude import roles
 from mesh.client.command import Actions, CliCommand, Options
 from mesh.client.folder import data_folder
 
-_ROLES = {"monitor": roles.monitor, "background": roles.background_hook, "rewake": roles.rewake_hook}
-
 
 class Adapter(CliCommand):
-    """Runs a harness's adapter. The plugin from `transit install` does this, so you need not."""
+    """Runs a harness's adapter. What `transit install` sets up does this, so you need not."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         actions = Actions(parser)
         listen = actions.add("listen", self.listen, "Register the session, and deliver its messages until it ends")
         listen.add_argument("--harness", choices=["claude", "codex"], type=str.lower, required=True)
-        listen.add_argument("--role", choices=_ROLES, default="monitor", help="how Claude Code started it")
+        roles = ["monitor", "background", "rewake"]
+        listen.add_argument("--role", choices=roles, default="monitor", help="how Claude Code started it")
         hook = actions.add("hook", self.hook, "Note the hook event on standard input")
         hook.add_argument("--harness", choices=["claude"], type=str.lower, required=True)
 
     def listen(self, options: Options) -> None:
         if options.harness == "claude":
-            _ROLES[options.role](data_folder())
-        else:
-            # Imported here, since Claude Code waits for this command on every prompt.
-            from adapters.harnesses.codex import server
+            from adapters.harnesses.claude.roles import ROLES
 
-            server.listen(data_folder())
+            ROLES[options.role](data_folder())
+        else:
+            from adapters.harnesses.codex.server import listen
+
+            listen(data_folder())
 
     def hook(self, options: Options) -> None:
-        roles.record_hook(data_folder())
+        from adapters.harnesses.claude.notes import note_hook_event
+
+        note_hook_event(data_folder())

@@ -1,7 +1,10 @@
 """What the hooks and the successive listeners of one `claude` process leave for each other."""
 
+import json
+import sys
 from typing import Any
 
+from adapters.harnesses.claude.process import ClaudeProcess
 from adapters.harnesses.relay import Mark, marks_in
 from adapters.harnesses.workspace import Workspace
 from mesh.client.folder import DataFolder
@@ -43,3 +46,11 @@ class Notes(Workspace):
 
     def record_handover(self, id: str, handed: list[Mark]) -> None:
         self.write("handover", {"id": id, "handed": handed})
+
+
+def note_hook_event(folder: DataFolder) -> None:
+    """Notes the session's id and state for the listener. Claude Code waits for this, so events stay in order."""
+    notes, event = Notes(folder, ClaudeProcess.above().pid), json.load(sys.stdin.buffer)
+    notes.record_hook(event)
+    if event["hook_event_name"] == "SessionStart":
+        notes.sweep()

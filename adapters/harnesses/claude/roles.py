@@ -56,13 +56,8 @@ def rewake_hook(folder: DataFolder) -> None:
         sys.exit(_WAKE_STATUS)
 
 
-def record_hook(folder: DataFolder) -> None:
-    """Notes the session's id and state for the listener. Claude Code waits for this, so events stay in order."""
-    notes, event = Notes(folder, ClaudeProcess.above().pid), json.load(sys.stdin.buffer)
-    notes.record_hook(event)
-    if event["hook_event_name"] == "SessionStart":
-        notes.sweep()
-
-
 def _may_give_way(listener: Listener, notes: Notes) -> bool:
     return not listener.link.outstanding and notes.is_claimed("monitor")
+
+
+ROLES = {"monitor": monitor, "background": background_hook, "rewake": rewake_hook}
