@@ -1,6 +1,7 @@
 """`transit install` and `transit uninstall`."""
 
 import argparse
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -75,15 +76,25 @@ def _for_each(
 def _installed(installer: Installer, paths: list[Path]) -> list[str]:
     if not paths:
         return [f"{installer.title}: up to date."]
-    return [f"{installer.title}: connected. {installer.next_step}", *map(_change, paths)]
+    return [f"{installer.title}: connected. {installer.next_step}", *_listed(installer, paths)]
 
 
 def _uninstalled(installer: Installer, paths: list[Path]) -> list[str]:
-    return [f"{installer.title}: {'disconnected' if paths else 'was not connected'}.", *map(_change, paths)]
+    return [f"{installer.title}: {'disconnected' if paths else 'was not connected'}.", *_listed(installer, paths)]
 
 
-def _change(path: Path) -> str:
-    return f"  {'wrote  ' if path.exists() else 'removed'} {path}"
+def _listed(installer: Installer, paths: list[Path]) -> list[str]:
+    """A line for each file, but only one for a plugin's whole folder."""
+    lines = []
+    for place, count in Counter(_plugin_folder(path, installer.home()) or path for path in paths).items():
+        size = "" if place in paths else f"/ ({count} file{'s' * (count > 1)})"
+        lines.append(f"  {'wrote  ' if place.exists() else 'removed'} {place}{size}")
+    return lines
+
+
+def _plugin_folder(path: Path, home: Path) -> Path | None:
+    below_home = [folder for folder in reversed(path.parents) if home in folder.parents]
+    return next((folder for folder in below_home if folder.name.startswith("transit")), None)
 
 
 def _report(changes: Changes, lines: list[str], failures: list[TransitError]) -> Report:

@@ -55,20 +55,26 @@ def replace_file(file: UserFile, edit: Edit, text: str) -> None:
     file.text = text
 
 
-def apply(file: UserFile, edit: Edit) -> list[tuple[str, ...]]:
+def additions(file: UserFile, edit: Edit) -> Any:
+    """The keys that the user has added to Transit's entry, such as a timeout."""
+    return _without(_lookup(file.settings(), edit.keys), edit.value) if edit.kind == "value" else {}
+
+
+def apply(file: UserFile, edit: Edit, additions: Any) -> list[tuple[str, ...]]:
     """Puts a value or an item in, notes the way back in `edit`, and gives the keys of the containers that it made."""
     before, settings, keys = file.text or "", file.settings(), edit.keys
+    value = _merged(edit.value, additions)
     depth = max(depth for depth in range(len(keys) + 1) if _lookup(settings, keys[:depth]) not in (_ABSENT, None))
     found = _lookup(settings, keys[:depth])
     if depth < len(keys):
         _expect(file, keys[:depth], found, dict)
-        _put_nested(file, keys, depth, [edit.value] if edit.kind == "item" else edit.value)
+        _put_nested(file, keys, depth, [value] if edit.kind == "item" else value)
     elif edit.kind == "item":
         _expect(file, keys, found, list)
-        file.put((*keys, len(found)), edit.value)
+        file.put((*keys, len(found)), value)
     else:
         edit.previous = found
-        file.put(keys, edit.value)
+        file.put(keys, value)
     edit.patch = _way_back(before, file.text or "")
     containers = len(keys) if edit.kind == "item" else len(keys) - 1
     return [keys[:length] for length in range(depth + 1, containers + 1)]
@@ -118,10 +124,22 @@ def _lookup(settings: Any, keys: Keys) -> Any:
 
 
 def _includes(found: Any, wanted: Any) -> bool:
-    """Keys that the user has added to Transit's entry, such as a timeout, do not make it stale."""
     if isinstance(found, dict) and isinstance(wanted, dict):
         return all(_includes(found.get(key, _ABSENT), value) for key, value in wanted.items())
     return found == wanted
+
+
+def _without(found: Any, ours: Any) -> dict[str, Any]:
+    if not (isinstance(found, dict) and isinstance(ours, dict)):
+        return {}
+    inner = {key: rest for key in ours if (rest := _without(found.get(key), ours[key]))}
+    return {key: value for key, value in found.items() if key not in ours} | inner
+
+
+def _merged(ours: Any, theirs: Any) -> Any:
+    if not (isinstance(ours, dict) and isinstance(theirs, dict)):
+        return ours
+    return ours | theirs | {key: _merged(value, theirs.get(key)) for key, value in ours.items()}
 
 
 def _way_back(before: str, after: str) -> Patch:

@@ -54,6 +54,7 @@ class _Plan:
     def __init__(self, home: Path, parts: Sequence[Part]) -> None:
         self._home, self._is_removal = home, not parts
         self._files: dict[str, UserFile] = {}
+        self._additions: dict[tuple[str, tuple[str, ...]], object] = {}
         self._receipt_file = UserFile(home / RECEIPT)
         self._receipt = self._read_receipt()
         wanted = [(self._edit_for(part), part) for part in parts]
@@ -87,6 +88,7 @@ class _Plan:
             file = self._file(edit.path)
             # Later edits of a file are redone too where that keeps the way back exact.
             if edit in stale or (edits.was_last_to_change(file, edit) and edit.path in (e.path for e in stale)):
+                self._additions[edit.path, edit.keys] = edits.additions(file, edit)
                 edits.undo(file, edit)
                 self._receipt.edits.remove(edit)
                 self._tidy(edit.path)
@@ -108,8 +110,8 @@ class _Plan:
         else:
             if not file.exists:
                 receipt.files = sorted({*receipt.files, edit.path})
-            made = [(edit.path, keys) for keys in edits.apply(file, edit)]
-            receipt.containers = sorted({*receipt.containers, *made})
+            made = edits.apply(file, edit, self._additions.get((edit.path, edit.keys)))
+            receipt.containers = sorted({*receipt.containers, *((edit.path, keys) for keys in made)})
         receipt.edits.append(edit)
 
     def _edit_for(self, part: Part) -> Edit:

@@ -13,7 +13,7 @@ from adapters.harnesses.editing import jsonc, toml
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.limits import MIB
 
-LARGEST_FILE = 16 * MIB
+LARGEST_FILE = 4 * MIB
 
 _MARKS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
 

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 NAME = "JSON"
@@ -122,6 +123,7 @@ def _skip(text: str, position: int) -> int:
     return gap.end()
 
 
+@lru_cache(maxsize=2)  # an installation asks many questions of one text
 def _root(text: str) -> _Node:
     root = _read(text, _skip(text, 0))
     if (rest := _skip(text, root.end)) < len(text):

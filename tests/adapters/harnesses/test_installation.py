@@ -154,10 +154,15 @@ def test_the_users_own_changes_to_our_entries_are_respected(harness, launch):
     install(harness, launch)
     settings = read_settings(harness.json)
     settings["servers"]["transit"]["timeout"] = 5
+    settings["servers"]["transit"]["env"]["MINE"] = "1"
     settings["permissions"]["allow"].append("ls")
     harness.json.write_text(json.dumps(settings))
     assert install(harness, launch) == []
-    harness.json.write_text(json.dumps(settings | {"inbound": "hold"}))
+    harness.version = 2
+    install(harness, launch)
+    server = read_settings(harness.json)["servers"]["transit"]
+    assert (server["command"], server["timeout"], server["env"]["MINE"]) == ("/opt/v2/transit", 5, "1")
+    harness.json.write_text(json.dumps(read_settings(harness.json) | {"inbound": "hold"}))
     uninstall(harness, launch)
     assert read_settings(harness.json) == {"permissions": {"allow": ["ls"]}, "inbound": "hold"}
 
@@ -220,7 +225,7 @@ def test_a_copied_home_undoes_only_its_own_files(harness, launch, tmp_path):
         ("json", b'{"permissions": {"allow": "all"}}', "`permissions.allow` that is not a list"),
         ("json", b'{"a": "caf\xe9"}', "UTF-8"),
         pytest.param("json", b"[" * 100_000, "nested too deeply", id="deep"),
-        pytest.param("json", b" " * (LARGEST_FILE + 1), "larger than 16 MiB", id="large"),
+        pytest.param("json", b" " * (LARGEST_FILE + 1), "larger than 4 MiB", id="large"),
         ("toml", b"[servers", "not valid TOML"),
     ],
 )
