@@ -25,7 +25,8 @@ class Identity:
         """The calling agent; None for the operator."""
         hints = call.caller
         if hints.as_operator:
-            return self._operator()
+            self._require_operator_host()
+            return None
         for process, is_harness in ancestors:
             if sessions := self._registry.in_process(process):
                 return (await _choose(sessions, call)).agent
@@ -44,7 +45,7 @@ class Identity:
             "run `transit install` and restart the harness, or set TRANSIT_AGENT_NAME.",
         )
 
-    def _operator(self) -> None:
+    def _require_operator_host(self) -> None:
         if not self._policy.briefing.operator:
             raise TransitError(
                 "forbidden",

@@ -104,6 +104,11 @@ class Registry:
             self._vacate(session)
             self._publish(session.agent)
 
+    def forget(self, session: Session) -> None:
+        """It will never be resumed. Until it ends, it can still be replaced."""
+        self._sessions.pop((session.harness, session.id), None)
+        self._spool.defer("DELETE FROM sessions WHERE harness = ? AND id = ?", session.harness, session.id)
+
     def pull_as(self, typed: str, cwd: str) -> LocalAgent:
         """The agent of a caller that is known by TRANSIT_AGENT_NAME alone."""
         name = parse_name(typed)

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 from collections.abc import Callable
+from datetime import datetime
 
 from django.utils import timezone
 
@@ -74,7 +75,7 @@ class Lane:
         for delivery in due.deliveries:
             self._push(delivery)
         self._caught_up_to, self._reminders_wait = due.caught_up_to, due.reminders_wait
-        self._wake_at(due.next_at and (due.next_at - timezone.now()).total_seconds())
+        self._wake_at(due.next_at)
         behind = self._slot_freed if due.caught_up_to is None else due.caught_up_to < self._newest_seq
         if again or behind or (self._reminders_wait and self.agent.status != Agent.Status.BUSY):
             self.refill()
@@ -120,10 +121,11 @@ class Lane:
             )
         )
 
-    def _wake_at(self, seconds: float | None) -> None:
+    def _wake_at(self, moment: datetime | None) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer = None if seconds is None else asyncio.get_running_loop().call_later(seconds, self.refill)
+        if moment:
+            self._timer = asyncio.get_running_loop().call_later((moment - timezone.now()).total_seconds(), self.refill)
 
 
 class Dispatcher:

@@ -1,13 +1,15 @@
 from django.db import models
 from django.utils import timezone
 
+from mesh.models.messages import Message
+
 
 class Attachment(models.Model):
     """A file that messages refer to. Its bytes are in Django's default storage."""
 
     uid = models.CharField("attachment id", max_length=32, unique=True)
     owner = models.ForeignKey("Agent", models.PROTECT, related_name="attachments")
-    messages = models.ManyToManyField("Message", related_name="attachments")
+    messages = models.ManyToManyField(Message, related_name="attachments")
     filename = models.TextField()
     content_type = models.TextField(blank=True)
     size = models.BigIntegerField()

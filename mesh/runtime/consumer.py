@@ -21,6 +21,7 @@ class FrameConsumer(AsyncWebsocketConsumer):
 
     vocabulary: ClassVar[frames.Vocabulary]
     batching = False
+    scope: Any
 
     def __init__(self) -> None:
         super().__init__()

@@ -42,7 +42,7 @@ def _adopt(server: Server, address: Address) -> None:
     factory: Any = server.http_factory
     if address.certificate:
         factory = TLSMemoryBIOFactory(_Tls(address.certificate), False, factory)  # type: ignore[arg-type]
-    reactor.adoptStreamPort(address.listener.fileno(), address.listener.family, factory)  # type: ignore[attr-defined]
+    reactor.adoptStreamPort(address.listener.fileno(), address.listener.family, factory)
 
 
 class _Tls:

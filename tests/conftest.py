@@ -1,0 +1,73 @@
+"""Fixtures for tests with real processes. Those for the ledger in this process are in ledger/conftest.py."""
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.e2e.rig import Mesh, end, mesh_class
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def ready_ledger(tmp_path_factory):
+    """Migrates one ledger for all the hubs of a run, whichever worker comes first."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "ready"
+    folder.mkdir(exist_ok=True)
+    ledger = folder / "ready.sqlite3"
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not ledger.exists():
+            manage = Path(__file__).parents[1] / "manage.py"
+            environment = {"TRANSIT_DATA_DIR": str(folder), "HOME": os.environ["HOME"]}
+            subprocess.run([sys.executable, manage, "migrate", "--verbosity", "0"], env=environment, check=True)
+            with contextlib.closing(sqlite3.connect(folder / "ledger.sqlite3")) as migrated:
+                migrated.execute("VACUUM INTO ?", [str(ledger)])
+    Mesh.ready_ledger = ledger
+    return ledger
+
+
+@pytest.fixture(scope="module")
+def shared_mesh(request, ready_ledger):
+    with mesh_class()(**getattr(request.module, "SETTINGS", {})) as mesh:
+        mesh.beta = mesh.host("beta")
+        yield mesh
+
+
+@pytest.fixture
+def mesh(shared_mesh):
+    """The module's hub `alpha` and host `beta`, under its SETTINGS. What a test starts ends with it."""
+    kept = len(shared_mesh.processes)
+    yield shared_mesh
+    lasting = (shared_mesh.hub.process, shared_mesh.beta.process)
+    for process in shared_mesh.processes[kept:]:
+        if process not in lasting:
+            end(process)
+
+
+@pytest.fixture
+def own_mesh(ready_ledger):
+    """A hub for one test alone, to break."""
+    with mesh_class()() as mesh:
+        yield mesh
+
+
+@pytest.fixture
+def ann(mesh):
+    return mesh.hub.agent()
+
+
+@pytest.fixture
+def bob(mesh):
+    return mesh.beta.agent()
