@@ -2,15 +2,18 @@
 
 from typing import Any
 
+from django.db.models import Q
 from django.utils import timezone
 
-from mesh.ledger import changes, dead_letters
+from mesh.ledger import changes, dead_letters, posting
 from mesh.ledger.callers import require_permission
+from mesh.ledger.connectors import connector_of
 from mesh.ledger.presentation import Entry, entry_of
 from mesh.ledger.receipts import next_reminder
 from mesh.ledger.routing import successor
 from mesh.ledger.transactions import atomic
-from mesh.models import Agent, Delivery, Settlement
+from mesh.models import Agent, Delivery, Message, Settlement
+from mesh.protocol.connectors import Reply
 from mesh.protocol.errors import TransitError, invalid, unknown_message
 
 
@@ -39,22 +42,13 @@ def chat_reply(
     recorded = _recorded(agent, delivery)
     if recorded and recorded.state != Delivery.State.REPLIED:
         raise TransitError("already_settled", f"You marked {delivery_id} handled, so it takes no reply; stop here.")
-    if not recorded and delivery.message.reply_target is None:
-        raise TransitError("one_way", f"The source of {delivery_id} takes no replies; call mark_handled instead.")
-    now = timezone.now()
-    settlement = recorded or _settle(
-        agent,
-        delivery,
-        Delivery.State.REPLIED,
-        reply=message,
-        reply_mode=reply_mode or "",
-        post=Settlement.Post.PENDING,
-        post_queued_at=now,
-        post_due_at=now,
-    )
-    if not recorded:
-        changes.announce(changes.POSTS, [settlement.pk])
-    return _result(delivery_id, settlement, duplicate=bool(recorded))
+    if recorded:
+        return _result(delivery_id, recorded, duplicate=True)
+    reply = posting.reply_to(delivery.message, agent.address, message, reply_mode or "")
+    _check_reply(delivery.message, reply)
+    settlement = _settle(agent, delivery, Delivery.State.REPLIED, reply=reply.text, reply_mode=reply.mode)
+    posting.queue(settlement)
+    return _result(delivery_id, settlement, duplicate=False)
 
 
 @atomic
@@ -66,8 +60,10 @@ def mark_handled(agent: Agent, delivery_id: str) -> dict[str, Any]:
 
 
 def _own_delivery(agent: Agent, id: str) -> Delivery:
-    delivery = Delivery.objects.filter(agent=agent, message__uid=id).select_related("message__integration").first()
-    if not delivery:
+    # What was closed before a takeover stays with the former agent.
+    received = Delivery.objects.filter(Q(agent=agent) | Q(agent__merged_into=agent), message__uid=id)
+    found = received.select_related("message__integration")
+    if not (delivery := max(found, key=lambda each: each.agent_id == agent.pk, default=None)):
         raise unknown_message(id)
     if not delivery.message.is_channel:
         raise invalid(f"{id} is not a channel delivery; answer it with send_message.")
@@ -98,6 +94,14 @@ def _recorded(agent: Agent, delivery: Delivery) -> Settlement | None:
     if not settlement and not delivery.read_at:
         raise TransitError("read_required", f"You have not read {id}; call read_message, then settle it.")
     return settlement
+
+
+def _check_reply(message: Message, reply: Reply) -> None:
+    integration = message.integration
+    connector = connector_of(integration) if integration and not integration.removed_at else None
+    if not connector or message.reply_target is None or not connector.can_answer(message.reply_target):
+        raise TransitError("one_way", f"The source of {message} takes no replies; call mark_handled instead.")
+    connector.check_reply(reply)
 
 
 def _settle(agent: Agent, delivery: Delivery, state: str, **reply: Any) -> Settlement:

@@ -23,6 +23,7 @@ class Integration(models.Model):
     last_error = models.TextField(blank=True)
     last_error_at = models.DateTimeField(null=True)
     failing = models.BooleanField(default=False, help_text="Nothing has succeeded since the last error.")
+    last_ignored = models.TextField(blank=True, help_text="Who was last turned away by the allow-list.")
 
     created_at = models.DateTimeField(default=timezone.now)
     removed_at = models.DateTimeField(null=True)

@@ -9,6 +9,7 @@ from mesh.protocol.connector_settings import Setting
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import KIB
 
+INGEST_SCHEMA = "transit.ingest/1"
 WEBHOOK_BYTES = 256 * KIB
 SIGNATURE_SECONDS = 300
 
@@ -104,7 +105,6 @@ class Connector:
     title: ClassVar[str]
     SETTINGS: ClassVar[Sequence[Setting]]
     route: ClassVar[str] = "hooks/{kind}/{name}"
-    can_find_posts: ClassVar[bool] = False
 
     def __init__(self, name: str, settings: Mapping[str, str], url: str) -> None:
         self.name, self.settings = name, settings
@@ -142,7 +142,7 @@ class Connector:
 
     async def find_post(self, reply: Reply) -> bool:
         """Whether the reply is there. Raises ServiceError where its absence is not certain."""
-        raise NotImplementedError
+        raise ServiceError(Outcome.REFUSED, "This service cannot be asked whether the post arrived.")
 
     async def test(self) -> list[str]:
         """Checks the credentials, posting nothing. Gives what it found, or raises ServiceError."""

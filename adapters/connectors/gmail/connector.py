@@ -92,7 +92,6 @@ class _Mailbox(NamedTuple):
 
 class Gmail(Connector):
     title = "Gmail"
-    can_find_posts = True
     SETTINGS = (
         Setting("client_id", "The OAuth client's id.", token, required=True),
         Setting("client_secret", "The OAuth client's secret.", token, required=True, secret=True),

@@ -12,11 +12,9 @@ from msgspec import Meta, Struct
 from adapters.connectors import network, payloads
 from mesh.protocol import limits
 from mesh.protocol.connector_settings import Setting, http_url, items, list_of
-from mesh.protocol.connectors import Connector, Event, Outcome, Reply, ServiceError, Webhook
+from mesh.protocol.connectors import INGEST_SCHEMA, Connector, Event, Outcome, Reply, ServiceError, Webhook
 from mesh.protocol.errors import invalid
 from mesh.protocol.text import check_text
-
-SCHEMA = "transit.ingest/1"
 
 _Id = Annotated[str, Meta(min_length=1, max_length=200)]
 _MetaKey = Annotated[str, Meta(max_length=64)]
@@ -110,7 +108,7 @@ class Ingest(Connector):
 
     def _callback(self, reply: Reply) -> bytes:
         fields = {
-            "schema": SCHEMA,
+            "schema": INGEST_SCHEMA,
             "kind": "reply",
             "source": self.name,
             "conversation_id": reply.conversation_id,

@@ -66,7 +66,6 @@ class _Comment(Struct, rename="camel"):
 
 class Kaneo(Connector):
     title = "Kaneo"
-    can_find_posts = True
     SETTINGS = (
         Setting("api_base", "Such as https://kaneo.example.com/api.", base_url, required=True),
         Setting("bot_key", "An API key of the bot's own Kaneo user.", token, required=True, secret=True),

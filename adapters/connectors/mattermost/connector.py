@@ -46,7 +46,6 @@ class _Problem(Struct):
 
 class Mattermost(Connector):
     title = "Mattermost"
-    can_find_posts = True
     SETTINGS = (
         Setting("server_url", "Such as https://chat.example.com.", base_url, required=True),
         Setting("bot_token", "The bot account's access token.", token, required=True, secret=True),

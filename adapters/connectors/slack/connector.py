@@ -69,7 +69,6 @@ class _Page(Struct):
 
 class Slack(Connector):
     title = "Slack"
-    can_find_posts = True
     SETTINGS = (
         Setting("bot_token", "The Bot User OAuth Token (xoxb-…).", token, required=True, secret=True),
         Setting("app_token", "For Socket Mode: an app-level token (xapp-…).", token, secret=True),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from mesh.client.command import Actions, Options, count
 from mesh.client.output import Report, Table
-from mesh.ledger import deliveries
+from mesh.ledger import deliveries, posting
 from mesh.management.base import LedgerCommand, actor
 from mesh.models import Delivery
 
@@ -14,6 +14,8 @@ _COLUMNS = ["id", "ts", "from", "to", "kind", "state", "reason"]
 _CHANGES: dict[str, tuple[Change, str]] = {
     "requeue": (deliveries.requeue, "Deliver a message again, such as a dead letter"),
     "cancel": (deliveries.cancel, "Give up an open delivery; its sender is told"),
+    "repost": (posting.repost, "Post a reply again whose post is uncertain or failed"),
+    "dismiss": (posting.dismiss, "Leave an uncertain or failed post as it is"),
 }
 
 
