@@ -1,0 +1,1 @@
+"""`transit demo`: a small mesh in a throwaway folder, with two scripted agents."""

@@ -1,0 +1,79 @@
+"""A scripted agent. The demo's process stands in for its harness: it is the adapter, and the parent of `transit mcp`."""
+
+import asyncio
+import contextlib
+import json
+import os
+from collections.abc import AsyncIterator
+from typing import Any
+
+from mcp import Client, StdioServerParameters
+
+from mesh.protocol import agent as protocol
+from mesh.protocol import frames, limits
+from mesh.protocol.errors import TransitError
+from mesh.runtime.tasks import Tasks
+from transit_site.demo.machine import COMMAND, PACKAGE_ROOT, Machine, until
+
+
+class ScriptedAgent:
+    def __init__(self, name: str, machine: Machine, tools: Client) -> None:
+        self._name, self._machine, self._tools = name, machine, tools
+        self.address = f"{name}@{machine.name}"
+        self.session: dict[str, str] = {}  # envelopes by id, in the order of their arrival
+
+    async def call(self, tool: str, **arguments: Any) -> dict[str, Any]:
+        result = await self._tools.call_tool(tool, arguments)
+        if result.is_error:
+            raise TransitError.from_dict(result.structured_content["error"])
+        return result.structured_content
+
+    async def envelope(self, id: str) -> str:
+        async def look() -> str:
+            return self.session.get(id, "")
+
+        return await until(look, f"{id} to reach {self.address}")
+
+    async def keep_listening(self) -> None:
+        while True:
+            with contextlib.suppress(OSError):
+                await self._listen()
+            await asyncio.sleep(0.1)
+
+    async def _listen(self) -> None:
+        path = self._machine.folder.agent_socket.resolve()
+        reader, writer = await asyncio.open_unix_connection(path, limit=limits.FRAME_BYTES)
+        with contextlib.closing(writer):
+            hello = protocol.Register(protocol.PROTO, "demo", self._name, os.getpid(), name=self._name)
+            writer.write(frames.encode(hello) + b"\n")
+            capability = ""
+            async for line in reader:
+                frame = json.loads(line)
+                capability = frame.get("capability", capability)
+                if frame["t"] == "deliver":
+                    self.session.setdefault(frame["id"], frame["envelope"])
+                    ack = protocol.DeliverAck(frame["id"], persisted=True, capability=capability)
+                    writer.write(frames.encode(ack) + b"\n")
+
+
+@contextlib.asynccontextmanager
+async def scripted_agent(name: str, machine: Machine) -> AsyncIterator[ScriptedAgent]:
+    server = StdioServerParameters(
+        command=COMMAND[0], args=[*COMMAND[1:], "mcp"], env=machine.environment, cwd=PACKAGE_ROOT
+    )
+    tasks = Tasks()
+    async with Client(server) as tools:
+        agent = ScriptedAgent(name, machine, tools)
+        tasks.start(agent.keep_listening())
+        try:
+            await registered(machine)
+            yield agent
+        finally:
+            tasks.cancel()
+
+
+async def registered(machine: Machine) -> None:
+    async def has_adapter() -> bool:
+        return any(agent["adapter"] for agent in (await machine.status())["agents"])
+
+    await until(has_adapter, f"the agent on {machine.name} to register")

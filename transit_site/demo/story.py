@@ -1,0 +1,89 @@
+"""What happens in the demo."""
+
+import socket
+import textwrap
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from transit_site.demo.agent import ScriptedAgent, registered, scripted_agent
+from transit_site.demo.machine import Machine, until
+
+
+class Story:
+    def __init__(self, root: Path, narrate: Callable[[str], None]) -> None:
+        self._narrate = narrate
+        self._hub, self._laptop = Machine("desk", root), Machine("laptop", root)
+        self._serve = ("serve", "--name", self._hub.name, "--port", str(_free_port()))
+        self.sent: list[tuple[ScriptedAgent, str]] = []
+        self.ledger: list[dict[str, Any]] = []
+
+    async def tell(self) -> None:
+        try:
+            await self._set_the_stage()
+            async with (
+                scripted_agent("builder", self._hub) as builder,
+                scripted_agent("reviewer", self._laptop) as reviewer,
+            ):
+                await self._converse(builder, reviewer)
+                await self._read_the_ledger()
+        finally:
+            await self._hub.kill()
+            await self._laptop.kill()
+
+    def lost(self) -> list[str]:
+        """The ids that were accepted, and are not both in their recipient's session and once in the ledger."""
+        injected = [row["id"] for row in self.ledger if row["state"] == "injected"]
+        return [id for recipient, id in self.sent if id not in recipient.session or injected.count(id) != 1]
+
+    async def _set_the_stage(self) -> None:
+        self._narrate("1. Starting a hub on the host desk, and enrolling the host laptop.\n")
+        await self._hub.start(*self._serve)
+        invitation = await self._hub.run("host", "add", self._laptop.name)
+        await self._laptop.run(*invitation["command"].split()[1:])
+        await self._laptop.start("daemon")
+
+    async def _converse(self, builder: ScriptedAgent, reviewer: ScriptedAgent) -> None:
+        self._narrate("2. Two agents talk, each through its own `transit mcp`.\n")
+        await reviewer.call("list_agents")  # by its answer, the hub knows of the caller
+        request = await self._send(builder, reviewer, "The parser is ready on branch fast-parse. Could you review it?")
+        await self._show(reviewer, request)
+
+        self._narrate("3. The hub is killed (kill -9). The reviewer carries on.\n")
+        await self._hub.kill()
+        await until(lambda: self._laptop.is_connected(False), "laptop to miss the hub")
+        findings = [
+            await self._send(reviewer, builder, "parse() drops a line that ends in <eof>.", reply_to=request),
+            await self._send(reviewer, builder, "Mend that, and it is good to merge.", reply_to=request),
+        ]
+        self._narrate(f"   The spool on laptop holds {(await self._laptop.status())['spool']} unsent messages.\n")
+
+        self._narrate("4. The hub starts again, and the spool drains in order.\n")
+        await self._hub.start(*self._serve)
+        await registered(self._hub)
+        for finding in findings:
+            await self._show(builder, finding)
+        await self._show(reviewer, await self._send(builder, reviewer, "Mended and merged.", reply_to=findings[-1]))
+
+    async def _send(self, sender: ScriptedAgent, recipient: ScriptedAgent, message: str, **more: str) -> str:
+        sent = await sender.call("send_message", to=recipient.address, message=message, **more)
+        self.sent.append((recipient, sent["id"]))
+        self._narrate(f"   {sender.address} calls send_message: {sent['id']} is {sent['status']}.")
+        return sent["id"]
+
+    async def _show(self, recipient: ScriptedAgent, id: str) -> None:
+        envelope = textwrap.indent(await recipient.envelope(id), "     ")
+        self._narrate(f"   In the session of {recipient.address}:\n\n{envelope}\n")
+
+    async def _read_the_ledger(self) -> None:
+        async def acknowledged() -> bool:
+            self.ledger = (await self._hub.run("delivery", "list"))["deliveries"][::-1]
+            return all(row["state"] != "queued" for row in self.ledger)
+
+        self._narrate("5. The ledger:\n")
+        await until(acknowledged, "the acknowledgements")
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
