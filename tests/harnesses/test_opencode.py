@@ -85,6 +85,15 @@ class TestOpenCode(PluginScenarios):
         server.ask(f"/session/{second}", method="DELETE")
         until(lambda: desk.live().keys() == {first_address}, "the deleted session to go offline")
 
+    def test_sessions_that_make_the_same_call_at_once_are_told_apart(self, desk):
+        server = Server(desk)
+        addresses = dict(new_session(desk, server) for _ in range(2))
+        scripts = {session: desk.model.when(f"task of {session}", desk.driver.tool("whoami")) for session in addresses}
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda session: server.prompt(session, f"task of {session}"), addresses))
+        for session, address in addresses.items():
+            assert address in scripts[session].results[0]
+
     def test_a_subagent_acts_for_its_session(self, desk):
         window = desk.start()
         subagent = desk.model.when("the subagent's part", desk.driver.tool("whoami"))

@@ -4,6 +4,7 @@ import { dataFolder } from "../javascript/adapter.js";
 import { Fleet } from "./fleet.js";
 import { Guest } from "./guest.js";
 import { Sessions, TOOL_PREFIX } from "./sessions.js";
+import { takeTurns } from "./turns.js";
 import { Window } from "./window.js";
 
 // Longer than the longest `wait_for_message`.
@@ -39,9 +40,12 @@ export function server({ client, directory }, settings) {
     },
     async "tool.execute.before"({ tool, sessionID }, { args }) {
       if (!tool.startsWith(TOOL_PREFIX)) return;
+      await takeTurns(sessionID, tool, args);
       await inOrder(async () => member.calling(await sessions.rootOf(sessionID), tool.slice(TOOL_PREFIX.length), args));
     },
-    async "tool.execute.after"({ sessionID }) {
+    async "tool.execute.after"({ tool, sessionID }, result) {
+      // The result is stored later, so an envelope in it would look as if it had yet to be delivered.
+      if (tool.startsWith(TOOL_PREFIX) && JSON.stringify(result ?? "").includes("<transit ")) return;
       await inOrder(() => member.betweenSteps(sessionID));
     },
     async dispose() {

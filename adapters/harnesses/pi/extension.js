@@ -61,8 +61,8 @@ export function extension(pi, settings) {
   });
   pi.on("agent_end", () => adapter?.link.report("idle", pi.getSessionName()));
   pi.on("message_end", ({ message }) => session?.expectResults(message));
-  pi.on("tool_result", async ({ toolCallId }, ctx) => {
-    if (session?.endsStep(toolCallId) && !ctx.signal?.aborted) await adapter.courier.betweenSteps();
+  pi.on("tool_result", async (result, ctx) => {
+    if (session?.endsStep(result) && !ctx.signal?.aborted) await adapter.courier.betweenSteps();
   });
 
   if (isOmp) {

@@ -39,9 +39,11 @@ export class Session {
     this.#runningCalls = new Set(content.filter(({ type }) => type === "toolCall").map(({ id }) => id));
   }
 
-  /** Whether this result is the last that the model waits for. */
-  endsStep(callId) {
-    return this.#runningCalls.delete(callId) && this.#runningCalls.size === 0;
+  /** Whether a message may follow this result: it is the step's last, and the step has fetched no envelope. */
+  endsStep({ toolCallId, toolName, content }) {
+    // Results are stored later, so a fetched envelope would look as if it had yet to be delivered.
+    if (toolName.startsWith(TOOL_PREFIX) && keysIn(textOf(content)).length) return false;
+    return this.#runningCalls.delete(toolCallId) && this.#runningCalls.size === 0;
   }
 
   isIdle() {
@@ -80,7 +82,10 @@ export class Session {
 // An envelope that the model has fetched with a tool need not be pushed as well.
 function incomingText({ type, message }) {
   if (type !== "message" || !(message.role === "user" || message.toolName?.startsWith(TOOL_PREFIX))) return "";
-  const { content } = message;
+  return textOf(message.content);
+}
+
+function textOf(content) {
   return typeof content === "string" ? content : content.map(({ text }) => text ?? "").join("\n");
 }
 
