@@ -119,15 +119,26 @@ def checks_of(status: Status, program: str) -> Iterator[Check]:
     yield _versions(status, program)
     for problem in status.get("problems", []):
         yield _finding("delivery", "warning", problem)
+    yield from _without_adapters(status)
+
+
+def _without_adapters(status: Status) -> Iterator[Check]:
+    explained = " ".join(status.get("problems", [])).split()
+    for agent in status["agents"]:
+        address, harness = agent["address"], agent["harness"]
+        if harness in INSTALLERS and not agent["adapter"] and address.partition("@")[0] not in explained:
+            fix = f"If that lasts, run `transit install {harness}` and restart the session."
+            yield Check("delivery", "warning", f"No adapter is connected for {address}, so its mail waits.", fix)
 
 
 def _hub(status: Status) -> Check:
     url = status.get("hub_url")
     if status["connected"]:
         return Check("hub", "ok", f"Connected to {url}.")
-    why = f" ({error.rstrip('.')})" if (error := status.get("link_error")) else ""
-    detail = f"Not connected to {url}{why}; unsent messages: {status['spool']}."
-    return Check("hub", "failed", detail, "Check that `transit serve` runs there, and that this machine can reach it.")
+    finding = _finding("hub", "failed", status.get("link_error") or f"Not connected to {url}.")
+    if not finding.fix or "out of reach" in finding.detail:
+        finding = finding._replace(fix="Check that `transit serve` runs there, and that this machine can reach it.")
+    return finding._replace(detail=f"{finding.detail} Unsent messages: {status['spool']}.")
 
 
 def _clock(skew: float) -> Check:

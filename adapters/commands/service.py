@@ -2,18 +2,18 @@
 
 import argparse
 import os
-from pathlib import Path
+import shlex
 
 from adapters.harnesses.installer import Launch
 from adapters.harnesses.user_files import UserFile
 from adapters.services import manager_for
 from adapters.services.manager import Manager
 from mesh.client.command import Actions, CliCommand, Options, UsageError
-from mesh.client.config import SETTINGS, load_config, parse_origin
+from mesh.client.config import SETTINGS, load_config
 from mesh.client.daemon_client import call_daemon
 from mesh.client.folder import DataFolder, data_folder
 from mesh.client.output import Report
-from mesh.protocol.addresses import parse_host
+from mesh.client.serve_options import add_serve_arguments
 from mesh.protocol.errors import TransitError
 
 # A service starts with none of the shell's variables. Without these it would run with other settings than it does here.
@@ -39,20 +39,8 @@ class Service(CliCommand):
             help="default: daemon where this machine has joined another's hub, else serve",
         )
         install.add_argument("--no-start", action="store_true", help="only write the file")
-        install.set_defaults(serve_options=_add_serve_arguments(install.add_argument_group("options of serve")))
+        add_serve_arguments(install)
         actions.add("uninstall", _uninstall, "Stop the service and remove it; the data folder stays")
-
-
-def _add_serve_arguments(group: argparse._ArgumentGroup) -> list[argparse.Action]:
-    return [
-        group.add_argument("--bind", metavar="ADDR"),
-        group.add_argument("--port", metavar="N", type=int),
-        group.add_argument("--name", metavar="HOST", type=parse_host),
-        group.add_argument("--public-url", metavar="URL", type=parse_origin),
-        group.add_argument("--tls-cert", metavar="F", type=Path),
-        group.add_argument("--tls-key", metavar="F", type=Path),
-        group.add_argument("--no-daemon", action="store_true"),
-    ]
 
 
 def _install(options: Options) -> Report:
@@ -65,7 +53,7 @@ def _install(options: Options) -> Report:
     file.text = manager.definition(command, launch.environment | carried)
     if changed := file.is_changed:
         file.save(new_mode=0o600)  # a setting may be a secret
-    lines = [f"Wrote {file.path}" if changed else f"{file.path} is up to date."]
+    lines = [f"Wrote {file.path}" if changed else f"{file.path} is up to date.", f"It runs: {shlex.join(command)}"]
     if carried:
         lines.append(f"It keeps this shell's {', '.join(carried)}.")
     started = not options.no_start and manager.is_available()
@@ -90,7 +78,7 @@ def _uninstall(options: Options) -> Report:
 def _arguments(options: Options, folder: DataFolder) -> list[str]:
     has_joined = folder.enrolment.exists() and not folder.hub_record.exists()
     role = options.role or ("daemon" if has_joined else "serve")
-    for_serve = [word for option in options.serve_options for word in _as_typed(option, options)]
+    for_serve = _serve_arguments(options)
     if role == "daemon" and for_serve:
         raise UsageError(f"{for_serve[0]} is an option of `serve`, and this is the service of `daemon`; leave it out.")
     if role == "daemon" and not folder.enrolment.exists():
@@ -100,13 +88,13 @@ def _arguments(options: Options, folder: DataFolder) -> list[str]:
     return [role, *for_serve]
 
 
-def _as_typed(option: argparse.Action, options: Options) -> list[str]:
-    value = getattr(options, option.dest)
-    if value == option.default:
-        return []
-    if isinstance(value, Path):
-        value = value.expanduser().absolute()
-    return [option.option_strings[0]] if value is True else [option.option_strings[0], str(value)]
+def _serve_arguments(options: Options) -> list[str]:
+    add_serve_arguments(parser := argparse.ArgumentParser())
+    words = []
+    for name, default in vars(parser.parse_args([])).items():
+        if (value := getattr(options, name)) != default:
+            words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+    return words
 
 
 def _start(manager: Manager) -> list[str]:
