@@ -22,6 +22,9 @@ def installer_for(name: str) -> "Installer":
     return getattr(importlib.import_module(f"{__name__}.{folder}.installer"), installer)()
 
 
-def fallback_for(config: dict[str, Any]) -> "Fallback | None":
+def fallback_for(config: dict[str, Any]) -> "Fallback":
     """What reaches the agents that have no adapter of their own."""
-    return None
+    from adapters.harnesses.herdr.api import socket_path
+    from adapters.harnesses.herdr.fallback import Herdr
+
+    return Herdr(socket_path(config["herdr_socket"]))

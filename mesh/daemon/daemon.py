@@ -23,9 +23,7 @@ _ROSTER_ENTRIES_PER_FRAME = 50
 
 
 class Daemon:
-    def __init__(
-        self, folder: DataFolder, enrolment: Enrolment, config: dict[str, Any], fallback: Fallback | None
-    ) -> None:
+    def __init__(self, folder: DataFolder, enrolment: Enrolment, config: dict[str, Any], fallback: Fallback) -> None:
         self.folder, self.host = folder, enrolment.host
         self.spool = Spool(folder.spool)
         self.outbox = Outbox(self.spool)
@@ -36,7 +34,7 @@ class Daemon:
         until_briefed = wire.Briefing(config["send_rate"], config["loop_limit"], operator=folder.hub_record.exists())
         self.policy = Policy(self.spool, self.outbox, until_briefed)
         self.sending = Sending(self.spool, self.outbox, self.uplink, self.names, self.policy, self.post)
-        self.panes = Panes(fallback, config["delivery_mode"], self.registry, self.post)
+        self.panes = Panes(fallback, config["delivery_mode"], folder, self.spool, self.registry, self.post)
         self.identity = Identity(self.registry, self.panes, self.policy)
 
     def address(self, agent: LocalAgent) -> str:
@@ -89,7 +87,7 @@ class Daemon:
             "hub_version": self.uplink.hub_version,
             "clock_skew_seconds": self.uplink.clock_skew_seconds,
             "link_error": self.uplink.error,
-            "problems": self.spool.problems() + self.sending.problems,
+            "problems": self.spool.problems() + self.sending.problems + self.panes.problems(),
         }
 
     def _publish(self, agent: LocalAgent) -> None:

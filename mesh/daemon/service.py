@@ -19,7 +19,7 @@ _SWEEP_SECONDS = 2
 _KEY_SWEEP_SECONDS = 3600
 
 
-def run(folder: DataFolder, config: dict[str, Any], fallback: Fallback | None) -> None:
+def run(folder: DataFolder, config: dict[str, Any], fallback: Fallback) -> None:
     require_enrolment(folder)
     processes.prepare_to_serve()
     folder.create()
@@ -28,7 +28,7 @@ def run(folder: DataFolder, config: dict[str, Any], fallback: Fallback | None) -
     asyncio.run(_serve(folder, config, fallback))
 
 
-async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback | None) -> None:
+async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback) -> None:
     loop, stop, tasks = asyncio.get_running_loop(), asyncio.Event(), Tasks()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, stop.set)

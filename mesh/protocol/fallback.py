@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 
 @dataclass(frozen=True)
 class Pane:
     """An agent running in a pane."""
 
-    pane_id: str  # as the pane's processes find it in their environment
+    pane_id: str  # it changes when the pane moves
     session_id: str  # the same for as long as this agent runs, even if the pane moves
     harness: str
     status: str  # idle or busy
@@ -18,22 +18,40 @@ class Pane:
     title: str = ""
 
 
-class NotInjected(Exception):
-    """Nothing was typed. A `code` in `schedules.HOLDS` uses up no attempt."""
+class Location(NamedTuple):
+    pane_id: str
+    shell_pid: int | None = None  # the process that all others in the pane descend from
 
-    def __init__(self, code: str, retryable: bool = True) -> None:
+
+class NoAnswer(Exception):
+    """The multiplexer runs, but does not say which agents it has."""
+
+
+class NotInjected(Exception):
+    """No agent has the text, and a later try may work. A `code` in `schedules.HOLDS` uses up no attempt."""
+
+    def __init__(self, code: str) -> None:
         super().__init__(code)
-        self.code, self.retryable = code, retryable
+        self.code = code
 
 
 class Fallback(Protocol):
     name: str
 
     async def panes(self) -> Sequence[Pane]:
-        """The agents there now; none while the multiplexer is not running."""
+        """The agents there now; none while the multiplexer is not running. Raises NoAnswer."""
+
+    async def locate(self, pane_id: str) -> Location:
+        """Where the pane is now, given the id that its processes found in their environment when they started."""
+
+    async def check_ready(self, pane: Pane) -> Pane:
+        """The pane as it is now, if typing into it would disturb neither its agent nor a human; else NotInjected."""
 
     async def inject(self, pane: Pane, envelope: str) -> None:
-        """Types the envelope into the pane, or raises NotInjected."""
+        """Types the envelope into the pane and submits it, or raises NotInjected."""
+
+    async def shows(self, pane: Pane, word: str) -> bool:
+        """Whether the pane's recent output holds this word."""
 
     async def rename(self, pane: Pane, name: str) -> None:
         """Gives the pane's agent this name, or raises TransitError."""

@@ -1,0 +1,308 @@
+"""A real hub and daemon against a fake Herdr."""
+
+import json
+import os
+import re
+import socket
+import threading
+
+import pytest
+
+from tests.adapters.harnesses.herdr.fake import FakeHerdr, HangUp, Refusal
+from tests.e2e.rig import TRANSIT, Mesh, has, status_of, unique, until
+
+
+class Desk:
+    """The host `beta`, with Herdr on it, and a peer on the hub's host."""
+
+    def __init__(self, mesh):
+        self.herdr = FakeHerdr(mesh.root / "herdr.sock")
+        mesh.settings["TRANSIT_HERDR_SOCKET"] = str(self.herdr.path)
+        self.node, self.peer = mesh.host("beta"), mesh.hub.agent()
+
+    def open(self, kind="gemini", named=True, **more):
+        pane = self.herdr.open(kind, unique("pane") if named else None, **more)
+        pane.address = until(lambda: self.live(pane), "the pane's agent")[0]["address"]
+        return pane
+
+    def live(self, pane):
+        agents = self.peer.list_agents(query=pane.cwd)["agents"]
+        return [agent for agent in agents if agent["status"] != "offline"]
+
+    def close(self, pane):
+        self.herdr.agents.remove(pane)
+        until(lambda: not self.live(pane), "the pane's agent to be offline")
+
+    def send(self, pane, message="hello"):
+        return self.peer.send_message(to=pane.address, message=message)["id"]
+
+    def state(self, id):
+        return self.peer.message_status(id=id)["recipients"][0]["state"]
+
+    def arrives(self, id):
+        until(lambda: self.state(id) == "injected", f"{id} to be injected")
+
+    def inside(self, pane):
+        return self.node.session({"HERDR_PANE_ID": pane.pane_id})
+
+    def native(self, pane, **fields):
+        (session := self.inside(pane)).register(harness=pane.kind, cwd=pane.cwd, **fields)
+        return session
+
+    def polled(self):
+        """Returns once the daemon has acted on a list that was made after this call."""
+        wanted = self.herdr.methods.count("agent.list") + 2
+        until(lambda: self.herdr.methods.count("agent.list") >= wanted, "two more polls")
+
+    def problems(self):
+        return " ".join(self.node.cli("status")["problems"])
+
+    def restart(self, **env):
+        self.node.kill()
+        self.node.start(env)
+        until(lambda: self.node.run("status").returncode == 0, "the daemon")
+
+
+@pytest.fixture(scope="module")
+def shared_desk():
+    with Mesh() as mesh:
+        yield (desk := Desk(mesh))
+        desk.herdr.stop()
+
+
+@pytest.fixture
+def desk(shared_desk):
+    yield shared_desk
+    shared_desk.herdr.agents.clear()
+
+
+def ids_typed(pane):
+    return [re.match(r'<transit from="[^"]+" id="(\w+)"', text)[1] for text in pane.typed]
+
+
+def refusing(code):
+    def refuse():
+        raise Refusal(code) if code else HangUp
+
+    return refuse
+
+
+def test_the_roster_follows_herdr(desk):
+    unnamed = desk.herdr.open("Some Agent 2")
+    invalid, underscored = desk.herdr.open(name="operator"), desk.herdr.open(name="code_review", status="working")
+    pane = desk.open(status="done")
+    assert has(desk.live(pane)[0], {"address": f"{pane.name}@beta", "harness": "gemini", "status": "idle"})
+    assert has(desk.live(underscored)[0], {"address": "code-review@beta", "status": "busy", "title": "a task"})
+    assert re.fullmatch(r"some-agent-2-\w{4}@beta", desk.live(unnamed)[0]["address"])
+    assert re.fullmatch(r"gemini-\w{4}@beta", desk.live(invalid)[0]["address"])
+    pane.status = "blocked"
+    until(lambda: status_of(pane.address, desk.peer) == "busy", "the status")
+    desk.close(pane)
+
+
+def test_a_backlog_is_typed_whole_in_order_and_without_control_characters(desk):
+    pane = desk.open()
+    ids = [desk.send(pane, f"item {number}\n  a < b & 🚀 \x1b[201~\r") for number in range(50)]
+    desk.arrives(ids[-1])
+    assert ids_typed(pane) == ids
+    assert "\nitem 7\n  a < b & 🚀 \ufffd[201~\ufffd\n" in pane.typed[7]
+
+
+def test_mail_waits_for_a_draft_a_turn_and_a_dialog(desk):
+    drafting, working, blocked = panes = (
+        desk.herdr.open(),
+        desk.herdr.open(status="working"),
+        desk.open(status="blocked"),
+    )
+    drafting.draft, ids = "drop the old table", {}
+    for pane in panes:
+        pane.address = desk.live(pane)[0]["address"]
+        ids[pane] = [desk.send(pane, "use port 80"), desk.send(pane, "correction: 8080")]
+    until(lambda: drafting.reads >= 2, "a second look at the draft")
+    assert f"pane {drafting.pane_id} shows unsent text" in desk.problems()
+    assert drafting.typed == working.typed == blocked.typed == []
+    drafting.draft, working.status, blocked.status = "", "done", "idle"
+    for pane in panes:
+        desk.arrives(ids[pane][-1])
+        assert ids_typed(pane) == ids[pane]
+    assert desk.problems() == ""
+
+
+def test_an_error_after_typing_brings_no_second_prompt(desk):
+    pane = desk.open()
+    pane.after_typing = [refusing(code) for code in ("agent_prompt_stalled", "timeout", "agent_not_running", None)]
+    ids = [desk.send(pane) for _ in range(5)]
+    for id in ids:
+        desk.arrives(id)
+    assert ids_typed(pane) == ids
+
+
+def test_an_error_before_typing_is_tried_again_and_nothing_overtakes(desk):
+    pane = desk.open()
+    pane.refusals = ["agent_not_ready", "agent_prompt_failed"]
+    ids = [desk.send(pane), desk.send(pane)]
+    desk.arrives(ids[-1])
+    assert ids_typed(pane) == ids
+
+
+def test_what_was_typed_at_an_agent_as_it_ended_goes_to_the_next_of_that_name(desk):
+    pane = desk.open()
+    pane.after_typing = [lambda: (desk.herdr.agents.remove(pane), refusing("agent_not_running")())]
+    id = desk.send(pane)
+    until(lambda: not desk.live(pane), "the agent to be offline")
+    assert desk.state(id) == "queued"
+    successor = desk.herdr.open(name=pane.name)
+    desk.arrives(id)
+    assert ids_typed(successor) == [id]
+
+
+def test_the_next_agent_in_a_terminal_does_not_inherit_the_name_that_herdr_cleared(desk):
+    desk.close(pane := desk.open())
+    pane.name = None
+    desk.herdr.agents.append(pane)
+    assert until(lambda: desk.live(pane), "the next agent")[0]["address"] != pane.address
+
+
+def test_a_crash_of_the_daemon_while_typing_types_nothing_twice(desk):
+    pane, crashed = desk.open(named=False), threading.Event()
+    pane.after_typing = [crashed.wait]
+    ids = [desk.send(pane), desk.send(pane)]
+    until(lambda: pane.typed, "the first prompt")
+    desk.restart()
+    crashed.set()
+    desk.arrives(ids[-1])
+    assert ids_typed(pane) == ids
+    assert [agent["address"] for agent in desk.live(pane)] == [pane.address]
+
+
+def test_agents_outlast_a_confused_herdr_and_come_back_with_a_stopped_one(desk):
+    pane = desk.open(named=False)
+    desk.herdr.is_confused = True
+    until(lambda: "does not list its agents" in desk.problems(), "the problem")
+    assert desk.live(pane)
+    desk.herdr.is_confused = False
+    desk.herdr.stop()
+    until(lambda: not desk.live(pane), "the agent to be offline")
+    id = desk.send(pane)
+    desk.herdr.start()
+    desk.arrives(id)
+    assert ids_typed(pane) == [id]
+
+
+class TestIdentity:
+    def test_a_caller_is_its_panes_agent_even_after_the_pane_has_moved(self, desk):
+        pane = desk.herdr.open(name=unique("pane"), shell_pid=os.getpid())
+        caller = desk.inside(pane)
+        assert has(caller.whoami(), {"address": f"{pane.name}@beta", "adapter": "herdr"})
+        pane.move()
+        caller.send_message(to=desk.peer.address, message="moved")
+        pane.address = desk.peer.receive().attrs["from"]
+        assert pane.address == f"{pane.name}@beta"
+        desk.arrives(desk.send(pane))
+
+    def test_a_pane_id_from_elsewhere_names_nobody(self, desk):
+        elsewhere = desk.open(shell_pid=desk.node.process.pid)
+        assert desk.inside(elsewhere).refusal("whoami") == "no_identity"
+        assert desk.node.session({"HERDR_PANE_ID": "w9:p9"}).refusal("whoami") == "no_identity"
+
+    @pytest.mark.parametrize(
+        ("kind", "chain", "is_own"),
+        [
+            ("gemini", ["gemini", "gemini"], True),
+            ("gemini", ["gemini", "sh", "gemini"], False),
+            ("gemini", ["gemini", "sh", "claude"], False),
+            ("claude", ["claude", "sh"], True),
+            ("claude", ["claude", "claude"], False),
+            ("claude", ["claude", "sh", "qwen"], False),
+            ("codex", ["node codex.js", "codex"], True),
+        ],
+    )
+    def test_a_second_harness_is_not_taken_for_the_panes_agent(self, desk, kind, chain, is_own):
+        pane = desk.herdr.open(kind, shell_pid=os.getpid())
+        (folder := desk.node.mesh.root / unique("chain")).mkdir()
+        command = [TRANSIT, "inbox", "--json"]
+        for depth, link in enumerate(reversed(chain)):
+            program, _, script = link.partition(" ")
+            (path := folder / str(depth) / (script or "start")).parent.mkdir()
+            path.write_text('"$@"; exit\n')
+            path.with_name(program).symlink_to("/bin/sh")
+            command = [path.with_name(program), path, *command]
+        with (output := folder / "output").open("wb") as file:
+            desk.node.spawn(command, {"HERDR_PANE_ID": pane.pane_id}, stdout=file).wait(60)
+        assert json.loads(output.read_text()).get("error", {}).get("code") == (None if is_own else "no_identity")
+
+
+class TestNames:
+    def test_claim_name_renames_the_pane_and_the_old_address_forwards(self, desk):
+        pane, name = desk.open(named=False), unique("claimed")
+        assert desk.inside(pane).claim_name(name=name) == {"address": f"{name}@beta"}
+        assert pane.name == name
+        desk.arrives(id := desk.send(pane))
+        assert ids_typed(pane) == [id]
+
+    def test_a_name_that_herdr_refuses_changes_nothing(self, desk):
+        other, pane = desk.herdr.open(name=unique("pane")), desk.open()
+        caller = desk.inside(pane)
+        desk.inside(other).claim_name(name=unique("first"))
+        desk.herdr.is_confused = True
+        assert caller.refusal("claim_name", name=unique("new")) == "conflict"
+        desk.herdr.is_confused = False
+        assert caller.refusal("claim_name", name=other.name) == "name_taken"
+        assert caller.whoami()["address"] == pane.address == f"{pane.name}@beta"
+
+    def test_a_rename_in_herdr_is_followed_but_a_pin_comes_first(self, desk):
+        (folder := desk.node.mesh.root / unique("project")).mkdir()
+        pin = unique("pinned")
+        pins = {str(folder.resolve()): pin}
+        (desk.node.data / "pins.json").write_text(json.dumps(pins))
+        pinned = desk.herdr.open(name=unique("pane"), cwd=str(folder))
+        pane = desk.open(named=False)
+        pinned.name, pane.name = unique("pane"), unique("later")
+        until(lambda: desk.live(pane)[0]["address"] == f"{pane.name}@beta", "the new name")
+        assert [agent["address"] for agent in desk.live(pinned)] == [f"{pin}@beta"]
+
+
+class TestNativeAdapters:
+    def test_by_default_mail_waits_for_the_adapter_and_doctor_says_why(self, desk):
+        pane = desk.open("pi", named=False)
+        id = desk.send(pane)
+        assert desk.inside(pane).whoami()["adapter"] is None
+        fixes = [check["fix"] for check in desk.node.cli("doctor")["checks"] if pane.pane_id in check["detail"]]
+        assert len(fixes) == 1 and "transit install pi" in fixes[0]
+        native = desk.native(pane)
+        assert (native.address, native.receive().id, pane.typed) == (pane.address, id, [])
+
+        native.close()
+        desk.polled()
+        assert desk.native(pane).address != pane.address
+
+    def test_a_session_with_a_name_of_its_own_does_not_make_off_with_the_panes(self, desk):
+        pane = desk.open("pi")
+        id = desk.send(pane)
+        native = desk.native(pane, name=unique("own"))
+        assert native.bodies() == []
+        assert desk.state(id) == "queued"
+
+    def test_a_session_that_registers_before_herdr_lists_it_gets_the_panes_name(self, desk):
+        pane = desk.herdr.open("pi", unique("pane"), listed=False)
+        native = desk.native(pane)
+        desk.herdr.agents.append(pane)
+        until(lambda: native.whoami()["address"] == f"{pane.name}@beta", "the pane's name")
+        pane.move()
+        desk.restart()
+        desk.polled()
+        assert [agent["address"] for agent in desk.live(pane)] == [f"{pane.name}@beta"]
+
+    def test_prefer_types_only_while_no_adapter_is_registered(self, desk):
+        desk.restart(TRANSIT_DELIVERY_MODE="prefer")
+        pane = desk.open("claude")
+        desk.arrives(before := desk.send(pane))
+        native = desk.native(pane)
+        desk.polled()
+        assert (native.address, desk.send(pane)) == (pane.address, native.receive().id)
+        native.adapter.shutdown(socket.SHUT_RDWR)
+        desk.arrives(between := desk.send(pane))
+        native.register(harness="claude", cwd=pane.cwd)
+        assert desk.send(pane) == native.receive().id
+        assert ids_typed(pane) == [before, between]
+        desk.restart()
