@@ -2,7 +2,7 @@ import pytest
 
 from adapters.checks import checks_of
 from mesh import __version__
-from tests.e2e.rig import Mesh, until
+from tests.e2e.rig import until
 
 HEALTHY = {
     "connected": True,
@@ -21,32 +21,31 @@ def findings(report):
     return {check["name"]: check for check in report["checks"] if check["status"] != "ok"}
 
 
-def test_it_follows_a_host_through_an_outage_and_a_revocation(machine):
-    with Mesh() as mesh:
-        node = mesh.host("beta")
+def test_it_follows_a_host_through_an_outage_and_a_revocation(machine, own_mesh):
+    node = own_mesh.host("beta")
 
-        def doctor(status):
-            return machine.json("doctor", status=status, TRANSIT_DATA_DIR=str(node.data))
+    def doctor(status):
+        return machine.json("doctor", status=status, TRANSIT_DATA_DIR=str(node.data))
 
-        def link_error():
-            return node.cli("status")["link_error"] or ""
+    def link_error():
+        return node.cli("status")["link_error"] or ""
 
-        until(lambda: node.cli("status")["connected"], "the link")
-        report = doctor(0)
-        assert report["ok"] and not findings(report)
-        assert {"enrolment", "daemon", "hub", "clock", "versions"} <= {check["name"] for check in report["checks"]}
+    until(lambda: node.cli("status")["connected"], "the link")
+    report = doctor(0)
+    assert report["ok"] and not findings(report)
+    assert {"enrolment", "daemon", "hub", "clock", "versions"} <= {check["name"] for check in report["checks"]}
 
-        mesh.hub.cli("host", "revoke", "beta")
-        until(lambda: "revoked" in link_error(), "the revocation")
-        assert "transit enroll --force" in findings(doctor(1))["hub"]["fix"]
+    own_mesh.hub.cli("host", "revoke", "beta")
+    until(lambda: "revoked" in link_error(), "the revocation")
+    assert "transit enroll --force" in findings(doctor(1))["hub"]["fix"]
 
-        mesh.hub.kill()
-        node.kill()
-        assert "Start `transit daemon`" in findings(doctor(1))["daemon"]["fix"]
-        node.start()
-        until(lambda: node.run("status").returncode == 0 and link_error(), "a try to reach the hub")
-        hub = findings(doctor(1))["hub"]
-        assert mesh.url in hub["detail"] and "transit serve" in hub["fix"]
+    own_mesh.hub.kill()
+    node.kill()
+    assert "Start `transit daemon`" in findings(doctor(1))["daemon"]["fix"]
+    node.start()
+    until(lambda: node.run("status").returncode == 0 and link_error(), "a try to reach the hub")
+    hub = findings(doctor(1))["hub"]
+    assert own_mesh.url in hub["detail"] and "transit serve" in hub["fix"]
 
 
 def test_a_new_machine_is_told_how_to_begin_and_nothing_is_created(machine):

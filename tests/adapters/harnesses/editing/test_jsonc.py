@@ -2,12 +2,10 @@ import json
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from adapters.harnesses.editing import jsonc
-
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 
 COMMENTS = ['// "x": 1, }\n', "/* ], // */", "/* a\n b */"]
 texts = st.text('ab/*",:{}\\\n é😀', max_size=4)
@@ -40,7 +38,6 @@ def comments(text):
     return [text.count(comment.strip()) for comment in COMMENTS]
 
 
-@seeded
 @given(objects, st.lists(values, max_size=2), values, st.randoms())
 def test_adding_and_removing_keeps_every_other_value_and_comment(mine, items, new, random):
     document = mine | {"list": items}
@@ -53,7 +50,6 @@ def test_adding_and_removing_keeps_every_other_value_and_comment(mine, items, ne
     assert comments(added) == comments(removed) == comments(text)
 
 
-@seeded
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=4), st.randoms())
 def test_any_item_can_be_removed(items, random):
     text, index = written(items, random), random.randrange(len(items))
@@ -62,7 +58,6 @@ def test_any_item_can_be_removed(items, random):
     assert comments(removed) == comments(text)
 
 
-@seeded
 @given(objects, values, st.sampled_from([None, 2, 4, "\t"]))
 def test_strict_json_stays_strict_and_returns_to_the_byte(document, new, indent):
     text = json.dumps(document, indent=indent)
@@ -71,7 +66,6 @@ def test_strict_json_stays_strict_and_returns_to_the_byte(document, new, indent)
     assert jsonc.drop(added, ("new",)) == text
 
 
-@seeded
 @given(st.text('{}[]":,01-etrun \\', min_size=1, max_size=8))
 def test_it_reads_what_json_reads_and_refuses_the_rest_with_a_value_error(text):
     try:

@@ -1,6 +1,6 @@
 import tomllib
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from adapters.harnesses.editing import toml
@@ -17,7 +17,6 @@ SERVERS = [
 TABLES = ["# about b\n[b]\nlist = [\n  [1],\n]\n", "\n[[c]]\nx = 1\n[[c]]\nx = 2\n", '[p."/a b"]\n  t = 1\n# last\n']
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=100)
 @given(
     st.lists(st.sampled_from(TOP), unique=True),
     st.sampled_from(SERVERS),

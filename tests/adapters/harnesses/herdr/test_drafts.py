@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from adapters.harnesses.herdr.drafts import has_draft
@@ -63,7 +63,6 @@ def test_a_screen_without_a_prompt_holds_nothing_up(screen):
     assert not has_draft(screen, "amp")
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(
     st.lists(st.sampled_from([*"\n\x1b[]m2;7 >│┃╹x", RULE, "╰─ ", "\x1b[7m"]), max_size=12), st.sampled_from([*PROMPTS])
 )

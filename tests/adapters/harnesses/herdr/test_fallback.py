@@ -5,20 +5,22 @@ import os
 import re
 import socket
 import threading
+from pathlib import Path
 
 import pytest
 
+from adapters.harnesses.herdr.api import socket_path
 from tests.adapters.harnesses.herdr.fake import FakeHerdr, HangUp, Refusal
-from tests.e2e.rig import TRANSIT, Mesh, has, status_of, unique, until
+from tests.e2e.rig import TRANSIT, has, status_of, unique, until
 
 
 class Desk:
     """The host `beta`, with Herdr on it, and a peer on the hub's host."""
 
     def __init__(self, mesh):
-        self.herdr = FakeHerdr(mesh.root / "herdr.sock")
-        mesh.settings["TRANSIT_HERDR_SOCKET"] = str(self.herdr.path)
-        self.node, self.peer = mesh.host("beta"), mesh.hub.agent()
+        self.node, self.peer = mesh.beta, mesh.hub.agent()
+        (folder := Path(self.node.env()["HOME"]) / ".config/herdr").mkdir(parents=True)
+        self.herdr = FakeHerdr(folder / "herdr.sock")
 
     def open(self, kind="gemini", named=True, **more):
         pane = self.herdr.open(kind, unique("pane") if named else None, **more)
@@ -64,14 +66,13 @@ class Desk:
 
 
 @pytest.fixture(scope="module")
-def shared_desk():
-    with Mesh() as mesh:
-        yield (desk := Desk(mesh))
-        desk.herdr.stop()
+def shared_desk(shared_mesh):
+    yield (desk := Desk(shared_mesh))
+    desk.herdr.stop()
 
 
 @pytest.fixture
-def desk(shared_desk):
+def desk(shared_desk, mesh):
     yield shared_desk
     shared_desk.herdr.agents.clear()
 
@@ -85,6 +86,18 @@ def refusing(code):
         raise Refusal(code) if code else HangUp
 
     return refuse
+
+
+def test_the_socket_is_where_herdr_would_put_it_unless_the_setting_says_otherwise(monkeypatch):
+    for variable, value, expected in [
+        ("XDG_CONFIG_HOME", "/c", "/c/herdr/herdr.sock"),
+        ("HERDR_SESSION", "default", "/c/herdr/herdr.sock"),
+        ("HERDR_SESSION", "work", "/c/herdr/sessions/work/herdr.sock"),
+        ("HERDR_SOCKET_PATH", "/run/h.sock", "/run/h.sock"),
+    ]:
+        monkeypatch.setenv(variable, value)
+        assert socket_path(None) == Path(expected)
+    assert socket_path("~/h.sock") == Path.home() / "h.sock"
 
 
 def test_the_roster_follows_herdr(desk):
