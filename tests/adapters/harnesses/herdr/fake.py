@@ -29,7 +29,7 @@ class HangUp(Exception):
 
 
 class Agent:
-    def __init__(self, kind, name, status, shell_pid, cwd):
+    def __init__(self, kind, name=None, status="idle", shell_pid=None, cwd=None):
         self.kind, self.name, self.status, self.shell_pid = kind, name, status, shell_pid
         self.terminal_id, self.pane_id, self.former_ids = f"term_{uuid.uuid4().hex[:14]}", f"w1:p{next(_numbers)}", []
         self.cwd, self.draft, self.reads = cwd or f"/project/{self.terminal_id}", "", 0
@@ -40,6 +40,10 @@ class Agent:
     def move(self):
         self.former_ids.append(self.pane_id)
         self.pane_id = f"w2:p{next(_numbers)}"
+
+    def submit(self, text):
+        self.typed.append(self.draft + text)
+        self.draft = ""
 
     def info(self):
         workspace = self.pane_id.partition(":")[0]
@@ -66,15 +70,13 @@ class FakeHerdr:
         self._server.daemon_threads = True
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
 
-    def stop(self):
+    def close(self):
         """Like a crash, it leaves the socket's file behind."""
         self._server.shutdown()
         self._server.server_close()
 
-    def open(self, kind="gemini", name=None, status="idle", shell_pid=None, cwd=None, listed=True):
-        agent = Agent(kind, name, status, shell_pid, cwd)
-        if listed:
-            self.agents.append(agent)
+    def open(self, kind="gemini", name=None, **more):
+        self.agents.append(agent := Agent(kind, name, **more))
         return agent
 
     def _serve(self, connection, address, server):
@@ -122,8 +124,7 @@ class FakeHerdr:
         agent = self._agent(target)
         if agent.status == "blocked" or agent.refusals:
             raise Refusal(agent.refusals.pop(0) if agent.refusals else "agent_blocked")
-        agent.typed.append(agent.draft + text)
-        agent.draft = ""
+        agent.submit(text)
         if agent.after_typing:
             agent.after_typing.pop(0)()
         return {"type": "agent_prompted", "agent": agent.info()}

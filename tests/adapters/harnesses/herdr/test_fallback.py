@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from adapters.harnesses.herdr.api import socket_path
-from tests.adapters.harnesses.herdr.fake import FakeHerdr, HangUp, Refusal
+from tests.adapters.harnesses.herdr.fake import Agent, FakeHerdr, HangUp, Refusal
 from tests.e2e.rig import TRANSIT, has, status_of, unique, until
 
 
@@ -68,7 +68,7 @@ class Desk:
 @pytest.fixture(scope="module")
 def shared_desk(shared_mesh):
     yield (desk := Desk(shared_mesh))
-    desk.herdr.stop()
+    desk.herdr.close()
 
 
 @pytest.fixture
@@ -194,7 +194,7 @@ def test_agents_outlast_a_confused_herdr_and_come_back_with_a_stopped_one(desk):
     until(lambda: "does not list its agents" in desk.problems(), "the problem")
     assert desk.live(pane)
     desk.herdr.is_confused = False
-    desk.herdr.stop()
+    desk.herdr.close()
     until(lambda: not desk.live(pane), "the agent to be offline")
     id = desk.send(pane)
     desk.herdr.start()
@@ -297,7 +297,7 @@ class TestNativeAdapters:
         assert desk.state(id) == "queued"
 
     def test_a_session_that_registers_before_herdr_lists_it_gets_the_panes_name(self, desk):
-        pane = desk.herdr.open("pi", unique("pane"), listed=False)
+        pane = Agent("pi", unique("pane"))
         native = desk.native(pane)
         desk.herdr.agents.append(pane)
         until(lambda: native.whoami()["address"] == f"{pane.name}@beta", "the pane's name")
