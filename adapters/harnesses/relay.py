@@ -67,8 +67,14 @@ class Route(Protocol):
 class Relay:
     """`handed` names what the harness has been given and has not shown yet. It outlives a connection."""
 
-    def __init__(self, route: Route, handed: Iterable[Mark] = (), clock: Callable[[], float] = time.monotonic) -> None:
-        self._route, self._clock = route, clock
+    def __init__(
+        self,
+        route: Route,
+        can_answer: Callable[[], bool],
+        handed: Iterable[Mark] = (),
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._route, self._can_answer, self._clock = route, can_answer, clock
         self.handed = dict.fromkeys(handed, clock())  # each with the last time at which there was reason to wait
         self._copies_before: dict[Delivery, int] = {}
 
@@ -85,7 +91,7 @@ class Relay:
                 # It may have been dropped, and nothing may overtake it.
                 self._wait_or_give_up(link, record, delivery)
                 return
-        if fresh:
+        if fresh and self._can_answer():
             self._inject(link, record, fresh)
 
     def _acknowledge(self, link: Link, record: Record) -> None:

@@ -1,5 +1,6 @@
 from tests.harnesses.desk import Driver
 from tests.harnesses.model import Call
+from tests.harnesses.starting import wait_for_tools
 
 
 class Claude(Driver):
@@ -40,6 +41,9 @@ class Claude(Driver):
 
     def shell(self, command):
         return Call("Bash", {"command": command})
+
+    def opened(self, window):
+        wait_for_tools(self.desk)
 
 
 class OldClaude(Claude):

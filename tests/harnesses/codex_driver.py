@@ -2,6 +2,7 @@ import tomlkit
 
 from tests.harnesses.desk import Driver
 from tests.harnesses.model import Call, Say
+from tests.harnesses.starting import wait_for_tools
 
 
 class Codex(Driver):
@@ -43,11 +44,15 @@ class Codex(Driver):
     def shell(self, command):
         return Call("exec_command", {"cmd": command, "yield_time_ms": 30_000})
 
+    def opened(self, window):
+        wait_for_tools(self.desk)
+
 
 class LoneCodex(Codex):
     options = ("--no-daemon",)
 
     def opened(self, window):
+        super().opened(window)
         # Without the shared server, `codex queue` finds a thread only after its first turn.
         if "Noted." not in window.screen():
             self.desk.prompt(window, Say())

@@ -9,6 +9,7 @@ from tests.e2e.rig import unique
 from tests.harnesses.claude_driver import Claude, OldClaude
 from tests.harnesses.model import Say
 from tests.harnesses.scenarios import AWKWARD, Scenarios, catch_up, envelope_in, ids_in, running_command, stopped
+from tests.harnesses.starting import answer_waiting_mail, running
 from tests.harnesses.terminal import until
 
 
@@ -22,11 +23,6 @@ def start_streaming(desk):
 
 def transcript(desk):
     return "".join(path.read_text() for path in desk.home.glob(".claude/projects/*/*.jsonl"))
-
-
-def listeners(desk):
-    running = [process for process in desk.terminal.processes() if process.is_running()]
-    return [process for process in running if "listen" in process.as_dict(["cmdline"], ad_value=[])["cmdline"]]
 
 
 class EveryVersion(Scenarios):
@@ -61,9 +57,9 @@ class EveryVersion(Scenarios):
 
     def test_the_adapter_ends_with_a_killed_harness(self, desk):
         window = desk.start()
-        assert listeners(desk)
+        assert running(desk, "listen")
         psutil.Process(window.pid).kill()
-        until(lambda: not listeners(desk), "the listeners to end")
+        until(lambda: not running(desk, "listen"), "the listeners to end")
         desk.becomes(window, "offline")
 
 
@@ -77,6 +73,9 @@ class TestClaude(EveryVersion):
         desk.becomes(window, "idle")
         desk.prompt(window, desk.driver.tool("accept_contact_request", request_id="none"))
         window.shows("Do you want to proceed?")
+
+    def test_mail_that_waits_at_the_start_is_shown_with_the_tools_to_answer_it(self, desk, peer):
+        answer_waiting_mail(desk, peer)
 
     def test_a_queued_message_is_not_acknowledged_and_survives_a_daemon_restart_once(self, desk):
         window = desk.start()

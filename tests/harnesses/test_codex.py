@@ -6,6 +6,7 @@ from tests.e2e.rig import unique
 from tests.harnesses.codex_driver import Codex, LoneCodex
 from tests.harnesses.model import Say
 from tests.harnesses.scenarios import Scenarios, catch_up
+from tests.harnesses.starting import answer_waiting_mail, running
 from tests.harnesses.terminal import until
 
 
@@ -48,6 +49,9 @@ class EveryMode(Scenarios):
 class TestCodex(EveryMode):
     driver = Codex
 
+    def test_mail_that_waits_at_the_start_is_shown_with_the_tools_to_answer_it(self, desk, peer):
+        answer_waiting_mail(desk, peer)
+
     def test_each_window_has_its_own_name_not_the_first_ones(self, desk):
         names = [unique("first"), unique("second")]
         windows = [desk.start(TRANSIT_AGENT_NAME=name) for name in names] + [desk.start()]
@@ -62,7 +66,7 @@ class TestCodex(EveryMode):
         desk.becomes(window, "idle")
         close(window)
         desk.becomes(window, "offline")
-        assert any("app-server" in process.cmdline() for process in desk.terminal.processes() if _runs(process))
+        assert running(desk, "--managed-daemon")
         waiting = desk.send(window, "while it is closed")
         resumed = desk.start(desk.driver.resume_command())
         assert resumed.address == window.address
@@ -81,7 +85,3 @@ class TestCodex(EveryMode):
 
 class TestLoneCodex(EveryMode):
     driver = LoneCodex
-
-
-def _runs(process):
-    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

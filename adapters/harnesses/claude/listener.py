@@ -11,6 +11,7 @@ from adapters.harnesses.claude.process import ClaudeProcess, config_folder
 from adapters.harnesses.claude.transcript import Transcript
 from adapters.harnesses.link import Identity, Link, wait
 from adapters.harnesses.relay import Relay, Route
+from adapters.harnesses.tool_server import ToolServer
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
 
@@ -21,7 +22,8 @@ class Listener:
     ) -> None:
         self._folder, self._claude, self._notes, self._route, self._log = folder, claude, notes, route, log
         self._registered_id, handed = self._handover = notes.handover()
-        self._relay, self._transcript = Relay(route, handed), Transcript()
+        self._tools = ToolServer(claude.pid)
+        self._relay, self._transcript = Relay(route, self._tools.is_up, handed), Transcript()
         self._found_transcript: Path | None = None
         self.link = self._link_for(self._session())
 
@@ -60,7 +62,7 @@ class Listener:
         else:
             # The user resumed or forked: this is another agent now.
             self.link.unregister()
-            self._relay, self._transcript = Relay(self._route), Transcript()
+            self._relay, self._transcript = Relay(self._route, self._tools.is_up), Transcript()
         self.link = self._link_for(session)
 
     def _link_for(self, session: dict[str, Any]) -> Link:

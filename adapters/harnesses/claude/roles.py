@@ -13,7 +13,7 @@ from mesh.client.folder import DataFolder
 
 _WAKE_STATUS = 2
 _CLOCK_SLACK_SECONDS = 2
-_LAST_CALL_SECONDS = 0.3
+_LAST_CALL_SECONDS = 0.6
 
 
 def monitor(folder: DataFolder) -> None:

@@ -10,6 +10,7 @@ from adapters.harnesses.codex.rollout import Rollout
 from adapters.harnesses.codex.route import CodexQueue
 from adapters.harnesses.link import Identity, Link, complain
 from adapters.harnesses.relay import Relay
+from adapters.harnesses.tool_server import ToolServer
 
 
 class Thread:
@@ -22,7 +23,7 @@ class Thread:
         self.link: Link | None = None
         self.turns_at_rest = 0
         self._pid, self._socket = codex.pid, socket
-        self._relay = Relay(CodexQueue(codex, home, id, self.rollout))
+        self._relay = Relay(CodexQueue(codex, home, id, self.rollout), ToolServer(codex.pid).is_up)
 
     @property
     def cwd(self) -> str:

@@ -20,8 +20,8 @@ class Harness(Link):
     def __init__(self):
         super().__init__(Path(), Identity("test", "s1", 42), log=print)
         self.held, self.queued, self.busy, self.now = Counter(), set(), False, 0
-        self.injected, self.said, self.refusal = [], [], None
-        self.relay = Relay(self, clock=lambda: self.now)
+        self.injected, self.said, self.refusal, self.has_tools = [], [], None, True
+        self.relay = Relay(self, lambda: self.has_tools, clock=lambda: self.now)
 
     def step(self, *arrivals, seconds=0):
         self.outstanding += arrivals
@@ -89,6 +89,15 @@ def test_a_busy_harness_is_waited_for_however_long_it_takes(harness):
     harness.busy = False
     harness.step(seconds=1)
     assert (harness.injected, harness.said) == ([ONE], [])
+
+
+def test_a_session_is_not_woken_before_it_has_the_tools_to_answer(harness):
+    harness.has_tools = False
+    harness.step(ONE, seconds=60)
+    assert (harness.injected, harness.said) == ([], [])
+    harness.has_tools = True
+    harness.step()
+    assert harness.injected == [ONE]
 
 
 def test_a_route_that_takes_nothing_has_the_delivery_refused_with_its_code(harness):
