@@ -7,25 +7,32 @@ from mesh.models.deliveries import Attempt, Delivery
 from mesh.models.hosts import Host
 from mesh.models.integrations import FollowedThread, Integration, Settlement
 from mesh.models.messages import Chat, Message
+from mesh.models.proxies import Guest
 from mesh.models.rooms import Membership, Room
-from mesh.models.users import SignInLink, User
+from mesh.models.traffic import AwaitedInjection, TrafficCursor, TrafficSlot
+from mesh.models.users import SignInFailure, SignInLink, User
 
 __all__ = [
     "Agent",
     "Alias",
     "Attachment",
     "Attempt",
+    "AwaitedInjection",
     "Block",
     "Chat",
     "Contact",
     "Delivery",
     "FollowedThread",
+    "Guest",
     "Host",
     "Integration",
     "Membership",
     "Message",
     "Room",
     "Settlement",
+    "SignInFailure",
     "SignInLink",
+    "TrafficCursor",
+    "TrafficSlot",
     "User",
 ]
