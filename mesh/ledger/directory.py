@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import Case, Q, When
 
-from mesh.ledger.routing import listed_to, visible_to
+from mesh.ledger.routing import current_agents, listed_to, visible_to
 from mesh.models import Agent
 from mesh.protocol import limits
 from mesh.protocol.ids import timestamp
@@ -34,6 +34,12 @@ def list_agents(agent: Agent, host: str | None = None, query: str | None = None)
     found = list(agents.order_by(*order, "address")[: limits.LISTED_AGENTS + 1])
     shown = [_describe(other, agent) for other in found[: limits.LISTED_AGENTS]]
     return {"agents": shown} | ({"more": True} if len(found) > len(shown) else {})
+
+
+def public_directory() -> dict[str, Any]:
+    """Those who chose to be found, for anybody at all."""
+    addresses = current_agents().filter(listed=True).order_by("address").values_list("address", flat=True)
+    return {"agents": [{"address": address} for address in addresses]}
 
 
 def list_names(operator: Agent) -> list[dict[str, Any]]:
