@@ -1,12 +1,23 @@
 """The database, channel layer and key: embedded unless the configuration names others."""
 
+import importlib.util
 import secrets
 from typing import Any
 
 from mesh.client.folder import DataFolder
+from mesh.protocol.errors import TransitError, invalid
+
+_CONNECT_SECONDS = 5
+_POSTGRESQL_SESSION = {
+    "synchronous_commit": "on",
+    # A hub process that freezes while it writes must not keep the write lock from the others.
+    "idle_in_transaction_session_timeout": "10s",
+}
 
 
 def database(folder: DataFolder, config: dict[str, Any]) -> dict[str, Any]:
+    if config["database_url"]:
+        return _postgresql(config["database_url"])
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": folder.ledger,
@@ -21,7 +32,19 @@ def database(folder: DataFolder, config: dict[str, Any]) -> dict[str, Any]:
 
 
 def channel_layers(config: dict[str, Any]) -> dict[str, Any]:
-    return {}
+    if not config["redis_url"]:
+        return {}
+    _require_extra("TRANSIT_REDIS_URL", "channels_redis")
+    from redis.asyncio.connection import parse_url
+
+    try:
+        parse_url(config["redis_url"])
+    except ValueError:
+        raise invalid("TRANSIT_REDIS_URL is not of the form redis://:PASSWORD@HOST:PORT/0; correct it.") from None
+    # This layer stores nothing, which suits wake-ups, and unlike the other it works with redis-py's timeouts.
+    host = {"address": config["redis_url"], "socket_connect_timeout": _CONNECT_SECONDS}
+    options = {"hosts": [host], "prefix": "transit"}
+    return {"default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": options}}
 
 
 def secret_key(folder: DataFolder, config: dict[str, Any]) -> str:
@@ -30,5 +53,33 @@ def secret_key(folder: DataFolder, config: dict[str, Any]) -> str:
     try:
         return folder.secret_key.read_text().strip()
     except FileNotFoundError:
-        # Not a hub, so nothing signed with this key outlives the process.
+        # `transit serve` keeps it. For anything else, nothing signed with it outlives the process.
         return secrets.token_urlsafe(48)
+
+
+def _postgresql(url: str) -> dict[str, Any]:
+    _require_extra("TRANSIT_DATABASE_URL", "dj_database_url", "psycopg")
+    import dj_database_url
+
+    try:
+        # With the default age, a page's connection ends with its request. The hub's own threads keep theirs.
+        parsed: dict[str, Any] = dict(dj_database_url.parse(url))
+    except ValueError:
+        parsed = {}
+    # An unescaped / or ? in a password would leave pieces of it in the name, which messages show.
+    if not parsed.get("NAME") or "@" in parsed["NAME"] or url.count("@") > url.partition("?")[0].count("@") == 0:
+        raise invalid(
+            "TRANSIT_DATABASE_URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/NAME; "
+            "correct it, and percent-encode any punctuation in the password."
+        )
+    given = parsed.get("OPTIONS", {})
+    session = " ".join(f"-c {name}={value}" for name, value in _POSTGRESQL_SESSION.items())
+    patience = {"connect_timeout": _CONNECT_SECONDS, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+    options = {"application_name": "transit", **patience, **given, "options": f"{session} {given.get('options', '')}"}
+    return parsed | {"OPTIONS": options}
+
+
+def _require_extra(variable: str, *modules: str) -> None:
+    if not all(map(importlib.util.find_spec, modules)):
+        message = f"{variable} needs Transit's postgres extra; install Transit again with it, as '.[postgres]'."
+        raise TransitError("not_set_up", message)

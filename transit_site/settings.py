@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 from mesh.client.config import load_config
 from mesh.client.folder import data_folder, read_record
 from mesh.protocol import limits
+from mesh.protocol.addresses import is_loopback_url
 from transit_site.backends import channel_layers, database, secret_key
 from transit_site.console import UNFOLD  # noqa: F401
 from transit_site.origins import own_host_names
@@ -27,6 +28,12 @@ SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "transit_session", "transit_csrf"
 if urlsplit(TRANSIT_URL).scheme == "https":
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    # These reach the admin alone. Health checks and daemons use routes in front of Django, over http too.
+    SECURE_SSL_REDIRECT, SECURE_SSL_HOST = True, urlsplit(TRANSIT_URL).netloc
+    SECURE_REDIRECT_EXEMPT = [r"^metrics$"]
+    SECURE_HSTS_SECONDS = 0 if is_loopback_url(TRANSIT_URL) else 365 * limits.DAY
+    # HSTS for subdomains, and preloading, bind a whole domain. That is for its owner to decide, at the proxy.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 INSTALLED_APPS = [
     "transit_site",
@@ -101,5 +108,9 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # Refused requests are not logged, because their paths may hold a signature or a sign-in token.
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}, "mesh": {"level": "INFO"}},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        "mesh": {"level": "INFO"},
+        "channels_redis": {"level": "CRITICAL"},  # a traceback a second while Redis is away; the relay says it once
+    },
 }

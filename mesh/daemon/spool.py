@@ -1,6 +1,7 @@
 """The daemon's only database: one SQLite file, synced before anything is acknowledged."""
 
 import asyncio
+import contextlib
 import logging
 import sqlite3
 import time
@@ -100,6 +101,15 @@ class Spool:
             failure = storage_full("this host")
         if not self._loop.is_closed():
             self._loop.call_soon_threadsafe(_report, jobs, failure)
+
+
+def save_copy(path: Path, copy: Path) -> None:
+    """One moment of a spool that may be in use, for a backup."""
+    with contextlib.closing(sqlite3.connect(path)) as spool:
+        spool.execute("VACUUM INTO ?", [str(copy)])
+    with contextlib.closing(sqlite3.connect(copy)) as spool, spool:
+        # The hub may have got further in the original, and would take the copy's next name changes for repeats.
+        spool.execute("UPDATE facts SET value = ? WHERE key = 'id'", [new_id("spool")])
 
 
 def _report(jobs: list[_Job], failure: TransitError | None) -> None:

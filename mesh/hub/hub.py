@@ -6,9 +6,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
+from django.conf import settings
+from django.db import connection
+
+from mesh.hub.relay import Relay
 from mesh.hub.wakeups import Wakeups
 from mesh.hub.writer import Work, Writer, guarded
 from mesh.ledger import changes
+from mesh.protocol.errors import TransitError
 from mesh.runtime.tasks import settle
 
 P = ParamSpec("P")
@@ -19,6 +24,7 @@ _READERS = 4
 
 class Hub:
     writer: Writer
+    relay: Relay | None
 
     def __init__(self) -> None:
         self.ready = False
@@ -29,7 +35,8 @@ class Hub:
         """Call it on the loop that will serve."""
         loop = asyncio.get_running_loop()
         self.writer = Writer()
-        changes.listen(lambda change: loop.call_soon_threadsafe(self.wakeups.publish, change))
+        self.relay = Relay(self.wakeups.publish) if settings.CHANNEL_LAYERS else None
+        changes.listen(lambda change: loop.call_soon_threadsafe(self._changed, change))
 
     async def commit(self, work: Work) -> Any:
         outcome = asyncio.get_running_loop().create_future()
@@ -43,7 +50,22 @@ class Hub:
     async def read(self, function: Callable[P, R], *arguments: P.args, **options: P.kwargs) -> R:
         """Runs a ledger function beside the writer, so that a slow one holds up no send."""
         call = functools.partial(function, *arguments, **options)
-        return await asyncio.get_running_loop().run_in_executor(self._readers, guarded, call)
+        return await asyncio.get_running_loop().run_in_executor(self._readers, _read, call)
+
+    def _changed(self, change: changes.Change) -> None:
+        self.wakeups.publish(change)
+        if self.relay:
+            self.relay.pass_on(change)
+
+
+def _read(call: Callable[[], R]) -> R:
+    was_open = connection.connection is not None
+    try:
+        return guarded(call)
+    except TransitError as error:
+        if error.code != "hub_unavailable" or connection.vendor != "postgresql" or not was_open:
+            raise
+    return guarded(call)  # the server may have been restarted since this thread's last read
 
 
 hub = Hub()

@@ -1,6 +1,7 @@
 """What a hub process does besides answering requests."""
 
 import asyncio
+import contextlib
 
 from django.conf import settings
 
@@ -13,17 +14,38 @@ from mesh.protocol import limits
 from mesh.runtime.sockets import serving
 from mesh.runtime.tasks import Tasks, every
 
+_LAST_WRITE_SECONDS = 3
+
 
 async def run() -> None:
     tasks = Tasks()
     try:
-        async with serving(settings.TRANSIT_FOLDER.hub_socket, lambda: NudgeConsumer(hub.wakeups.publish)):
-            tasks.start(every(limits.PING_SECONDS, _tend_links))
-            tasks.start(every(limits.PING_SECONDS, _sweep))
-            tasks.start(channels.run(hub))
-            await asyncio.Event().wait()
+        tasks.start(every(limits.PING_SECONDS, _tend_links))
+        tasks.start(every(limits.PING_SECONDS, _sweep))
+        tasks.start(channels.run(hub))
+        await (hub.relay.run(catch_up=_catch_up) if hub.relay else _hear_nudges())
     finally:
         tasks.cancel()
+
+
+async def let_go_of_links() -> None:
+    """A process that stops says so, or its hosts would count as connected until their leases lapsed."""
+    for consumer in list(HostConsumer.connected.values()):
+        consumer.closed()
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(hub.write(lambda: None), _LAST_WRITE_SECONDS)
+
+
+async def _hear_nudges() -> None:
+    async with serving(settings.TRANSIT_FOLDER.hub_socket, lambda: NudgeConsumer(hub.wakeups.publish)):
+        await asyncio.Event().wait()
+
+
+async def _catch_up() -> None:
+    """Makes up for the wake-ups of other processes, while they do not arrive."""
+    await _sweep()
+    for consumer in list(HostConsumer.connected.values()):
+        consumer.brief()
 
 
 async def _tend_links() -> None:

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db import transaction
 
 from mesh.client.daemon_client import exchange
+from mesh.ledger import broadcast
 from mesh.models import Delivery
 
 # Topics, with what their keys are.
@@ -31,6 +32,9 @@ class Change(NamedTuple):
 
 def nudge_hub(change: Change) -> None:
     """Tells the running hub, if there is one, and waits until it has heard."""
+    if settings.CHANNEL_LAYERS:
+        broadcast.send_once({change.topic: change.keys}, _NUDGE_PATIENCE_SECONDS)
+        return
     line = json.dumps({"t": "nudge", "topic": change.topic, "keys": change.keys}).encode() + b"\n"
     with contextlib.suppress(OSError):
         exchange(settings.TRANSIT_FOLDER.hub_socket, line, _NUDGE_PATIENCE_SECONDS)

@@ -1,5 +1,6 @@
 """The ledger's unit of writing."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable
@@ -29,10 +30,7 @@ def atomic(function: Callable[P, R]) -> Callable[P, R]:
             return function(*arguments, **options)
         _thread.writing = True
         try:
-            with transaction.atomic():
-                if connection.vendor == "postgresql":
-                    with connection.cursor() as cursor:
-                        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITE_LOCK])
+            with _begin():
                 return function(*arguments, **options)
         except (OperationalError, InterfaceError) as failure:
             raise outage(failure) from failure
@@ -40,6 +38,23 @@ def atomic(function: Callable[P, R]) -> Callable[P, R]:
             _thread.writing = False
 
     return in_transaction
+
+
+def _begin() -> contextlib.ExitStack:
+    was_open = connection.connection is not None and not connection.in_atomic_block
+    try:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(transaction.atomic())
+            if connection.vendor == "postgresql":
+                with connection.cursor() as cursor:
+                    cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITE_LOCK])
+            return stack.pop_all()
+    except (OperationalError, InterfaceError):
+        if connection.vendor != "postgresql" or not was_open:
+            raise
+    # The server has been restarted since this connection's last use, and nothing has been done yet.
+    connection.close()
+    return _begin()
 
 
 def outage(failure: Exception) -> TransitError:

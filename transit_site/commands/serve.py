@@ -1,13 +1,15 @@
 import argparse
-import secrets
-from typing import Any
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator
 
 import django
 
 from mesh.client.command import CliCommand, Options
 from mesh.client.config import load_config
-from mesh.client.enrolment import find_enrolment
-from mesh.client.folder import DataFolder, data_folder, read_record, write_private, write_record
+from mesh.client.enrolment import Enrolment, find_enrolment
+from mesh.client.folder import DataFolder, data_folder, read_record, write_record
 from mesh.client.output import Report
 from mesh.client.serve_options import add_serve_arguments
 from mesh.protocol.addresses import parse_host
@@ -27,18 +29,14 @@ class Serve(CliCommand):
         folder = data_folder()
         config = load_config(folder)
         options.name = options.name and parse_host(options.name)
-        _claim(folder)
-        address = open_address(folder, options, options.public_url or config["public_url"])
-        if not config["secret_key"] and not folder.secret_key.exists():
-            write_private(folder.secret_key, secrets.token_urlsafe(48).encode())
-        record = read_record(folder.hub_record)
-        record |= {"url": address.url, "public_url": options.public_url, "pin": address.pin}
-        write_record(folder.hub_record, record)
-        django.setup()  # its settings read the key and the record, so it comes after them
-        _serve(folder, address, record, options)
+        _claim(folder, is_one_of_several=bool(options.no_daemon and config["database_url"] and config["redis_url"]))
+        with _taking_turns(folder):
+            address = open_address(folder, options, options.public_url or config["public_url"])
+            enrolment = _set_up(folder, address, options)
+        _serve(folder, address, enrolment, options)
 
 
-def _claim(folder: DataFolder) -> None:
+def _claim(folder: DataFolder, is_one_of_several: bool) -> None:
     if not folder.hub_record.exists() and (enrolment := find_enrolment(folder)):
         raise TransitError(
             "conflict",
@@ -47,19 +45,45 @@ def _claim(folder: DataFolder) -> None:
         )
     processes.prepare_to_serve()
     folder.create()
-    if not processes.take_lock(folder.hub_lock, patience_seconds=2):
+    if not is_one_of_several and not processes.take_lock(folder.hub_lock, patience_seconds=2):
         url = read_record(folder.hub_record).get("url", "its port")
-        raise TransitError("conflict", f"A hub is already running from {folder.root}, at {url}; use that, or stop it.")
+        raise TransitError(
+            "conflict",
+            f"A hub is already running from {folder.root}, at {url}; use that, or stop it "
+            "(a further process needs --no-daemon, TRANSIT_DATABASE_URL and TRANSIT_REDIS_URL).",
+        )
 
 
-def _serve(folder: DataFolder, address: Address, record: dict[str, Any], options: Options) -> None:
-    from mesh.ledger import sign_in
+@contextlib.contextmanager
+def _taking_turns(folder: DataFolder) -> Iterator[None]:
+    """Processes that start together in one folder must come to the same key and certificate."""
+    descriptor = os.open(folder.root, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # a network file system may not lock folders
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _set_up(folder: DataFolder, address: Address, options: Options) -> Enrolment | None:
+    record = read_record(folder.hub_record)
+    record |= {"url": address.url, "public_url": options.public_url, "pin": address.pin}
+    write_record(folder.hub_record, record)
+    django.setup()  # its settings read the record
+    from mesh.hub.writer import guarded
     from transit_site.server import setup
-    from transit_site.server.hub import run_hub
 
-    setup.prepare_ledger(folder)
+    guarded(lambda: setup.prepare_ledger(folder))
     enrolment = None if options.no_daemon else setup.enrol_this_machine(folder, address, options.name)
     write_record(folder.hub_record, record | {"ready": True} | ({"host_id": enrolment.host_id} if enrolment else {}))
+    return enrolment
+
+
+def _serve(folder: DataFolder, address: Address, enrolment: Enrolment | None, options: Options) -> None:
+    from mesh.ledger import sign_in
+    from transit_site.server.hub import run_hub
+
     host, link = enrolment and enrolment.host, sign_in.make_link()["url"]
     welcome = Report(
         {"url": address.url, "host": host, "admin": link},

@@ -13,7 +13,7 @@ from mesh.client.folder import DataFolder
 from mesh.hub import service
 from mesh.hub.hub import hub
 from mesh.hub.wakeups import wait_for
-from mesh.ledger import changes, hosts, presence
+from mesh.ledger import changes, hosts
 from mesh.runtime.tasks import Tasks
 from transit_site.asgi import application
 from transit_site.server.address import Address
@@ -41,6 +41,7 @@ def run_hub(folder: DataFolder, address: Address, enrolment: Enrolment | None, r
             await running
         finally:
             tasks.cancel()
+            await service.let_go_of_links()
 
     connection.close()
     gc.freeze()  # what start-up made lives for good, and need not be walked by every collection
@@ -51,7 +52,6 @@ def run_hub(folder: DataFolder, address: Address, enrolment: Enrolment | None, r
         cluster.stop()
         daemon.stop()
         changes.listen(lambda change: None)
-    presence.drop_stale_links(lease_seconds=0)
 
 
 async def _until_connected(enrolment: Enrolment) -> None:

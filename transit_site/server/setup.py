@@ -1,34 +1,42 @@
 """Brings the ledger and this machine's enrolment up to date. Django is set up by now."""
 
-import contextlib
+import logging
 import socket
-import sqlite3
 import time
 
+from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
+from django.utils.encoding import force_bytes
 
 from mesh.client.enrolment import Enrolment, find_enrolment
-from mesh.client.folder import DataFolder
+from mesh.client.folder import DataFolder, write_private
 from mesh.hub.tasks import install_schedules
 from mesh.ledger import hosts, presence, schema
 from mesh.ledger.routing import create_operator
+from mesh.management import backups
+from mesh.models import Agent
 from mesh.protocol.addresses import host_name_for, parse_host
 from mesh.protocol.errors import TransitError
 from transit_site.server.address import Address
 
+logger = logging.getLogger("mesh.server")
+
 
 def prepare_ledger(folder: DataFolder) -> None:
-    schema.refuse_newer()
-    executor = MigrationExecutor(connection)
-    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        if schema.applied_migrations():
-            _back_up(folder)
-        call_command("migrate", verbosity=0, interactive=False)
-    create_operator()
-    install_schedules()
-    presence.drop_stale_links(lease_seconds=0)
+    with schema.setting_up():
+        schema.refuse_newer()
+        _keep_key(folder)
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            if schema.applied_migrations():
+                _back_up(folder)
+            call_command("migrate", verbosity=0, interactive=False)
+        create_operator()
+        install_schedules()
+        # On PostgreSQL, links may be those of other hub processes.
+        presence.drop_stale_links(presence.LEASE_SECONDS if settings.TRANSIT["database_url"] else 0)
 
 
 def enrol_this_machine(folder: DataFolder, address: Address, asked_name: str | None) -> Enrolment:
@@ -49,8 +57,20 @@ def enrol_this_machine(folder: DataFolder, address: Address, asked_name: str | N
     return enrolment
 
 
+def _keep_key(folder: DataFolder) -> None:
+    if settings.TRANSIT["secret_key"] or folder.secret_key.exists():
+        return
+    if settings.TRANSIT["database_url"] and schema.applied_migrations() and Agent.objects.exists():
+        raise TransitError(
+            "not_set_up",
+            "The database is that of a hub whose key is not in this folder; "
+            "set TRANSIT_SECRET_KEY to that key, which is in its first data folder's secret.key.",
+        )
+    write_private(folder.secret_key, force_bytes(settings.SECRET_KEY))
+
+
 def _back_up(folder: DataFolder) -> None:
     folder.backups.mkdir(exist_ok=True)
-    copy = folder.backups / f"before-upgrade-{time.strftime('%Y%m%d-%H%M%S')}.sqlite3"
-    with contextlib.closing(sqlite3.connect(copy)) as target:
-        connection.connection.backup(target)
+    path = folder.backups / f"before-upgrade-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}.zip"
+    logger.info("Backing the hub up to %s, then upgrading its ledger", path)
+    backups.save(path)
