@@ -73,6 +73,10 @@ TEMPLATES = [
 ]
 ROOT_URLCONF = "transit_site.urls"
 AUTH_USER_MODEL = "mesh.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
 LOGIN_URL, LOGIN_REDIRECT_URL = "/admin/login/", "/admin/"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"

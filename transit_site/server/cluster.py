@@ -11,7 +11,6 @@ from mesh.runtime.processes import when_supervisor_ends
 def main() -> None:
     # The cluster is five processes, which would carry on as orphans, so its whole group goes.
     when_supervisor_ends(lambda: os.killpg(0, signal.SIGKILL))
-    os.nice(10)
     django.setup()
     from django_q.cluster import Cluster
 
