@@ -15,6 +15,7 @@ class Attachment(models.Model):
     size = models.BigIntegerField()
     sha256 = models.CharField(max_length=64)
     stored_as = models.TextField(blank=True, help_text="Its name in storage; blank before the upload and once erased.")
+    mismatched = models.BooleanField(default=False, help_text="The only bytes that came were not those declared.")
     created_at = models.DateTimeField(default=timezone.now)
     completed_at = models.DateTimeField(null=True)
     erased_at = models.DateTimeField(null=True)

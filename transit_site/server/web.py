@@ -1,23 +1,29 @@
 """Runs the ASGI application in daphne, on a socket that is already listening."""
 
 import asyncio
+import functools
 import signal
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from daphne import http_protocol
 from daphne.server import Server, twisted_loop
 from OpenSSL import SSL
 from twisted.protocols.tls import TLSMemoryBIOFactory
 
+from mesh.hub.http import Receive, Send
 from mesh.protocol import limits
 from transit_site.server.address import Address
 from transit_site.server.certificates import Certificate
+from transit_site.server.requests import PacedRequest
+
+_REQUEST = "transit.request"
 
 
 def run_daphne(application: Any, address: Address, beside: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Serves until a signal comes, with `beside` running on the same loop."""
-    server = Server(
-        application,
+    server = _Server(
+        functools.partial(_paced, application),
         endpoints=["replaced below"],
         websocket_timeout=-1,
         # daphne drops a connection for a frame over its limit. With room to spare, we can refuse just that frame.
@@ -36,9 +42,21 @@ def run_daphne(application: Any, address: Address, beside: Callable[[], Coroutin
         task.result()
 
 
+class _Server(Server):
+    def create_application(self, protocol: Any, scope: dict[str, Any]) -> Any:
+        return super().create_application(protocol, scope | {_REQUEST: protocol})
+
+
+async def _paced(application: Any, scope: dict[str, Any], receive: Receive, send: Send) -> None:
+    if isinstance(request := scope.pop(_REQUEST), PacedRequest):
+        receive, send = functools.partial(request.receive, receive), functools.partial(request.send, send)
+    await application(scope, receive, send)
+
+
 def _adopt(server: Server, address: Address) -> None:
     from twisted.internet import reactor  # only after daphne has installed its own
 
+    http_protocol.WebRequest = PacedRequest  # daphne has no setting for it
     factory: Any = server.http_factory
     if address.certificate:
         factory = TLSMemoryBIOFactory(_Tls(address.certificate), False, factory)  # type: ignore[arg-type]

@@ -6,6 +6,7 @@ import importlib
 from types import ModuleType
 from typing import Any
 
+from mesh.hub.guests.departure import departure
 from mesh.hub.http import Receive, Scope, Send, bearer_token, endpoint
 from mesh.hub.hub import hub
 from mesh.hub.tools import call_tool
@@ -19,7 +20,7 @@ async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
     token = bearer_token(scope)
     guest = await hub.read(guests.authenticate, token)
     transport = await asyncio.shield(_transport())
-    await transport.answer(scope, receive, send, functools.partial(_call, guest, token))
+    await transport.answer(scope, receive, send, functools.partial(_call, guest, token, receive))
 
 
 @functools.cache
@@ -28,20 +29,21 @@ def _transport() -> "asyncio.Future[ModuleType]":
     return asyncio.ensure_future(asyncio.to_thread(importlib.import_module, "mesh.mcp.http"))
 
 
-async def _call(guest: Agent, token: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+async def _call(guest: Agent, token: str, receive: Receive, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     if name != "wait_for_message":
         return await call_tool(Caller.of(guest), name, arguments)
-    # A wait can outlast the token that began it.
+    # A wait can outlast the token that began it, and its client.
     waiting = asyncio.ensure_future(call_tool(Caller.of(guest), name, arguments))
     try:
-        with hub.wakeups.watching(changes.AGENTS, key=guest.pk) as changed:
+        with hub.wakeups.watching(changes.AGENTS, key=guest.pk) as changed, departure(receive, changed) as gone:
             waiting.add_done_callback(lambda _: changed.set())
-            while True:
+            while not gone.done():
                 await changed.wait()
                 changed.clear()
                 await hub.read(guests.authenticate, token)
                 if waiting.done():
                     return waiting.result()
+            return {"entries": []}
     finally:
         if not waiting.cancel() and not waiting.cancelled():
             waiting.exception()  # or asyncio would log it as never retrieved

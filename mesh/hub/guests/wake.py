@@ -1,10 +1,10 @@
 """`GET /api/wake`: server-sent events that say "look at your inbox", and nothing more."""
 
-import asyncio
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
 
+from mesh.hub.guests.departure import departure
 from mesh.hub.http import Receive, Scope, Send, bearer_token, endpoint
 from mesh.hub.hub import hub
 from mesh.hub.wakeups import wait_for
@@ -31,23 +31,22 @@ _streams: Counter[int] = Counter()
 async def wake(scope: Scope, receive: Receive, send: Send) -> None:
     token = bearer_token(scope)
     guest = await hub.read(_listener, token)
-    with _one_more_stream(guest), hub.wakeups.watching(changes.ENTRIES, changes.AGENTS, key=guest.pk) as changed:
+    with (
+        _one_more_stream(guest),
+        hub.wakeups.watching(changes.ENTRIES, changes.AGENTS, key=guest.pk) as changed,
+        departure(receive, changed) as gone,
+        contextlib.suppress(TransitError),
+    ):
         await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
-        gone = asyncio.ensure_future(_until_disconnected(receive))
-        gone.add_done_callback(lambda _: changed.set())
         announced, quiet = -1, False
-        try:
-            # The token is checked on every pass, so a lost wake-up delays an event or the end by one keep-alive.
-            while not gone.done():
-                latest = (await hub.read(_listener, token)).last_seq
-                if latest != announced or quiet:
-                    event = _KEEP_ALIVE if latest == announced else _WAKE
-                    await send({"type": "http.response.body", "body": event, "more_body": True})
-                announced, quiet = latest, not await wait_for(changed, KEEP_ALIVE_SECONDS)
-        except TransitError:
-            await send({"type": "http.response.body"})
-        finally:
-            gone.cancel()
+        # The token is checked on every pass, so a lost wake-up delays an event or the end by one keep-alive.
+        while not gone.done():
+            latest = (await hub.read(_listener, token)).last_seq
+            if latest != announced or quiet:
+                event = _KEEP_ALIVE if latest == announced else _WAKE
+                await send({"type": "http.response.body", "body": event, "more_body": True})
+            announced, quiet = latest, not await wait_for(changed, KEEP_ALIVE_SECONDS)
+    await send({"type": "http.response.body"})
 
 
 def _listener(token: str) -> Agent:
@@ -67,8 +66,3 @@ def _one_more_stream(guest: Agent) -> Iterator[None]:
         _streams[guest.pk] -= 1
         if not _streams[guest.pk]:
             del _streams[guest.pk]
-
-
-async def _until_disconnected(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass

@@ -1,0 +1,75 @@
+"""The bytes of attachments, in Django's default storage. All of it blocks, and none of it needs the database."""
+
+import contextlib
+import errno
+import hashlib
+import logging
+import tempfile
+from collections.abc import Iterator
+from typing import IO
+
+from django.conf import settings
+from django.core.files import File
+from django.core.files.storage import default_storage
+
+from mesh.models import Attachment
+from mesh.protocol.errors import TransitError, storage_full
+
+logger = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def _as_refusal() -> Iterator[None]:
+    try:
+        yield
+    except OSError as failure:
+        if failure.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise storage_full("the hub") from None
+        logger.warning("Cannot use the storage of attachments: %s", failure)
+        message = "The hub cannot use its storage for attachments; retry, or have its operator read the log."
+        raise TransitError("hub_unavailable", message) from None
+
+
+class Arrival:
+    """Bytes on their way in. They wait in a nameless file, which no crash leaves behind, until they prove right."""
+
+    @_as_refusal()
+    def __init__(self, attachment: Attachment) -> None:
+        self._attachment, self._checksum = attachment, hashlib.sha256()
+        # Not in /tmp, which may be memory.
+        self._file = tempfile.TemporaryFile(dir=settings.TRANSIT_FOLDER.root)  # noqa: SIM115
+
+    @_as_refusal()
+    def add(self, piece: bytes) -> None:
+        self._file.write(piece)
+        self._checksum.update(piece)
+
+    def is_as_declared(self) -> bool:
+        return (self._file.tell(), self._checksum.hexdigest()) == (self._attachment.size, self._attachment.sha256)
+
+    @_as_refusal()
+    def store(self) -> str:
+        self._file.seek(0)
+        return default_storage.save(self._attachment.uid, File(self._file))
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # a full disk fails the last flush too
+            self._file.close()
+
+
+@_as_refusal()
+def open_file(attachment: Attachment) -> IO[bytes]:
+    try:
+        return default_storage.open(attachment.stored_as)
+    except FileNotFoundError:
+        raise TransitError("not_found", f"The hub's storage has lost {attachment}; ask for it again.") from None
+
+
+@_as_refusal()
+def read(file: IO[bytes], size: int) -> bytes:
+    return file.read(size)
+
+
+@_as_refusal()
+def delete(name: str) -> None:
+    default_storage.delete(name)

@@ -1,0 +1,32 @@
+"""The signed URLs of attachments. A ticket can be checked without the database, before any of a body is read."""
+
+from typing import NamedTuple
+
+from django.conf import settings
+from django.core.signing import BadSignature, TimestampSigner
+
+from mesh.protocol.errors import TransitError
+
+LIFETIME_SECONDS = 15 * 60
+
+
+class Tickets(NamedTuple):
+    prefix: str
+    tool: str
+
+    def issue(self, uid: str, number: int) -> str:
+        return settings.TRANSIT_URL + self.prefix + self._signer().sign(f"{uid}.{number}")
+
+    def read(self, path: str) -> tuple[str, int]:
+        try:
+            uid, number = self._signer().unsign(path.removeprefix(self.prefix), LIFETIME_SECONDS).split(".")
+        except BadSignature:
+            raise TransitError("forbidden", f"This url is wrong or has expired; call {self.tool} again.") from None
+        return uid, int(number)
+
+    def _signer(self) -> TimestampSigner:
+        return TimestampSigner(sep=".", salt=self.prefix)
+
+
+UPLOAD = Tickets("/api/uploads/", "upload_attachment")  # its number is the declared size
+DOWNLOAD = Tickets("/api/downloads/", "download_attachment")  # its number is the key of the agent that asked
