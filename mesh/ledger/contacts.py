@@ -1,6 +1,6 @@
 """Contacts and blocks. No answer tells a requester whether an address exists, or that it is blocked."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -9,11 +9,11 @@ from django.utils import timezone
 from mesh.ledger import changes
 from mesh.ledger.entries import Filing
 from mesh.ledger.relations import Relations, across_a_block
-from mesh.ledger.routing import no_route, resolve
+from mesh.ledger.routing import no_route, resolve, visible_to
 from mesh.ledger.transactions import atomic
 from mesh.models import Agent, Block, Contact, Message
 from mesh.protocol import limits
-from mesh.protocol.addresses import Address, parse_address
+from mesh.protocol.addresses import parse_address
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import new_id, timestamp
 from mesh.protocol.text import quoted
@@ -24,33 +24,29 @@ _BLOCKS_PER_AGENT = 1000
 
 @atomic
 def request_contact(agent: Agent, address: str, note: str = "") -> dict[str, Any]:
-    typed, other = _other_party(agent, address)
+    wanted, other = _other_party(agent, address)
     if other and other.is_operator:
         raise invalid(f"Every agent may write to {other}; just send your message.")
+    bind_blocks(agent)
     reachable = other is not None and not Relations.between(agent, other).blocked(agent, other)
     if other and reachable and (settled := _meet(agent, other)):
         return _result(settled)
 
-    own = agent.requests_made.filter(Q(address=str(typed), addressee=None) | Q(addressee=other.pk if other else 0))
-    request = own.order_by("addressee").first() or Contact(uid=new_id("req"), requester=agent, shown=False)
+    request = _own_request(agent, wanted, other)
     if request.state == ACCEPTED:  # across a block, which leaves the contact as it is for when it is lifted
         return {"request_id": request.uid, "state": PENDING.value}
-    if not request.pk or request.state == REJECTED:
+    # What the requester can see must change, or not, whatever has become of the request.
+    is_new = not request.pk or request.state not in _seeming_pending(agent)
+    if is_new:
         _check_quota(agent)
-        request.state, request.shown, request.requested_at = PENDING, False, timezone.now()
-    if not request.shown:
-        request.address, request.addressee, request.note = str(typed), other, note
-        recently_rejected = request.decided_at and request.decided_at > timezone.now() - timedelta(days=1)
-        request.shown = reachable and not recently_rejected
-        request.save()
-        if other and request.shown:
-            words = f"{agent} asks to be your contact ({request.uid}). Your human decides; see list_contact_requests."
-            _notify(Message.Kind.CONTACT_REQUESTED, other, agent, words)
+    if is_new or not _is_recent(request.requested_at):
+        request.note, request.requested_at = note, timezone.now()
+    _present(request, other, reachable)
     return _result(request)
 
 
 def list_contact_requests(agent: Agent) -> dict[str, Any]:
-    outgoing = agent.requests_made.filter(state=PENDING).select_related("requester").order_by("pk")
+    outgoing = _unanswered(agent).select_related("requester").order_by("pk")
     return {"incoming": [_describe(each) for each in _incoming(agent)], "outgoing": [_describe(o) for o in outgoing]}
 
 
@@ -75,42 +71,59 @@ def list_contacts(agent: Agent) -> dict[str, Any]:
     contacts = parties - {agent} - {block.blocked for block in blocks}
     return {
         "contacts": sorted(contact.address for contact in contacts),
-        "blocked": sorted(b.blocked.address if b.blocked and not agent.is_guest else b.address for b in blocks),
+        "blocked": sorted({b.blocked.address if b.blocked and not agent.is_guest else b.address for b in blocks}),
     }
 
 
 @atomic
 def block_contact(agent: Agent, address: str) -> dict[str, Any]:
-    typed, other = _other_party(agent, address)
+    wanted, other = _other_party(agent, address)
     if other and other.is_operator:
         raise TransitError("forbidden", f"{other} cannot be blocked; tell your human instead.")
     if not other and not agent.is_guest:
-        raise no_route(agent, typed)
-    shown = other.address if other and (typed.is_bare or not agent.is_guest) else str(typed)
-    if not _blocks(agent, typed, other).exists():
-        if agent.blocks_made.count() >= _BLOCKS_PER_AGENT:
-            raise invalid(f"You have blocked {_BLOCKS_PER_AGENT:,} addresses, the most there can be; unblock some.")
-        Block.objects.create(blocker=agent, blocked=other, address=shown)
+        raise no_route(agent, parse_address(wanted))
+    is_blocked = other is not None and agent.blocks_made.filter(blocked=other).exists()
+    is_listed = agent.blocks_made.filter(address=wanted).exists() if agent.is_guest else is_blocked
+    if not is_listed and agent.blocks_made.count() >= _BLOCKS_PER_AGENT:
+        raise invalid(f"You have blocked {_BLOCKS_PER_AGENT:,} addresses, the most there can be; unblock some.")
+    if not is_listed or (other and not is_blocked):
+        Block.objects.create(blocker=agent, blocked=None if is_blocked else other, address=wanted)
         changes.announce(changes.HOSTS, [agent.host_id])
-    return {"address": shown}
+    return {"address": wanted}
 
 
 @atomic
 def unblock_contact(agent: Agent, address: str) -> dict[str, Any]:
-    typed, other = _other_party(agent, address)
-    _blocks(agent, typed, other).delete()
+    wanted, other = _other_party(agent, address)
+    lifted = Q(address=wanted)
+    # That a block under one address ends under another would tell a guest that the two are one stranger.
+    if other and (not agent.is_guest or visible_to(agent).filter(pk=other.pk).exists()):
+        lifted = Q(blocked=other) | (lifted if agent.is_guest else lifted & Q(blocked__retired_at__isnull=False))
+    agent.blocks_made.filter(lifted).delete()
+    if other:
+        bind_blocks(other)
     changes.announce(changes.HOSTS, [agent.host_id])
-    return {"address": other.address if other and (typed.is_bare or not agent.is_guest) else str(typed)}
+    return {"address": wanted}
+
+
+@atomic
+def bind_blocks(agent: Agent) -> None:
+    """A guest may block an address that nobody has. The block holds for whoever comes to have it."""
+    waiting = Block.objects.filter(blocked=None, address__in=_addresses(agent)).exclude(blocker=agent)
+    for block in waiting:
+        if not Block.objects.filter(blocker=block.blocker_id, blocked=agent).exists():
+            waiting.filter(pk=block.pk).update(blocked=agent)
 
 
 @atomic
 def befriend(agent: Agent, other: Agent) -> None:
     """The operator makes two agents contacts, with no request and no notice."""
-    if agent != other and not other.is_operator and not Relations.between(agent, other).are_contacts(agent, other):
-        fields = {"state": ACCEPTED, "decided_at": timezone.now(), "address": other.address, "shown": True}
-        Contact.objects.update_or_create(
-            requester=agent, addressee=other, defaults=fields, create_defaults=fields | {"uid": new_id("req")}
-        )
+    if agent == other:
+        raise invalid(f"{agent} is named twice; give two agents.")
+    if not (agent.is_operator or other.is_operator or Relations.between(agent, other).are_contacts(agent, other)):
+        _requests_between(agent, other).delete()
+        fields = {"state": ACCEPTED, "decided_at": timezone.now(), "address": other.address}
+        Contact.objects.create(uid=new_id("req"), requester=agent, addressee=other, **fields)
 
 
 @atomic
@@ -120,7 +133,8 @@ def forget_stale_requests() -> None:
     Contact.objects.exclude(state=ACCEPTED).filter(requested_at__lt=cutoff).delete()
 
 
-def _other_party(agent: Agent, address: str) -> tuple[Address, Agent | None]:
+def _other_party(agent: Agent, address: str) -> tuple[str, Agent | None]:
+    """The full address as this agent may know it, and whoever has it."""
     typed = parse_address(address)
     if typed.is_room:
         raise invalid(f"{typed} is a room; give an agent's address.")
@@ -129,12 +143,67 @@ def _other_party(agent: Agent, address: str) -> tuple[Address, Agent | None]:
         raise invalid(f"{typed} is your own address; give another agent's.")
     if not other and typed.is_bare:
         raise no_route(agent, typed)
-    return typed, other
+    return other.address if other and (typed.is_bare or not agent.is_guest) else str(typed), other
+
+
+def _addresses(agent: Agent) -> list[str]:
+    return [agent.address, *agent.aliases.values_list("address", flat=True)]
+
+
+def _own_request(agent: Agent, wanted: str, other: Agent | None) -> Contact:
+    """A guest has one for each address, or it would learn that two addresses are one agent."""
+    made = agent.requests_made.all()
+    to_other = made.filter(addressee=other).first() if other else None
+    if to_other and (to_other.state == ACCEPTED or not agent.is_guest):
+        return to_other
+    by_address = made.filter(address=wanted).exclude(state=ACCEPTED).first()
+    return by_address or Contact(uid=new_id("req"), requester=agent, address=wanted, shown=False)
+
+
+def _present(request: Contact, other: Agent | None, reachable: bool) -> None:
+    """Saves the request as pending, and shows it to its addressee unless that has it or has lately refused it."""
+    under_another_address = request.requester.requests_made.filter(addressee=other).exclude(pk=request.pk)
+    if other and any(map(_holds_back, under_another_address)):
+        other = None
+    elif other:
+        under_another_address.update(addressee=None, shown=False)
+    is_due = other is not None and reachable and not (request.addressee == other and _holds_back(request))
+    request.shown = is_due or (request.addressee == other and request.shown and request.state == PENDING)
+    request.state, request.addressee = PENDING, other
+    request.save()
+    if other and is_due:
+        words = f"{request.requester} asks to be your contact ({request.uid}). Your human decides"
+        _notify(Message.Kind.CONTACT_REQUESTED, other, request.requester, f"{words}; see list_contact_requests.")
+
+
+def _holds_back(request: Contact) -> bool:
+    return (request.shown and request.state == PENDING) or _is_recent(request.decided_at)
+
+
+def _is_recent(moment: datetime | None) -> bool:
+    return moment is not None and moment > timezone.now() - timedelta(days=1)
+
+
+def _requests_between(first: Agent, second: Agent) -> QuerySet[Contact]:
+    """With those that name an address of either and have not reached it."""
+    found = Q()
+    for one, other in ((first, second), (second, first)):
+        found |= Q(requester=one) & (Q(addressee=other) | Q(addressee=None, address__in=_addresses(other)))
+    return Contact.objects.filter(found)
+
+
+def _seeming_pending(agent: Agent) -> list[str]:
+    """To a guest a rejection looks like silence, since it would show that the address exists and reads its mail."""
+    return [PENDING, REJECTED] if agent.is_guest else [PENDING]
+
+
+def _unanswered(agent: Agent) -> QuerySet[Contact]:
+    return agent.requests_made.filter(state__in=_seeming_pending(agent))
 
 
 def _meet(agent: Agent, other: Agent) -> Contact | None:
     """Their accepted contact, if they have one or the other side has asked for one."""
-    between = Contact.objects.filter(Q(requester=agent, addressee=other) | Q(requester=other, addressee=agent))
+    between = _requests_between(agent, other).exclude(addressee=None)
     if accepted := between.filter(state=ACCEPTED).first():
         return accepted
     asked = between.filter(requester=other, state=PENDING).first()
@@ -145,14 +214,14 @@ def _accept(request: Contact) -> Contact:
     if request.state != ACCEPTED and request.addressee:
         request.state, request.decided_at, request.shown = ACCEPTED, timezone.now(), True
         request.save()
-        Contact.objects.filter(requester=request.addressee, addressee=request.requester).delete()
+        _requests_between(request.requester, request.addressee).exclude(pk=request.pk).delete()
         words = f"{request.addressee} is now your contact. You may write to each other."
         _notify(Message.Kind.CONTACT_ACCEPTED, request.requester, request.addressee, words)
     return request
 
 
 def _check_quota(agent: Agent) -> None:
-    if agent.requests_made.filter(state=PENDING).count() >= limits.PENDING_CONTACT_REQUESTS:
+    if _unanswered(agent).count() >= limits.PENDING_CONTACT_REQUESTS:
         message = f"You have {limits.PENDING_CONTACT_REQUESTS} requests pending; wait until some are answered."
         raise TransitError("rate_limited", message)
 
@@ -174,11 +243,9 @@ def _find_request(agent: Agent, request_id: str, decision: str) -> Contact:
     raise TransitError("not_found", f"There is no pending request {quoted(request_id)} for you; list the requests.")
 
 
-def _blocks(agent: Agent, typed: Address, other: Agent | None) -> QuerySet[Block]:
-    return agent.blocks_made.filter(Q(address=str(typed)) | Q(blocked=other.pk if other else 0))
-
-
 def _notify(kind: str, to: Agent, about: Agent, words: str) -> None:
+    if Relations.between(to, about).blocked(to, about):  # the operator may decide across a block
+        return
     filing = Filing()
     filing.add_notice(kind, to, words, sender=about)
     filing.save()

@@ -35,6 +35,7 @@ def add(
     guest = Agent.objects.create(
         uid=new_id("ag"), kind=Agent.Kind.GUEST, address=address, granted=_granted(permissions), listed=listed
     )
+    contacts.bind_blocks(guest)
     for friend in friends:
         contacts.befriend(guest, friend)
     return _issue_token(guest)
