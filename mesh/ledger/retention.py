@@ -1,0 +1,137 @@
+"""Erasing what was said, wherever it was copied. Entries stay as receipts."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import Exists, F, OuterRef, QuerySet
+from django.utils import timezone
+
+from mesh.ledger import attachment_files, dead_letters
+from mesh.ledger.transactions import atomic
+from mesh.models import Attachment, Contact, Delivery, Message, Settlement
+
+BATCH = 200
+_UNFINISHED_UPLOAD_AGE = timedelta(days=1)
+_INDEX_PAGES_PER_STEP = 64
+_CHECKPOINT_TRIES, _CHECKPOINT_PATIENCE_MS = 10, 50
+# A sender that finds the ledger locked polls for it ever more slowly, up to this long apart.
+_PAUSE_SECONDS = 0.1
+
+
+def in_batches(do_some: Callable[[], bool]) -> None:
+    """Repeats a step for as long as it says that there may be more, and lets sends through in between."""
+    while do_some():
+        time.sleep(_PAUSE_SECONDS)
+
+
+def sweep(always_scrub: bool = False) -> dict[str, int]:
+    """Erases all that is due, and says how many of each kind. It can be cut short, and run again."""
+    now = timezone.now()
+    cutoff = now - timedelta(days=settings.TRANSIT["retention_days"])
+    bodies = Message.objects.filter(body__isnull=False)
+    replies = Settlement.objects.filter(reply__isnull=False, message__body__isnull=True)
+    kept = Attachment.objects.filter(erased_at=None)
+    unfinished = kept.filter(completed_at=None, created_at__lt=now - _UNFINISHED_UPLOAD_AGE)
+    carried = Exists(bodies.filter(attachments=OuterRef("pk")))
+
+    erased: Counter[str] = Counter()
+    for kind, due, erase in (
+        ("messages", bodies.filter(created_at__lte=cutoff), _erase_messages),
+        ("replies", replies.exclude(post=Settlement.Post.PENDING), _erase_replies),
+        ("notes", Contact.objects.filter(requested_at__lte=cutoff).exclude(note=""), _erase_notes),
+        ("attachments", kept.filter(~carried, completed_at__lte=cutoff), _erase_attachments),
+        ("uploads", unfinished, _erase_attachments),
+    ):
+        erased[kind] = _erase_all(due, erase)
+    if connection.vendor == "sqlite" and (always_scrub or erased.total()):
+        _scrub_sqlite()
+    _delete_files()  # last, so that a storage that is down holds up nothing else
+    return dict(erased)
+
+
+def _erase_all(due: QuerySet[Any], erase: Callable[[QuerySet[Any]], int]) -> int:
+    """The search takes no lock. `erase` gets the batch as a query, so it passes over what is no longer due."""
+    erased = 0
+    while keys := list(due.values_list("pk", flat=True)[:BATCH]):
+        erased += erase(due.filter(pk__in=keys))
+        if len(keys) < BATCH:
+            break
+        time.sleep(_PAUSE_SECONDS)
+    return erased
+
+
+@atomic
+def _erase_messages(batch: QuerySet[Message]) -> int:
+    keys = list(batch.values_list("pk", flat=True))
+    # Without its body, mail that still waits can never be delivered.
+    waiting = Delivery.objects.filter(message__in=keys, open=True).values_list("pk", flat=True)
+    dead_letters.bury(list(waiting), dead_letters.EXPIRED)
+    messages = Message.objects.filter(pk__in=keys)
+    messages.filter(reply_target__isnull=False, settlement__reply__isnull=True).update(reply_target=None)
+    # The digest would confirm a guess at the body.
+    return messages.update(body=None, meta=None, key=None, digest="")
+
+
+@atomic
+def _erase_replies(batch: QuerySet[Settlement]) -> int:
+    Message.objects.filter(pk__in=list(batch.values_list("message", flat=True))).update(reply_target=None)
+    return batch.update(reply=None)
+
+
+@atomic
+def _erase_notes(batch: QuerySet[Contact]) -> int:
+    return batch.update(note="")
+
+
+@atomic
+def _erase_attachments(batch: QuerySet[Attachment]) -> int:
+    # `stored_as` is set even where no upload was recorded, since a crash may have come between storing and recording.
+    return batch.update(erased_at=timezone.now(), stored_as=F("uid"), filename="", content_type="", sha256="")
+
+
+def _delete_files() -> None:
+    left = Attachment.objects.filter(erased_at__isnull=False).exclude(stored_as="")
+    while names := dict(left.values_list("pk", "stored_as")[:BATCH]):
+        for name in names.values():
+            attachment_files.delete(name)
+        _forget_files(list(names))
+
+
+@atomic
+def _forget_files(keys: list[int]) -> None:
+    Attachment.objects.filter(pk__in=keys).update(stored_as="")
+
+
+def _scrub_sqlite() -> None:
+    """The full-text index keeps a deleted word until it is rewritten, and the log a page until it is emptied."""
+    _merge_index(-_INDEX_PAGES_PER_STEP)  # a negative number begins a rewrite of the whole
+    in_batches(lambda: _merge_index(_INDEX_PAGES_PER_STEP))
+    if connection.in_atomic_block:
+        return
+    with connection.cursor() as cursor:
+        [patience] = cursor.execute("PRAGMA busy_timeout").fetchone()
+        # Sends wait for as long as the checkpoint waits for a reader.
+        cursor.execute(f"PRAGMA busy_timeout={_CHECKPOINT_PATIENCE_MS}")
+        try:
+            for _ in range(_CHECKPOINT_TRIES):
+                cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+                is_busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                if not is_busy:
+                    return
+                time.sleep(_PAUSE_SECONDS)
+        finally:
+            cursor.execute(f"PRAGMA busy_timeout={patience}")
+
+
+@atomic
+def _merge_index(pages: int) -> bool:
+    """Whether there was work to do, which FTS5 shows by making at least two changes."""
+    before = connection.connection.total_changes
+    with connection.cursor() as cursor:
+        cursor.execute("INSERT INTO mesh_message_words(mesh_message_words, rank) VALUES ('merge', %s)", [pages])
+    return connection.connection.total_changes - before >= 2

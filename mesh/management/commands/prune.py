@@ -1,0 +1,17 @@
+from django.conf import settings
+
+from mesh.client.command import Options
+from mesh.client.output import Report
+from mesh.hub import tasks
+from mesh.ledger import retention
+from mesh.management.base import LedgerCommand
+
+
+class Command(LedgerCommand):
+    """Erase the bodies and attachments that are older than retention_days, as the hub does every hour."""
+
+    def run_on_ledger(self, options: Options) -> Report:
+        tasks.expire()
+        erased, days = retention.sweep(always_scrub=True), settings.TRANSIT["retention_days"]
+        counts = ", ".join(f"{kind}: {count:,}" for kind, count in erased.items() if count) or "nothing was due"
+        return Report({"erased": erased, "retention_days": days}, f"Erased what is older than {days} days ({counts}).")
