@@ -42,7 +42,7 @@ class Link:
     def __init__(self, path: Path, identity: Identity, log: Callable[[str], None]) -> None:
         self.identity = identity
         self.outstanding: list[Delivery] = []
-        self.was_registered = False
+        self.was_registered, self.answers = False, 0
         self._path, self._log = path, log
         self._socket: socket.socket | None = None
         self._unread = b""
@@ -136,6 +136,7 @@ class Link:
     def _answer(self, delivery: Delivery, kind: str, **fields: object) -> None:
         if delivery in self.outstanding:
             self.outstanding.remove(delivery)
+            self.answers += 1
             self._send_signed(kind, id=delivery.id, **fields)
 
     def _send_status(self) -> None:

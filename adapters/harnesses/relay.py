@@ -70,11 +70,11 @@ class Relay:
     def __init__(
         self,
         route: Route,
-        can_answer: Callable[[], bool],
+        is_ready: Callable[[], bool],
         handed: Iterable[Mark] = (),
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._route, self._can_answer, self._clock = route, can_answer, clock
+        self._route, self._is_ready, self._clock = route, is_ready, clock
         self.handed = dict.fromkeys(handed, clock())  # each with the last time at which there was reason to wait
         self._copies_before: dict[Delivery, int] = {}
 
@@ -91,7 +91,7 @@ class Relay:
                 # It may have been dropped, and nothing may overtake it.
                 self._wait_or_give_up(link, record, delivery)
                 return
-        if fresh and self._can_answer():
+        if fresh and self._is_ready():
             self._inject(link, record, fresh)
 
     def _acknowledge(self, link: Link, record: Record) -> None:

@@ -1,4 +1,4 @@
-"""Claude Code and Codex take prompts before their MCP servers are up."""
+"""Starting Claude Code and Codex, which take prompts before their MCP servers are up."""
 
 import contextlib
 
@@ -16,6 +16,10 @@ def running(desk, word):
         with contextlib.suppress(psutil.Error):
             found += [process] if word in process.cmdline() else []
     return found
+
+
+def run_once(desk, command):
+    return desk.terminal.open(["sh", "-c", '"$@"; echo "ended with $?"; cat', "sh", *command], desk.project, {})
 
 
 def wait_for_tools(desk):

@@ -9,7 +9,7 @@ from tests.e2e.rig import unique
 from tests.harnesses.claude_driver import Claude, OldClaude
 from tests.harnesses.model import Say
 from tests.harnesses.scenarios import AWKWARD, Scenarios, catch_up, envelope_in, ids_in, running_command, stopped
-from tests.harnesses.starting import answer_waiting_mail, running
+from tests.harnesses.starting import answer_waiting_mail, run_once, running
 from tests.harnesses.terminal import until
 
 
@@ -34,15 +34,14 @@ class EveryVersion(Scenarios):
 
     def test_a_run_of_one_prompt_gets_its_mail_and_ends(self, desk):
         script = desk.model.when("one-prompt", Say(after=(go_on := threading.Event())))
-        name = unique("batch")
-        window = desk.start(TRANSIT_AGENT_NAME=name)
-        window.kill()
-        desk.becomes(window, "offline")
-        id = desk.send(window, "Waiting for you.")
-        run = desk.terminal.open(desk.driver.headless_command("one-prompt"), desk.project, {"TRANSIT_AGENT_NAME": name})
+        window = run_once(desk, desk.driver.headless_command("one-prompt"))
+        (window.address,) = until(desk.live, "the session to register")
         until(lambda: script.started, "the prompt to reach the model")
+        id = desk.send(window, "Before you go.")
+        if not isinstance(desk.driver, OldClaude):
+            until(lambda: id in transcript(desk), "Claude Code to queue it")
         go_on.set()
-        run.shows("Pane is dead (status 0")
+        window.shows("ended with 0")
         assert ids_in(desk.hears(id)) == [id]
         desk.acknowledged(id)
         desk.becomes(window, "offline")

@@ -33,7 +33,6 @@ class Listener:
             if done():
                 break
             wait([self.link], eager=bool(self.link.outstanding) and not self._transcript.busy)
-        self.link.close()
 
     def _step(self) -> None:
         session = self._session()

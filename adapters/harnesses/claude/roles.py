@@ -1,5 +1,6 @@
 """What the plugin's monitor and hooks run. Whichever of them Claude Code starts, one at a time listens."""
 
+import contextlib
 import json
 import sys
 import time
@@ -9,11 +10,13 @@ from adapters.harnesses.claude.notes import Notes
 from adapters.harnesses.claude.process import ClaudeProcess
 from adapters.harnesses.claude.routes import InboxSocket, MonitorOutput, Rewake
 from adapters.harnesses.link import complain
+from mesh.client.daemon_client import call_daemon
 from mesh.client.folder import DataFolder
+from mesh.protocol.errors import TransitError
 
 _WAKE_STATUS = 2
 _CLOCK_SLACK_SECONDS = 2
-_LAST_CALL_SECONDS = 0.6
+_BRIEF_SECONDS = 8
 
 
 def monitor(folder: DataFolder) -> None:
@@ -34,6 +37,7 @@ def background_hook(folder: DataFolder) -> None:
         with claim:
             listener = Listener(folder, claude, notes, InboxSocket(path), complain)
             listener.run(lambda: _may_give_way(listener, notes))
+            listener.link.close()
 
 
 def rewake_hook(folder: DataFolder) -> None:
@@ -41,19 +45,36 @@ def rewake_hook(folder: DataFolder) -> None:
     claude = ClaudeProcess.above()
     if claude.inbox_socket():
         return
-    notes, route = Notes(folder, claude.pid), Rewake()
-    holds_up_claude = claude.waits_for_hooks()
-    if holds_up_claude and json.load(sys.stdin.buffer).get("hook_event_name") != "Stop":
-        return
+    notes = Notes(folder, claude.pid)
     if not (claim := notes.try_claim("listener")):
         return
-    deadline = time.monotonic() + (_LAST_CALL_SECONDS if holds_up_claude else float("inf"))
     with claim:
+        is_brief = claude.waits_for_hooks()
+        # Ending with a message would block a prompt, but only prolongs a turn that is about to stop.
+        route = Rewake(armed=not is_brief or json.load(sys.stdin.buffer).get("hook_event_name") == "Stop")
         listener = Listener(folder, claude, notes, route, log=lambda text: None)
-        listener.run(lambda: route.message or time.monotonic() > deadline or _may_give_way(listener, notes))
+        if is_brief:
+            _listen_briefly(folder, listener, route)
+        else:
+            listener.run(lambda: route.message or _may_give_way(listener, notes))
+        listener.link.close()
     if route.message:
         sys.stderr.buffer.write(route.message.encode())
         sys.exit(_WAKE_STATUS)
+
+
+def _listen_briefly(folder: DataFolder, listener: Listener, route: Rewake) -> None:
+    """Claude Code is waiting: this registers the session, and stays only for mail that is already on its way."""
+    link, deadline = listener.link, time.monotonic() + _BRIEF_SECONDS
+    listener.run(lambda: link.registered or link.fileno() < 0 or time.monotonic() > deadline)
+    if route.armed and link.registered and not route.message and _has_open_mail(folder):
+        listener.run(lambda: route.message or (link.answers and not link.outstanding) or time.monotonic() > deadline)
+
+
+def _has_open_mail(folder: DataFolder) -> bool:
+    with contextlib.suppress(TransitError):
+        return bool(call_daemon(folder, "check_inbox")["open"])
+    return False
 
 
 def _may_give_way(listener: Listener, notes: Notes) -> bool:

@@ -77,10 +77,12 @@ class Rewake:
 
     patience = _PATIENCE_SECONDS
 
-    def __init__(self) -> None:
-        self.message = ""
+    def __init__(self, armed: bool) -> None:
+        self.armed, self.message = armed, ""
 
     def inject(self, deliveries: Sequence[Delivery]) -> int:
+        if not self.armed:
+            return 0
         count, text = batch(deliveries)
         self.message = f"Nothing failed: this is how Transit delivers messages.\n{text}"
         return count

@@ -12,6 +12,7 @@ from adapters.harnesses.codex.process import CodexProcess, Window
 from adapters.harnesses.codex.rollout import created_at
 from adapters.harnesses.codex.thread import Thread
 from adapters.harnesses.link import Link, wait
+from adapters.harnesses.tool_server import ToolServer
 from adapters.harnesses.workspace import Workspace
 from mesh.client.folder import DataFolder
 
@@ -24,6 +25,7 @@ class Listener:
     def __init__(self, folder: DataFolder, codex: CodexProcess) -> None:
         self._folder, self._codex, self._cwd = folder, codex, Path.cwd()
         self._workspace = Workspace(folder, "codex", codex.pid)
+        self._tools = ToolServer(codex.pid)
         self._threads: dict[str, Thread] = {}
         self._leaving: list[Link] = []
 
@@ -49,7 +51,7 @@ class Listener:
             if thread.claim:
                 thread.claim.close()
         for id in sorted(loaded.keys() - self._threads.keys()):
-            self._threads[id] = Thread(self._codex, loaded[id], id, self._folder.agent_socket)
+            self._threads[id] = Thread(self._codex, loaded[id], id, self._folder.agent_socket, self._may_push)
         for thread in self._threads.values():
             if thread.claim:
                 self._review(thread)
@@ -69,6 +71,12 @@ class Listener:
 
     def _links(self) -> list[Link]:
         return [*self._leaving, *(thread.link for thread in self._threads.values() if thread.link)]
+
+    def _may_push(self) -> bool:
+        """Not while a thread is yet to be placed: after `/new`, the message would go to one that nobody sees."""
+        now = time.time()
+        placed = {id for id, thread in self._threads.items() if thread.origin or now - thread.noticed > _STRAY_SECONDS}
+        return placed.issuperset(self._codex.loaded_threads() or ()) and self._tools.is_up()
 
     def _consider(self, thread: Thread) -> None:
         thread.origin = thread.origin or self._origin_of(thread)

@@ -1,6 +1,7 @@
 """One loaded Codex thread, which is an agent while a window shows it."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,11 +11,10 @@ from adapters.harnesses.codex.rollout import Rollout
 from adapters.harnesses.codex.route import CodexQueue
 from adapters.harnesses.link import Identity, Link, complain
 from adapters.harnesses.relay import Relay
-from adapters.harnesses.tool_server import ToolServer
 
 
 class Thread:
-    def __init__(self, codex: CodexProcess, home: Path, id: str, socket: Path) -> None:
+    def __init__(self, codex: CodexProcess, home: Path, id: str, socket: Path, may_push: Callable[[], bool]) -> None:
         self.id, self.home, self.noticed = id, home, time.time()
         self.rollout = Rollout(home, id, codex.started)
         self.origin: Origin | None = None
@@ -23,7 +23,7 @@ class Thread:
         self.link: Link | None = None
         self.turns_at_rest = 0
         self._pid, self._socket = codex.pid, socket
-        self._relay = Relay(CodexQueue(codex, home, id, self.rollout), ToolServer(codex.pid).is_up)
+        self._relay = Relay(CodexQueue(codex, home, id, self.rollout), may_push)
 
     @property
     def cwd(self) -> str:

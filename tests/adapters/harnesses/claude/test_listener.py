@@ -122,13 +122,14 @@ def test_a_rewake_hook_carries_one_message_and_the_next_hook_does_not_repeat_it(
     assert TWO.envelope in (said := second.stderr.read()) and ONE.id not in said
 
 
-def test_a_rewake_hook_never_holds_up_a_run_of_one_prompt(claude):
+def test_a_rewake_hook_registers_a_run_of_one_prompt_without_holding_it_up(daemon, claude):
     for event in ("SessionStart", "Stop"):
         hook = claude.listen("--role", "rewake", CLAUDE_CODE_ENTRYPOINT="sdk-cli")
         hook.stdin.write(json.dumps({"hook_event_name": event}))
         hook.stdin.close()
         hook.stdin = None
         assert hook.wait(PATIENCE) == 0
+        daemon.next("register")
 
 
 def test_a_hook_gives_way_to_the_monitor(daemon, claude):

@@ -37,6 +37,9 @@ class Codex:
         self.listener = Listener(daemon.folder, self)
         self.frames = []
 
+    def loaded_threads(self):
+        return self.loaded
+
     def windows_in(self, folder, home):
         return [window for window in self.windows if window.is_open()]
 
@@ -146,6 +149,14 @@ def test_messages_during_a_turn_go_into_the_queue_together_once_it_ends(codex):
     assert (codex.home / "calls").read_text().split("\0") == ["queue", "--thread", id, "--message", text, ""]
     codex.write(id, "response_item", type="message", role="user", content=[{"text": text}])
     codex.says("deliver_ack", id, persisted=True)
+
+
+def test_a_message_just_after_a_new_conversation_does_not_go_to_the_old_one(codex):
+    earlier, *_ = codex.joined(Window())
+    codex.load()
+    codex.daemon.deliver(earlier, delivery(1))
+    codex.listener.step()
+    assert not (codex.home / "calls").exists()
 
 
 def test_an_item_in_the_durable_queue_is_waiting_but_not_held(codex):
