@@ -1,6 +1,6 @@
 from tests.harnesses.desk import Driver
 from tests.harnesses.model import Call
-from tests.harnesses.starting import wait_for_tools
+from tests.harnesses.starting import pinned, wait_for_tools
 
 
 class Claude(Driver):
@@ -34,7 +34,7 @@ class Claude(Driver):
         return [*self.command(), "--continue"]
 
     def headless_command(self, prompt):
-        return [*self.command(), "--print", prompt]
+        return [*pinned(self.desk, "claude"), *self.command()[1:], "--print", prompt]
 
     def tool(self, name, **arguments):
         return Call(f"mcp__plugin_transit_transit__{name}", arguments)

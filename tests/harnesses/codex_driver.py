@@ -2,7 +2,7 @@ import tomlkit
 
 from tests.harnesses.desk import Driver
 from tests.harnesses.model import Call, Say
-from tests.harnesses.starting import wait_for_tools
+from tests.harnesses.starting import pinned, wait_for_tools
 
 
 class Codex(Driver):
@@ -21,13 +21,10 @@ class Codex(Driver):
             "approval_policy": "on-request",
             "sandbox_mode": "danger-full-access",
             "analytics": {"enabled": False},
-            "model_providers": {"mock": provider | {"env_key": "MOCK_KEY"}},
+            "model_providers": {"mock": provider},
             "projects": {str(self.desk.project): {"trust_level": "trusted"}},
         }
         self.desk.write(".codex/config.toml", tomlkit.dumps(settings))
-
-    def env(self):
-        return {"MOCK_KEY": "dummy"}
 
     def command(self):
         return ["codex", *self.options]
@@ -36,13 +33,13 @@ class Codex(Driver):
         return ["codex", "resume", "--last", *self.options]
 
     def headless_command(self, prompt):
-        return ["codex", "exec", "--skip-git-repo-check", prompt]
+        return [*pinned(self.desk, "codex"), "exec", "--skip-git-repo-check", prompt]
 
     def tool(self, name, **arguments):
         return Call(name, arguments, namespace="mcp__transit")
 
     def shell(self, command):
-        return Call("exec_command", {"cmd": command, "yield_time_ms": 30_000})
+        return Call("exec_command", {"cmd": command, "login": False, "yield_time_ms": 30_000})
 
     def opened(self, window):
         wait_for_tools(self.desk)

@@ -18,6 +18,11 @@ def running(desk, word):
     return found
 
 
+def pinned(desk, program):
+    """Finds the pinned copy, also from a harness's shell, whose profile may have reset PATH."""
+    return ["/usr/bin/env", f"PATH={desk.env()['PATH']}", program]
+
+
 def run_once(desk, command):
     return desk.terminal.open(["sh", "-c", '"$@"; echo "ended with $?"; cat', "sh", *command], desk.project, {})
 

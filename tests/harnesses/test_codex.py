@@ -85,3 +85,13 @@ class TestCodex(EveryMode):
 
 class TestLoneCodex(EveryMode):
     driver = LoneCodex
+
+    def test_clearing_keeps_the_address_and_loses_nothing(self, desk):
+        """Mail waits for the new conversation's first turn."""
+        window = desk.start()
+        window.submit("/new")
+        until(lambda: "Noted." not in window.screen(), "an empty conversation")
+        ids = [desk.send(window, f"around the clear {number}") for number in range(3)]
+        desk.prompt(window, Say())
+        assert catch_up(desk, window) == ids
+        assert desk.live().keys() == {window.address}

@@ -109,6 +109,8 @@ class Listener:
             thread.join(earlier.window, replaces=earlier.id)
             if link := earlier.rest():
                 link.close()
+        elif any(window.resumes for window in self._free(self._codex.windows_in(None, thread.home))):
+            thread.join(None)  # a window in another folder may have resumed it
         else:
             thread.join(earlier.window)
             self._leave(earlier)
@@ -124,7 +126,7 @@ class Listener:
             thread.window = None
         elif thread.link:
             self._leave(thread)
-        elif resumed or thread.rollout.turns > thread.turns_at_rest:
+        elif resumed or thread.rollout.prompts > thread.prompts_at_rest:
             self._leaving = [link for link in self._leaving if link.identity.session_id != thread.id]
             thread.join(None)
 

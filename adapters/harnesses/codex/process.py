@@ -10,7 +10,8 @@ import psutil
 from mesh.protocol.errors import TransitError
 
 _LOCKS = "thread-writer-locks"
-_NOT_A_CLIENT = frozenset({"app-server", "exec", "e", "queue", "review", "mcp", "login", "--no-daemon", "--remote"})
+_WINDOWLESS_COMMANDS = frozenset({"app-server", "exec", "e", "queue", "review", "mcp", "login"})
+_OTHER_SERVER = frozenset({"--no-daemon", "--remote"})
 
 
 class Window(NamedTuple):
@@ -50,21 +51,23 @@ class CodexProcess:
             return None
         return {path.stem: path.parent.parent for path in paths if not path.name.startswith(".")}
 
-    def windows_in(self, folder: str, home: Path) -> list[Window]:
+    def windows_in(self, folder: str | None, home: Path) -> list[Window]:
+        """Those in the folder, or with None, those anywhere."""
         if not self.is_server:
             return [Window(self._process, os.environ.get("TRANSIT_AGENT_NAME", ""))]
         candidates = (process for process in psutil.process_iter(["name"]) if process.info["name"] == "codex")
         return [window for process in candidates if (window := _as_window(process, folder, home))]
 
 
-def _as_window(process: psutil.Process, folder: str, home: Path) -> Window | None:
+def _as_window(process: psutil.Process, folder: str | None, home: Path) -> Window | None:
     with contextlib.suppress(psutil.Error):
         words = [part for word in process.cmdline() for part in word.split("=", 1)]
-        if _NOT_A_CLIENT.intersection(words) or not process.terminal():
+        if not words or _WINDOWLESS_COMMANDS.intersection(words[1:2]) or _OTHER_SERVER.intersection(words):
             return None
         env = process.environ()
         its_home = env.get("CODEX_HOME") or f"{env.get('HOME')}/.codex"
         chosen = [words[index + 1] for index, word in enumerate(words[:-1]) if word in ("-C", "--cd")]
-        if Path(its_home).resolve() == home and Path(process.cwd(), *chosen).resolve() == Path(folder).resolve():
+        is_there = folder is None or Path(process.cwd(), *chosen).resolve() == Path(folder).resolve()
+        if is_there and Path(its_home).resolve() == home:
             return Window(process, env.get("TRANSIT_AGENT_NAME", ""), resumes="resume" in words)
     return None

@@ -22,7 +22,8 @@ class Rollout:
     def __init__(self, home: Path, thread_id: str, codex_started: float) -> None:
         self.held: Counter[Mark] = Counter()
         self.queued: set[Mark] = set()
-        self.busy, self.turns = False, 0
+        self.busy = False
+        self.prompts = 0  # the turns that did not come from the queue
         self.origin: Origin | None = None
         self._home, self._id = home, thread_id
         self._since = datetime.fromtimestamp(codex_started, UTC).isoformat(timespec="milliseconds")
@@ -71,8 +72,9 @@ class Rollout:
             case "response_item", {"type": "message", "role": "user", "content": list(content)}:
                 self.held.update(_marks(content))
             # A turn of an earlier process was cut off, and has no row for its end.
-            case "event_msg", {"type": "task_started"} if row.get("timestamp", "") >= self._since:
-                self.busy, self.turns = True, self.turns + 1
+            case "event_msg", {"type": "task_started", **turn} if row.get("timestamp", "") >= self._since:
+                self.busy = True
+                self.prompts += (turn.get("turn_attribution") or {}).get("turn_trigger") != "queue"
             case "event_msg", {"type": "task_complete" | "turn_aborted"}:
                 self.busy = False
 

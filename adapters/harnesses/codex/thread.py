@@ -21,7 +21,7 @@ class Thread:
         self.claim: BinaryIO | None = None  # held by the one listener that speaks for the thread
         self.window: Window | None = None
         self.link: Link | None = None
-        self.turns_at_rest = 0
+        self.prompts_at_rest = 0
         self._pid, self._socket = codex.pid, socket
         self._relay = Relay(CodexQueue(codex, home, id, self.rollout), may_push)
 
@@ -36,7 +36,7 @@ class Thread:
 
     def rest(self) -> Link | None:
         """Stops being an agent, and gives the link for the caller to end."""
-        link, self.link, self.window, self.turns_at_rest = self.link, None, None, self.rollout.turns
+        link, self.link, self.window, self.prompts_at_rest = self.link, None, None, self.rollout.prompts
         return link
 
     def step(self) -> None:

@@ -111,6 +111,18 @@ def test_a_fork_or_a_resume_in_the_window_is_another_agent(codex, how):
     codex.says("unregister", earlier)
 
 
+def test_a_thread_that_was_left_returns_for_a_prompt_but_not_for_a_late_message(codex):
+    earlier, *_ = codex.joined(Window())
+    later, *_ = codex.joined()
+    codex.write(earlier, "event_msg", type="task_started", turn_attribution={"turn_trigger": "queue"})
+    for _ in range(2):
+        codex.daemon.tell(later, t="ping")
+        codex.says("pong", later)
+    assert not [frame for frame in codex.frames if frame["t"] == "register"]
+    codex.write(earlier, "event_msg", type="task_started", turn_attribution={"turn_trigger": "user"})
+    codex.says("register", earlier)
+
+
 def test_a_subagent_is_no_agent(codex):
     subagent = codex.load(source={"subagent": {"thread_spawn": {}}})
     codex.joined(Window())
