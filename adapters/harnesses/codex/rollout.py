@@ -72,9 +72,9 @@ class Rollout:
             case "response_item", {"type": "message", "role": "user", "content": list(content)}:
                 self.held.update(_marks(content))
             # A turn of an earlier process was cut off, and has no row for its end.
-            case "event_msg", {"type": "task_started", **turn} if row.get("timestamp", "") >= self._since:
+            case "event_msg", {"type": "task_started"} if row.get("timestamp", "") >= self._since:
                 self.busy = True
-                self.prompts += (turn.get("turn_attribution") or {}).get("turn_trigger") != "queue"
+                self.prompts += (row["payload"].get("turn_attribution") or {}).get("turn_trigger") != "queue"
             case "event_msg", {"type": "task_complete" | "turn_aborted"}:
                 self.busy = False
 
