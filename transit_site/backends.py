@@ -7,6 +7,8 @@ from typing import Any
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError, invalid
 
+# With secure_delete, a body that retention erases leaves nothing in the file.
+_SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "secure_delete=ON")
 _CONNECT_SECONDS = 5
 _POSTGRESQL_SESSION = {
     "synchronous_commit": "on",
@@ -26,7 +28,7 @@ def database(folder: DataFolder, config: dict[str, Any]) -> dict[str, Any]:
             # IMMEDIATE lets commands and tasks wait their turn beside the hub, where DEFERRED would fail them.
             "transaction_mode": "IMMEDIATE",
             "timeout": 30,
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON",
+            "init_command": "; ".join(f"PRAGMA {pragma}" for pragma in _SQLITE_PRAGMAS),
         },
     }
 

@@ -1,0 +1,51 @@
+"""Guarantees taken out of a copy of the source, each with what the checker must then report."""
+
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+
+
+class Sabotage(NamedTuple):
+    verdict: str
+    faults: tuple[str, ...]  # those that bring it out soonest
+    file: str
+    sound: str
+    broken: str
+
+
+SABOTAGES = {
+    "forget-spool": Sabotage(
+        "lost", ("kill daemon", "cut link"),
+        "mesh/daemon/outbox.py", "FROM outbox ORDER BY position", "FROM outbox WHERE 0",
+    ),
+    "forget-keys": Sabotage(
+        "twice", ("stall link", "cut link", "freeze hub"),
+        "mesh/ledger/sending.py", "            key=request.key,\n", "",
+    ),
+    "resend-backwards": Sabotage(
+        "out of order", ("cut link", "freeze hub"),
+        "mesh/daemon/outbox.py", "key=lambda item: item.position", "key=lambda item: -item.position",
+    ),
+    "skip-numbers": Sabotage(
+        "gap", ("cut link",),
+        "mesh/ledger/entries.py", "last_seq = last_seq + 1", "last_seq = last_seq + 1 + (last_seq == 50)",
+    ),
+    "repost-blindly": Sabotage(
+        "second reply", ("cut link",),
+        "mesh/ledger/posting.py", "message.integration, reply, in_doubt)", "message.integration, reply, False)",
+    ),
+}  # fmt: skip
+
+
+def copy_source(folder, sabotage=None):
+    """Every run uses a copy, so that editing the source meanwhile does not change what is restarted."""
+    for package in ("adapters", "mesh", "transit_site"):
+        shutil.copytree(ROOT / package, folder / package)
+    shutil.copy(ROOT / "SKILL.md", folder)
+    if sabotage:
+        file = folder / sabotage.file
+        source = file.read_text()
+        assert source.count(sabotage.sound) == 1, f"{sabotage.file} has changed; bring this sabotage up to date"
+        file.write_text(source.replace(sabotage.sound, sabotage.broken))
