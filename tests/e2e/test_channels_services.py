@@ -239,13 +239,13 @@ def test_a_second_poller_shows_in_the_health_and_nothing_is_skipped(channel):
 def test_gmail_catches_up_over_several_pages(channel, history_expired):
     gmail = channel.service
     channel.ask()
-    gmail.is_down = True
+    gmail.is_down, listings = True, len(gmail.calls("/messages"))
     for number in range(2 * gmail.PAGE + 1):
         gmail.say(f"missed {number}")
     gmail.forgotten, gmail.is_down = len(gmail.history) * history_expired, False
     for number in range(2 * gmail.PAGE + 1):
         channel.hear(f"missed {number}")
-    assert bool(gmail.calls("/messages")) == history_expired
+    assert (len(gmail.calls("/messages")) > listings) == history_expired
     channel.ask()
 
 

@@ -5,13 +5,12 @@ import base64
 import re
 import time
 from collections.abc import AsyncIterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
-
-from msgspec import Struct, field
 
 from adapters.connectors.gmail import mail
 from adapters.connectors.gmail.api import Api
+from adapters.connectors.gmail.resources import Labels, Message, Page, Profile
 from mesh.protocol.connector_settings import (
     Setting,
     allows,
@@ -34,54 +33,6 @@ _LABEL_ID = re.compile(r"Label_\w+|CATEGORY_[A-Z]+|INBOX|IMPORTANT|STARRED|UNREA
 _SENDING_SCOPES = ("gmail.send", "gmail.compose", "gmail.modify", "mail.google.com/")
 _senders = list_of(matching(r"\*|[^@<>]*@[^@<>]+", "an address, an @domain, or *"))
 _labels = list_of(str, ",")
-
-
-class _Profile(Struct, rename="camel"):
-    email_address: str
-    history_id: str | int
-
-
-class _Header(Struct):
-    name: str = ""
-    value: str = ""
-
-
-class _Payload(Struct):
-    headers: list[_Header] = []
-
-
-class _Message(Struct, rename="camel"):
-    id: str
-    thread_id: str = ""
-    label_ids: list[str] = []
-    raw: str = ""
-    payload: _Payload = field(default_factory=_Payload)
-
-
-class _Added(Struct):
-    message: _Message
-
-
-class _Change(Struct, rename="camel"):
-    messages_added: list[_Added] = []
-
-
-class _Page(Struct, rename="camel"):
-    """Of history.list or messages.list; a thread has the same shape."""
-
-    history: list[_Change] = []
-    messages: list[_Message] = []
-    history_id: str | int = ""
-    next_page_token: str = ""
-
-
-class _Label(Struct):
-    id: str
-    name: str
-
-
-class _Labels(Struct):
-    labels: list[_Label] = []
 
 
 class _Mailbox(NamedTuple):
@@ -107,6 +58,8 @@ class Gmail(Connector):
     def __init__(self, name: str, settings: Mapping[str, str], url: str) -> None:
         super().__init__(name, settings, url)
         self._api = Api(settings)
+        # The mails past the cursor that are done. Without it, a backlog larger than the quota would never end.
+        self._taken: set[str] = set()
 
     @property
     def listens(self) -> bool:
@@ -114,12 +67,25 @@ class Gmail(Connector):
 
     async def listen(self, inlet: Inlet) -> None:
         profile = await self._profile()
-        if inlet.cursor.get("mailbox") != profile.email_address:
-            await inlet.store([], _cursor(profile.email_address, profile.history_id, time.time()))
         mailbox = await self._mailbox(profile)
+        if inlet.cursor.get("mailbox") != mailbox.address:
+            started = time.time()
+            if not inlet.cursor:
+                await self._take_early_mail(inlet, mailbox)
+            await self._advance(inlet, mailbox, profile.history_id, started)
         while True:
             await self._poll(inlet, mailbox)
             await asyncio.sleep(float(self.settings["poll_seconds"]))
+
+    async def _take_early_mail(self, inlet: Inlet, mailbox: _Mailbox) -> None:
+        """What came between the adding of the integration and its first look at the history."""
+        try:
+            early = await self._listed_since(inlet.since)
+        except ServiceError as error:
+            if error.outcome is not Outcome.REFUSED:
+                raise
+        else:
+            await self._take(early, inlet, mailbox, not_before=inlet.since)
 
     async def _poll(self, inlet: Inlet, mailbox: _Mailbox) -> None:
         started = time.time()
@@ -128,12 +94,23 @@ class Gmail(Connector):
         except ServiceError as error:
             if error.status != 404:
                 raise
-            added, history_id = await self._resync(max(inlet.since, inlet.cursor["at"] - _RESYNC_OVERLAP_SECONDS))
+            # The history has expired. Its new start is taken first, so that no mail falls between the two.
+            history_id = (await self._profile()).history_id
+            added = await self._listed_since(max(inlet.since, inlet.cursor["at"] - _RESYNC_OVERLAP_SECONDS))
         await inlet.working()
-        for message_id in dict.fromkeys(added):
-            await inlet.store([await self._fetch(message_id, inlet, mailbox)])
+        await self._take(added, inlet, mailbox)
         if history_id and str(history_id) != inlet.cursor["history_id"]:
-            await inlet.store([], _cursor(mailbox.address, history_id, started))
+            await self._advance(inlet, mailbox, history_id, started)
+
+    async def _take(self, ids: list[str], inlet: Inlet, mailbox: _Mailbox, not_before: float = 0) -> None:
+        for message_id in ids:
+            if message_id and message_id not in self._taken:
+                await inlet.store([await self._fetch(message_id, inlet, mailbox, not_before)])
+                self._taken.add(message_id)
+
+    async def _advance(self, inlet: Inlet, mailbox: _Mailbox, history_id: str | int, at: float) -> None:
+        await inlet.store([], {"mailbox": mailbox.address, "history_id": str(history_id), "at": at})
+        self._taken.clear()
 
     async def _added_since(self, history_id: str) -> tuple[list[str], str | int]:
         query = {"startHistoryId": history_id, "historyTypes": "messageAdded", "labelId": "INBOX"}
@@ -141,23 +118,19 @@ class Gmail(Connector):
         added = [item.message.id for page in pages for change in page.history for item in change.messages_added]
         return added, pages[-1].history_id
 
-    async def _resync(self, since: float) -> tuple[list[str], str | int]:
-        """For when the history has expired. Its new start is taken first, so that no mail falls between the two."""
-        history_id = (await self._profile()).history_id
-        query = {"q": f"after:{int(since)}", "labelIds": "INBOX"}
-        return [message.id async for page in self._pages("messages", query) for message in page.messages][
-            ::-1
-        ], history_id
+    async def _listed_since(self, since: float) -> list[str]:
+        pages = self._pages("messages", {"q": f"after:{int(since)}", "labelIds": "INBOX"})
+        return [message.id async for page in pages for message in page.messages][::-1]
 
-    async def _pages(self, path: str, query: dict[str, str]) -> AsyncIterator[_Page]:
+    async def _pages(self, path: str, query: dict[str, str]) -> AsyncIterator[Page]:
         while True:
-            page = (await self._api.call("GET", path, params=query)).read(_Page)
+            page = (await self._api.call("GET", path, params=query)).read(Page)
             yield page
             if not page.next_page_token:
                 return
             query = query | {"pageToken": page.next_page_token}
 
-    async def _fetch(self, message_id: str, inlet: Inlet, mailbox: _Mailbox) -> Heard:
+    async def _fetch(self, message_id: str, inlet: Inlet, mailbox: _Mailbox, not_before: float) -> Heard:
         path = f"messages/{quote(message_id, '')}"
         try:
             answer = await self._api.call(
@@ -170,14 +143,18 @@ class Gmail(Connector):
                 await inlet.trouble(f"The mail {message_id} was skipped. {error.message}")
             return None
         try:
-            return await asyncio.to_thread(lambda: self._hear(answer.read(_Message), mailbox))
+            return await asyncio.to_thread(lambda: self._hear(answer.read(Message), mailbox, not_before))
         except Exception:  # the mail parser fails in many ways, and no mail may block those behind it
             await inlet.trouble(f"The mail {message_id} cannot be read, and was skipped.")
             return None
 
-    def _hear(self, message: _Message, mailbox: _Mailbox) -> Heard:
+    def _hear(self, message: Message, mailbox: _Mailbox, not_before: float) -> Heard:
         labels = set(message.label_ids)
-        if not mailbox.required <= labels or labels & mailbox.excluded:
+        if (
+            not mailbox.required <= labels
+            or labels & mailbox.excluded
+            or int(message.internal_date) < not_before * 1000
+        ):
             return None
         letter = mail.read_mail(base64.urlsafe_b64decode(message.raw + "=="))
         if letter.is_automatic or not letter.sender or letter.sender.lower() == mailbox.address.lower():
@@ -196,7 +173,7 @@ class Gmail(Connector):
             reply_target={"to": letter.reply_to, "subject": letter.subject, "references": letter.references},
         )
 
-    async def _mailbox(self, profile: _Profile) -> _Mailbox:
+    async def _mailbox(self, profile: Profile) -> _Mailbox:
         required, excluded = items(self.settings["labels_require"]), items(self.settings["labels_exclude"])
         ids = await self._label_ids([*required, *excluded])
         return _Mailbox(
@@ -209,7 +186,7 @@ class Gmail(Connector):
         """People know their labels by name, and a mail carries only ids."""
         known = {label.lower(): label for label in typed if _LABEL_ID.fullmatch(label)}
         if any(label.lower() not in known for label in typed):
-            labels = (await self._api.call("GET", "labels")).read(_Labels).labels
+            labels = (await self._api.call("GET", "labels")).read(Labels).labels
             known |= {label.name.lower(): label.id for label in labels}
         if missing := [label for label in typed if label.lower() not in known]:
             raise ServiceError(
@@ -223,7 +200,7 @@ class Gmail(Connector):
 
     async def find_post(self, reply: Reply) -> bool:
         query = {"format": "metadata", "metadataHeaders": mail.MARKER}
-        thread = (await self._api.call("GET", f"threads/{quote(reply.conversation_id, '')}", params=query)).read(_Page)
+        thread = (await self._api.call("GET", f"threads/{quote(reply.conversation_id, '')}", params=query)).read(Page)
         headers = [header for sent in thread.messages if "SENT" in sent.label_ids for header in sent.payload.headers]
         if any((header.name.lower(), header.value) == (mail.MARKER.lower(), reply.delivery_id) for header in headers):
             return True
@@ -236,9 +213,5 @@ class Gmail(Connector):
             raise ServiceError(Outcome.REFUSED, "refresh_token lacks the scope gmail.send; get one that has it.")
         return [f"The credentials open the mailbox {mailbox.address}."]
 
-    async def _profile(self) -> _Profile:
-        return (await self._api.call("GET", "profile")).read(_Profile)
-
-
-def _cursor(mailbox: str, history_id: str | int, at: float) -> dict[str, Any]:
-    return {"mailbox": mailbox, "history_id": str(history_id), "at": at}
+    async def _profile(self) -> Profile:
+        return (await self._api.call("GET", "profile")).read(Profile)

@@ -1,6 +1,6 @@
 """Mattermost, by its WebSocket. That forgets what it could not send, so every gap is filled from the REST API."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -57,6 +57,11 @@ class Mattermost(Connector):
         ),
     )
 
+    def __init__(self, name: str, settings: Mapping[str, str], url: str) -> None:
+        super().__init__(name, settings, url)
+        # Each channel's last post at its last catch-up, so that one cut short by throttling goes on from there.
+        self._caught_up: dict[str, int | None] = {}
+
     @property
     def listens(self) -> bool:
         return True
@@ -102,20 +107,26 @@ class Mattermost(Connector):
         newest = inlet.cursor.get("at", added)
         since = max(newest - _OVERLAP_MILLISECONDS, min(added, newest))
         for channel in channels:
-            if channel.last_post_at is None or channel.last_post_at > since:
-                await self._catch_up_on(channel, since, inlet, bot)
+            if channel.last_post_at is None or channel.last_post_at > max(since, self._caught_up.get(channel.id) or 0):
+                await self._catch_up_on(channel, since, newest, inlet, bot)
+                self._caught_up[channel.id] = channel.last_post_at
         # The list was read first, so nothing newer than its times has been passed over.
         if (latest := max((channel.last_post_at or 0 for channel in channels), default=0)) > newest:
             await inlet.store([], {"at": latest})
 
-    async def _catch_up_on(self, channel: _Channel, since: int, inlet: Inlet, bot: User) -> None:
+    async def _catch_up_on(self, channel: _Channel, since: int, newest: int, inlet: Inlet, bot: User) -> None:
         try:
-            missed = [self._hear(post, bot, channel.type == "D") async for post in self._posts(channel.id, since)]
+            found = [post async for post in self._posts(channel.id, since)]
         except ServiceError as error:
             if error.status not in (403, 404):  # the bot has just left it
                 raise
-        else:
-            await inlet.store(missed[::-1])
+            return
+        is_direct = channel.type == "D"
+        # A reply in the overlap was passed over before, and its thread may have come to be followed since.
+        missed = [
+            post for post in found if post.create_at > newest or posts.trigger_of(post, bot, is_direct) != "thread"
+        ]
+        await inlet.store([self._hear(post, bot, is_direct) for post in reversed(missed)])
 
     async def _posts(self, channel_id: str, since: int) -> AsyncIterator[Post]:
         """Newest first. The API's own `since` stops at 1,000 posts and may leave holes."""

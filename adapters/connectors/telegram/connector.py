@@ -20,7 +20,7 @@ _POLL_SECONDS = 25
 _EMPTY_POLL_SECONDS = 0.25  # the pause after a poll that a proxy may have cut short
 _WANTED = ["message"]
 _ids = list_of(matching(r"\*|-?[0-9]+", "a numeric id, or *"))
-_bot_token = matching(r"[\w:.-]+", "as BotFather gave it, such as 123456:ABC-DEF")
+_bot_token = matching(r"[A-Za-z0-9_:.-]+", "as BotFather gave it, such as 123456:ABC-DEF")
 _secret = matching(r"[A-Za-z0-9_-]{1,256}", "up to 256 letters, digits, _ or -")
 _ADVICE = {
     401: "get the bot's token from BotFather",

@@ -7,7 +7,7 @@ import pytest
 from adapters.connectors.gmail.mail import read_mail, write_reply
 from mesh.protocol import limits
 from mesh.protocol.connectors import Outcome, Stranger
-from tests.adapters.connectors.driver import connect, failure, listening, reply_to
+from tests.adapters.connectors.driver import Recorder, connect, failure, listening, reply_to
 from tests.adapters.connectors.fakes.gmail import MAILBOX, PERSON, FakeGmail
 from tests.adapters.connectors.fakes.service import FIXTURES
 
@@ -89,6 +89,7 @@ def test_labels_are_known_by_their_names(gmail):
 def test_a_vanished_or_broken_mail_blocks_nothing(gmail):
     with listening(connect(gmail)) as inlet:
         gmail.history.append({"id": "deleted", "labelIds": ["INBOX"]})
+        gmail.history.append({"labelIds": ["INBOX"]})
         gmail.push(f"From: {PERSON}\n".encode() + b"Content-Type: message/rfc822\n\n" * 2000)
         gmail.say("last")
         assert len(inlet.until("last")) == 1 and len(inlet.troubles) == 1
@@ -109,3 +110,28 @@ def test_a_reply_honours_reply_to_and_outlives_the_access_token(gmail):
 def test_a_token_that_cannot_send_is_found_before_the_first_reply(gmail):
     gmail.scopes = gmail.scopes.split()[0]
     assert "gmail.send" in failure(connect(gmail).test()).message
+
+
+def test_mail_is_heard_from_the_moment_the_integration_was_added(gmail):
+    inlet = Recorder()
+    inlet.since = int(inlet.since) + 0.5
+    gmail.push(gmail.payload("before").as_bytes())["internalDate"] = str(int(inlet.since) * 1000)
+    gmail.push(gmail.payload("last").as_bytes())["internalDate"] = str(int(inlet.since + 1) * 1000)
+    with listening(connect(gmail), inlet):
+        assert len(inlet.until("last")) == 1
+
+
+def test_a_backlog_larger_than_the_quota_comes_to_its_end(gmail):
+    connector, answer = connect(gmail), gmail.answer
+    inlet = Recorder({"mailbox": MAILBOX, "history_id": "0", "at": 0})
+    for text in ("one", "two", "three", "last"):
+        gmail.say(text)
+
+    def with_quota(request):
+        fetches = [each for each in gmail.requests if "/messages/" in each.path]
+        return gmail.throttled() if len(fetches) == 3 and request is fetches[-1] else answer(request)
+
+    gmail.answer = with_quota
+    assert failure(connector.listen(inlet)).wait == gmail.THROTTLE_SECONDS and inlet.cursor["history_id"] == "0"
+    with listening(connector, inlet):
+        assert len(inlet.until("last")) == 4

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from adapters.connectors.mattermost.posts import disarm
-from tests.adapters.connectors.driver import Recorder, connect, listening, reply_to
+from tests.adapters.connectors.driver import Recorder, connect, failure, listening, reply_to
 from tests.adapters.connectors.fakes.mattermost import BOT, DIRECT, FakeMattermost
 
 
@@ -14,11 +14,13 @@ def server():
 
 
 def heard(server, *posts):
+    server.payload("@transit caught up", channel_id=DIRECT)
     with listening(connect(server)) as inlet:
+        inlet.until("caught up")  # from here on, posts are heard in their order
         for post in posts:
             server.push(server.payload(**post))
         server.say("last")
-        return list({event.key: event for event in inlet.until("last")}.values())[:-1]
+        return inlet.until("last")[1:-1]
 
 
 def test_what_is_heard(server):
@@ -52,13 +54,22 @@ def test_catching_up_leaves_out_what_is_older_than_the_integration(server):
         assert [event.content for event in inlet.until("revived")] == ["@transit revived"]
 
 
-def test_the_cursor_stays_while_a_catch_up_is_unfinished(server):
-    server.payload()
-    answer, inlet = server.answer, Recorder()
-    server.answer = lambda request: (500, {}) if request.path.endswith("/posts") else answer(request)
-    with pytest.raises(Exception, match="500"):
-        asyncio.run(connect(server).listen(inlet))
-    assert inlet.cursor == {}
+def test_a_throttled_catch_up_keeps_its_cursor_and_goes_on_where_it_stopped(server):
+    server.payload("@transit first")
+    server.payload("last", channel_id=DIRECT)
+    connector, answer, inlet = connect(server), server.answer, Recorder()
+    server.answer = lambda request: server.throttled() if DIRECT in request.path else answer(request)
+    assert failure(connector.listen(inlet)).wait == server.THROTTLE_SECONDS and inlet.cursor == {}
+    server.answer = answer
+    with listening(connector, inlet):
+        assert len(inlet.until("last")) == 2
+
+
+def test_a_reply_from_before_the_mention_is_not_heard_after_a_gap(server):
+    server.payload("chatter", root_id="p1")
+    inlet = Recorder({"at": server.payload("@transit last", root_id="p1")["create_at"]})
+    with listening(connect(server), inlet):
+        assert [event.trigger for event in inlet.until("last")] == ["mention"]
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ class FakeGmail(Service):
             "threadId": thread or id,
             "labelIds": list(labels),
             "raw": encoded,
-            "at": time.time(),
+            "internalDate": str(int(time.time() * 1000)),
         }
         self.history.append({key: self.mails[id][key] for key in ("id", "threadId", "labelIds")})
         return self.mails[id]
@@ -84,8 +84,12 @@ class FakeGmail(Service):
             case ["history"]:
                 return self._history(asked)
             case ["messages"]:
-                after = int(asked["q"].removeprefix("after:"))
-                found = [mail for mail in self.mails.values() if mail["at"] >= after and "INBOX" in mail["labelIds"]]
+                after = int(asked["q"].removeprefix("after:")) * 1000
+                found = [
+                    mail
+                    for mail in self.mails.values()
+                    if int(mail["internalDate"]) >= after and "INBOX" in mail["labelIds"]
+                ]
                 return 200, self._page("messages", [{"id": mail["id"]} for mail in found[::-1]], asked)
             case ["messages", "send"]:
                 return self.take_post(lambda: self._store(asked))
