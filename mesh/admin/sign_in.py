@@ -1,10 +1,15 @@
+from typing import Any
+
 from django.contrib import auth, messages
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
+from unfold.forms import AuthenticationForm
 
 from mesh.ledger import sign_in
+from mesh.protocol.errors import TransitError
 
 
 @never_cache
@@ -15,3 +20,17 @@ def enter(request: HttpRequest, token: str) -> HttpResponse:
     elif not request.user.is_authenticated:
         messages.error(request, "That link is used or expired; get a new one with `transit admin`.")
     return redirect("admin:index")
+
+
+class SignInForm(AuthenticationForm):
+    def clean(self) -> dict[str, Any]:
+        if self.errors:
+            return self.cleaned_data
+        username = self.cleaned_data["username"]
+        try:
+            sign_in.begin_try(username, self.request.META.get("REMOTE_ADDR", ""))
+        except TransitError as error:
+            raise ValidationError(error.message, error.code) from None
+        cleaned = super().clean()
+        sign_in.forgive(username)
+        return cleaned

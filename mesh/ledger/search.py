@@ -5,34 +5,59 @@ from typing import Any
 
 from django.db import connection
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.db.models.expressions import RawSQL
 
 from mesh.ledger.presentation import entries_for, page_of
-from mesh.models import Agent, Delivery, Message
+from mesh.models import Agent, Chat, Delivery, Message
 from mesh.protocol import limits
 
+RECENT_MATCHES = 1000
 _MOST_WORDS = 32
-_SQLITE = "SELECT rowid FROM mesh_message_words WHERE mesh_message_words MATCH %s"
-_POSTGRESQL = "SELECT id FROM mesh_message WHERE mesh_words(body) @@ plainto_tsquery('simple', %s)"
+# Both give keys in descending order straight from an index, and stop at the limit.
+_SQLITE = "SELECT rowid FROM mesh_message_words WHERE mesh_message_words MATCH %s AND rowid < %s {} ORDER BY rowid DESC"
+_POSTGRESQL = (
+    "SELECT id FROM mesh_message WHERE mesh_words(body) @@ plainto_tsquery('simple', %s) AND id < %s {} "
+    "ORDER BY id DESC"
+)
 
 
-def matching(query: str) -> QuerySet[Message]:
-    """The messages that hold every word of the query. Nothing in it is syntax."""
+def newest_matches(query: str, most: int, before: int | None = None, among: QuerySet[Any] | None = None) -> list[int]:
+    """The keys of the messages that hold every word of the query, newest first. Nothing in it is syntax."""
     words = re.findall(r"[^\W_]+", query)[:_MOST_WORDS]
     if not words:
-        return Message.objects.none()
+        return []
     if connection.vendor == "postgresql":
-        return Message.objects.filter(pk__in=RawSQL(_POSTGRESQL, [" ".join(words)]))
-    return Message.objects.filter(pk__in=RawSQL(_SQLITE, [" ".join(f'"{word}"' for word in words)]))
+        statement, key, terms = _POSTGRESQL, "id", " ".join(words)
+    else:  # the + makes SQLite walk the matches once, where it would run the search again for each key
+        statement, key, terms = _SQLITE, "+rowid", " ".join(f'"{word}"' for word in words)
+    keys, values = ("", ()) if among is None else among.query.sql_with_params()
+    statement = statement.format(keys and f"AND {key} IN ({keys})")
+    with connection.cursor() as cursor:
+        cursor.execute(f"{statement} LIMIT %s", [terms, before or 2**62, *values, most])
+        return [found for (found,) in cursor.fetchall()]
 
 
 def search_messages(
     agent: Agent, query: str, room: str | None = None, limit: int = limits.PAGE_ENTRIES
 ) -> dict[str, Any]:
+    """The newest matches of all usually fill the page. Only if they do not is the agent's whole history gathered."""
     selves = [agent.pk, *agent.merged.values_list("pk", flat=True)]
-    received = Exists(Delivery.objects.filter(message=OuterRef("pk"), agent__in=selves))
-    found = matching(query).filter(Q(sender__in=selves) | received)
-    if room:
-        found = found.filter(to_address=f"#{room}")
-    entries, more = page_of(entries_for(agent.pk, found.order_by("-pk")[: limit + 1]), limit)
+    in_room = Q(to_address=f"#{room}") if room else Q()
+    recent = newest_matches(query, RECENT_MATCHES)
+    own = Exists(Delivery.objects.filter(message=OuterRef("pk"), agent__in=selves)) | Q(sender__in=selves)
+    found = list(Message.objects.filter(own, in_room, pk__in=recent).order_by("-pk")[: limit + 1])
+    if len(found) <= limit and len(recent) == RECENT_MATCHES:
+        earlier = newest_matches(query, limit + 1 - len(found), recent[-1], among=_history(selves, room))
+        found += Message.objects.filter(pk__in=earlier).order_by("-pk")
+    entries, more = page_of(entries_for(agent.pk, found), limit)
     return {"entries": entries, "more": more}
+
+
+def _history(selves: list[int], room: str | None) -> QuerySet[Any]:
+    """The keys of what these agents received or sent. Sends are indexed by idempotency key, and by chat."""
+    received = Delivery.objects.filter(agent__in=selves)
+    keyed = Message.objects.filter(sender__in=selves, key__isnull=False)
+    if room:
+        received, keyed = received.filter(message__to_address=f"#{room}"), keyed.filter(to_address=f"#{room}")
+        return received.values("message").union(keyed.values("pk"), all=True)
+    direct = Message.objects.filter(chat__in=Chat.objects.filter(Q(first__in=selves) | Q(second__in=selves)))
+    return received.values("message").union(keyed.values("pk"), direct.values("pk"), all=True)

@@ -3,11 +3,12 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import Count, Min
+from django.db.models import Count, Max, Min
 
+from mesh.ledger import attention
 from mesh.ledger.hosts import current_hosts
 from mesh.ledger.routing import current_agents
-from mesh.models import Agent, Delivery, Settlement
+from mesh.models import Agent, Attempt, Delivery, Message, Settlement
 
 State = Delivery.State
 
@@ -25,8 +26,7 @@ def queue() -> Queue:
 
 def deliveries_by_state(entries_ever: int) -> dict[str, int]:
     """The injected are most of the ledger, so they are what the other states leave of all entries."""
-    counts = dict.fromkeys(State.values, 0)
-    counts |= dict(Delivery.objects.filter(open=True).values_list("state").annotate(Count("pk")))
+    counts = dict.fromkeys(State.values, 0) | _open_by_state()
     for state in (State.REPLIED, State.HANDLED):
         counts[state] = Delivery.objects.filter(state=state).count()
     dead = Delivery.objects.filter(state=State.DEAD).aggregate(all=Count("pk"), entries=Count("agent"))
@@ -47,3 +47,20 @@ def agents_by_status() -> dict[str, int]:
 def hosts_connected() -> dict[str, bool]:
     enrolled = current_hosts().exclude(enrolled_at=None)
     return {name: link is not None for name, link in enrolled.values_list("name", "link")}
+
+
+def pulse() -> tuple[object, ...]:
+    """It differs after the changes that announce nothing, such as a plain acknowledgement."""
+    return (
+        Message.objects.aggregate(Max("pk")),
+        Attempt.objects.aggregate(Max("pk")),
+        _open_by_state(),
+        Settlement.objects.filter(post=Settlement.Post.PENDING).count(),
+        attention.failing_integrations().count(),
+        attention.contact_requests().count(),
+        attention.suspected_loops().count(),
+    )
+
+
+def _open_by_state() -> dict[str, int]:
+    return dict(Delivery.objects.filter(open=True).values_list("state").annotate(Count("pk")))

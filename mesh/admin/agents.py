@@ -1,0 +1,96 @@
+"""Fleet agents and their names."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Count, OuterRef, QuerySet, Subquery
+from django.http import HttpRequest
+
+from mesh.admin import display
+from mesh.admin.base import LedgerAdmin
+from mesh.admin.filters import tabs, where
+from mesh.admin.operations import Done, Operation, name_field
+from mesh.admin.site import site
+from mesh.ledger import browsing, contacts, conversations, names
+from mesh.models import Agent, Delivery
+
+_LATEST = 10
+
+
+class OnCurrentAgent(Operation):
+    @classmethod
+    def offered_for(cls, subject: Agent) -> bool:
+        return not subject.retired_at and not subject.is_operator
+
+
+class Rename(OnCurrentAgent):
+    slug, label = "rename", "Rename"
+    explanation = "Its mail, rooms and contacts follow, and the old address forwards until somebody takes it."
+    name = name_field("Lower-case letters, digits and hyphens.", "New name")
+
+    def perform(self, **fields: Any) -> Done:
+        renamed = names.rename(self.subject.address, fields["name"])
+        return Done(renamed, f"Renamed {self.subject} to {renamed}.")
+
+
+class Release(OnCurrentAgent):
+    slug, label, dangerous = "release", "Release name", True
+    explanation = "The name and its forwards become free, and its open mail becomes dead letters. Its history stays."
+
+    @classmethod
+    def offered_for(cls, subject: Agent) -> bool:
+        return super().offered_for(subject) and subject.is_fleet and subject.status == Agent.Status.OFFLINE
+
+    def perform(self, **fields: Any) -> Done:
+        return Done(names.release(self.subject.address), f"Released {self.subject}.")
+
+
+class InboxAdmin(LedgerAdmin):
+    """What the pages of fleet agents and of guests share."""
+
+    detail_template = "console/agent.html"
+    ordering = ["address"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Agent]:
+        waiting = Delivery.objects.filter(agent=OuterRef("pk"), open=True).values("agent").annotate(count=Count("pk"))
+        return self.model.objects.select_related("host").annotate(waiting=Subquery(waiting.values("count")))
+
+    def detail(self, request: HttpRequest, subject: Agent) -> dict[str, Any]:
+        return contacts.list_contacts(subject) | {
+            "chat": conversations.chat_with(subject),
+            "forwards": subject.aliases.order_by("address"),
+            "memberships": subject.memberships.select_related("room").order_by("room__name"),
+            "latest": browsing.browse(browsing.Selection(agent=subject.pk)).deliveries[:_LATEST],
+        }
+
+    @admin.display(ordering="waiting")
+    def open_mail(self, agent: Any) -> int:
+        return agent.waiting or 0
+
+
+@admin.register(Agent, site=site)
+class AgentAdmin(InboxAdmin):
+    when_empty = "An agent appears when a harness session starts on a host. Connect yours with `transit install`."
+    list_display = ["address", "status_", "harness", "working_on", "open_mail", "seen"]
+    list_filter = [
+        tabs(
+            current=where(kind=Agent.Kind.FLEET, retired_at=None),
+            live=where(status__in=[Agent.Status.IDLE, Agent.Status.BUSY]),
+            offline=where(kind=Agent.Kind.FLEET, retired_at=None, status=Agent.Status.OFFLINE),
+            retired=where(kind=Agent.Kind.FLEET, retired_at__isnull=False),
+        )
+    ]
+    search_fields = ["address", "harness", "cwd", "title"]
+    search_help_text = "Address, harness, folder or title"
+    operations = [Rename, Release]
+
+    @admin.display(description="Status", ordering="status")
+    def status_(self, agent: Agent) -> str:
+        return display.status(agent)
+
+    def working_on(self, agent: Agent) -> str:
+        return display.excerpt(" · ".join(filter(None, [agent.title, agent.cwd])))
+
+    @admin.display(ordering="seen_at")
+    def seen(self, agent: Agent) -> str:
+        return display.ago(agent.seen_at)

@@ -1,0 +1,153 @@
+"""What the ledger's pages share: nobody edits a row, and every change is an `Operation`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern, path, reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.text import capfirst
+from unfold.admin import ModelAdmin
+
+from mesh.admin.display import url_of
+from mesh.admin.operations import Done, Operation
+from mesh.ledger.routing import current_rooms, listed_to, operator
+
+_SUGGESTED = 500
+
+
+def may_act(request: HttpRequest) -> bool:
+    """Every member of staff may look."""
+    return request.user.is_superuser
+
+
+class LedgerAdmin(ModelAdmin):
+    change_list_template = "console/list.html"
+    list_per_page = 50
+    show_full_result_count = False
+    actions: Sequence[str] | None = None
+
+    heading = ""
+    when_empty = ""
+    detail_template = ""
+    adding: type[Operation] | None = None
+    operations: Sequence[type[Operation]] = ()  # each has a button at the top of a row's page
+    inline_operations: Sequence[type[Operation]] = ()  # templates place these
+
+    def detail(self, request: HttpRequest, subject: Any) -> dict[str, Any]:
+        """What `detail_template` needs besides the subject."""
+        return {}
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return True
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return True
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_act_permission(self, request: HttpRequest) -> bool:
+        return may_act(request)
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        """Django would filter by any column, and so let a hashed token be read out letter by letter."""
+        field = lookup.removesuffix("__exact")
+        return "\0" not in value and any(field == getattr(f, "parameter_name", f) for f in self.list_filter)
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
+        return super().get_search_results(request, queryset, search_term[:200].replace("\0", " "))
+
+    def get_urls(self) -> list[URLPattern]:
+        def page(route: str, view: Any, name: str) -> URLPattern:
+            return path(route, self.admin_site.admin_view(view), name=self._url_name(name))
+
+        return [
+            page("", self.changelist_view, "changelist"),
+            page("add/", self.add_view, "add"),
+            page("<slug:key>/change/", self.detail_view, "change"),
+            page("<slug:key>/<slug:slug>/", self.operation_view, "do"),
+        ]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        context = {"title": self._heading, "adding": self.adding, "may_act": may_act(request)}
+        return super().changelist_view(request, context | (extra_context or {}))
+
+    def detail_view(self, request: HttpRequest, key: str) -> HttpResponse:
+        subject = self._find(request, key)
+        buttons = [(each, self.operation_url(subject, each)) for each in self.operations if each.offered_for(subject)]
+        context = {"subject": subject, "title": str(subject), "buttons": buttons} | self.detail(request, subject)
+        return self._page(request, self.detail_template, context)
+
+    def add_view(self, request: HttpRequest, *ignored: Any) -> HttpResponse:
+        if not self.adding:
+            raise Http404
+        return self._operate(request, self.adding(request), self._url("changelist"))
+
+    def operation_view(self, request: HttpRequest, key: str, slug: str) -> HttpResponse:
+        subject = self._find(request, key)
+        for operation in (*self.operations, *self.inline_operations):
+            if operation.slug == slug:
+                return self._operate(request, operation(request, subject), url_of(subject))
+        raise Http404
+
+    def operation_url(self, subject: Any, operation: type[Operation]) -> str:
+        return self._url("do", subject.pk, operation.slug)
+
+    def _operate(self, request: HttpRequest, form: Operation, origin: str) -> HttpResponse:
+        if not may_act(request):
+            raise PermissionDenied
+        if form.is_bound and (done := form.attempt()):
+            return self._report(request, form, done)
+        if form.is_bound and form.instant:
+            messages.error(request, form.problem)
+            return redirect(_way_back(request) or origin)
+        title = f"{form.label}: {form.subject}" if form.subject else form.label
+        context = {"form": form, "title": title, "origin": origin, "addresses": _addresses}
+        return self._page(request, "console/operation.html", context)
+
+    def _report(self, request: HttpRequest, form: Operation, done: Done) -> HttpResponse:
+        if done.shown_once:  # in this answer alone, so that it rests in no session or cookie
+            context = {"done": done, "title": form.label, "onward": url_of(done.subject)}
+            return self._page(request, "console/shown_once.html", context)
+        messages.success(request, " ".join([done.sentence, *done.notes]))
+        return redirect(_way_back(request) or url_of(done.subject))
+
+    def _find(self, request: HttpRequest, key: str) -> Any:
+        if subject := self.get_object(request, key):
+            return subject
+        raise Http404
+
+    def _page(self, request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
+        shared = {"section": (self._heading, self._url("changelist")), "may_act": may_act(request)}
+        return self.admin_site.page(request, template, shared | context)
+
+    @property
+    def _heading(self) -> str:
+        return self.heading or capfirst(self.opts.verbose_name_plural)
+
+    def _url(self, name: str, *arguments: object) -> str:
+        return reverse(f"admin:{self._url_name(name)}", args=arguments)
+
+    def _url_name(self, name: str) -> str:
+        return f"{self.opts.app_label}_{self.opts.model_name}_{name}"
+
+
+def _way_back(request: HttpRequest) -> str | None:
+    wanted = request.POST.get("next", "")
+    return wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else None
+
+
+def _addresses() -> list[str]:
+    agents = listed_to(operator()).order_by("-seen_at").values_list("address", flat=True)[:_SUGGESTED]
+    return [*sorted(agents), *(room.address for room in current_rooms().order_by("name")[:_SUGGESTED])]

@@ -1,0 +1,203 @@
+"""Where is my message?"""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.html import format_html
+from unfold.views import ChangeList
+
+from mesh.admin import display
+from mesh.admin.base import LedgerAdmin
+from mesh.admin.operations import Done, Operation
+from mesh.admin.site import site
+from mesh.ledger import browsing, conversations, deliveries, posting
+from mesh.ledger.routing import find_agent
+from mesh.models import Agent, Delivery, Message, Settlement
+from mesh.protocol.errors import TransitError
+
+_VIEWS = {
+    "": "All",
+    "open": "Open",
+    "long": "Open over an hour",
+    "dead": "New dead letters",
+    "posts": "Troubled posts",
+    "unread": "For you",
+}
+_OTHER_RECIPIENTS = 100
+
+
+class _Change(Operation):
+    instant = True
+    change: ClassVar[Callable[[list[Delivery], str], list[Delivery]]]
+    outcome: ClassVar[str]
+
+    def perform(self, **fields: Any) -> Done:
+        return Done(type(self).change([self.subject], self.actor)[0], self.outcome.format(self.subject.message))
+
+
+class Requeue(_Change):
+    slug, label, change, outcome = "requeue", "Requeue", deliveries.requeue, "Requeued {}."
+
+    @classmethod
+    def offered_for(cls, subject: Delivery) -> bool:
+        stuck = subject.state == Delivery.State.DEAD or (subject.open and bool(subject.reason or subject.injections))
+        return stuck and subject.message.body is not None
+
+
+class Cancel(_Change):
+    slug, label, change, outcome = "cancel", "Cancel delivery", deliveries.cancel, "Cancelled {}."
+    explanation = "It becomes a dead letter, and the sender of a direct message is told. You can requeue it later."
+    dangerous, instant = True, False
+
+    @classmethod
+    def offered_for(cls, subject: Delivery) -> bool:
+        return subject.open
+
+
+class Repost(_Change):
+    slug, label, change, outcome = "repost", "Post again", posting.repost, "Queued the reply to {} for posting again."
+    explanation = "Look at the conversation first: if an uncertain post did arrive, people there will see it twice."
+    instant = False
+
+    @classmethod
+    def offered_for(cls, subject: Delivery) -> bool:
+        return _post(subject) in (Settlement.Post.UNCERTAIN, Settlement.Post.FAILED)
+
+
+class Dismiss(_Change):
+    slug, label, change, outcome = "dismiss", "Dismiss", posting.dismiss, "Dismissed the post of the reply to {}."
+
+    @classmethod
+    def offered_for(cls, subject: Delivery) -> bool:
+        return Repost.offered_for(subject) and not subject.message.settlement.dismissed_at
+
+
+class Filters(forms.Form):
+    q = forms.CharField(required=False, max_length=1024, label="Words, or an id", widget=forms.SearchInput)
+    to = forms.CharField(required=False, max_length=200, label="Recipient")
+    state = forms.ChoiceField(required=False, choices=[("", "Any state"), *Delivery.State.choices])
+    kind = forms.ChoiceField(required=False, choices=[("", "Any kind"), *Message.Kind.choices])
+    view = forms.ChoiceField(required=False, choices=list(_VIEWS.items()), widget=forms.HiddenInput)
+    before = forms.IntegerField(required=False, min_value=1, max_value=2**62)
+
+    def clean_to(self) -> Agent | None:
+        if not (typed := self.cleaned_data["to"]):
+            return None
+        try:
+            return find_agent(typed)
+        except TransitError as error:
+            if retired := Agent.objects.filter(address=typed.lower()).order_by("pk").last():
+                return retired
+            raise forms.ValidationError(error.message) from None
+
+    def page(self) -> browsing.Page:
+        if not self.is_valid():
+            return browsing.Page([], None)
+        given = self.cleaned_data
+        agent = given["to"] and given["to"].pk
+        return browsing.browse(
+            browsing.Selection(given["q"], given["view"], given["state"], given["kind"], agent), given["before"]
+        )
+
+
+class PageByCursor(ChangeList):
+    """Django's own list counts the whole table and skips rows by offset, and so slows down as the ledger grows."""
+
+    def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet[Delivery]:
+        self.filter_specs, self.has_filters, self.has_active_filters = [], False, False
+        return self.root_queryset
+
+    def get_results(self, request: HttpRequest) -> None:
+        self.filters = Filters(request.GET)
+        self.result_list, self.before = self.filters.page()
+        self.result_count = self.full_result_count = len(self.result_list)
+        self.can_show_all = self.multi_page = self.show_full_result_count = False
+        self.show_admin_actions = True
+
+
+@admin.register(Delivery, site=site)
+class DeliveryAdmin(LedgerAdmin):
+    change_list_template = "console/deliveries.html"
+    detail_template = "console/delivery.html"
+    list_display = ["id_", "from_", "to", "text", "state_", "when"]
+    sortable_by = ()
+    actions = ["requeue", "cancel"]
+    operations = [Requeue, Repost, Dismiss, Cancel]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Delivery]:
+        return Delivery.objects.select_related("agent__host", "message__sender", "message__settlement__agent")
+
+    def get_changelist(self, request: HttpRequest, **options: Any) -> type[ChangeList]:
+        return PageByCursor
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().changelist_view(request, {"views": _VIEWS})
+
+    def detail(self, request: HttpRequest, subject: Delivery) -> dict[str, Any]:
+        message = subject.message
+        return deliveries.details(subject) | {
+            "title": message.uid,
+            "message": message,
+            "settlement": getattr(message, "settlement", None),
+            "others": message.deliveries.exclude(pk=subject.pk).select_related("agent")[:_OTHER_RECIPIENTS],
+            "attachments": message.attachments.all() if message.attachment_ids else [],
+            "thread": conversations.thread_of(message),
+        }
+
+    @admin.display(description="Id")
+    def id_(self, delivery: Delivery) -> str:
+        return format_html('<span class="t-id">{}</span>', delivery.message.uid)
+
+    @admin.display(description="From")
+    def from_(self, delivery: Delivery) -> str:
+        return delivery.message.from_address
+
+    def to(self, delivery: Delivery) -> str:
+        room = delivery.message.to_address
+        if delivery.agent and room.startswith("#"):
+            return format_html('{} <span class="t-faint">in {}</span>', delivery.recipient, room)
+        return delivery.recipient
+
+    @admin.display(description="Message")
+    def text(self, delivery: Delivery) -> str:
+        return display.excerpt(delivery.message.body)
+
+    @admin.display(description="State")
+    def state_(self, delivery: Delivery) -> str:
+        post = _post(delivery)
+        return display.badge(post if post and post != Settlement.Post.POSTED else delivery.state)
+
+    @admin.display(description="Sent")
+    def when(self, delivery: Delivery) -> str:
+        return display.ago(delivery.message.created_at)
+
+    @admin.action(description="Requeue", permissions=["act"])
+    def requeue(self, request: HttpRequest, selected: QuerySet[Delivery]) -> HttpResponse:
+        return self._for_each(request, Requeue)
+
+    @admin.action(description="Cancel", permissions=["act"])
+    def cancel(self, request: HttpRequest, selected: QuerySet[Delivery]) -> HttpResponse:
+        return self._for_each(request, Cancel)
+
+    def _for_each(self, request: HttpRequest, operation: type[_Change]) -> HttpResponse:
+        """The ticked rows only: Django's "select all" would mean the whole ledger."""
+        ticked = list(self.get_queryset(request).filter(pk__in=request.POST.getlist(ACTION_CHECKBOX_NAME)))
+        tried = [operation(request, delivery) for delivery in ticked if operation.offered_for(delivery)]
+        refused = [form for form in tried if not form.attempt()]
+        for form in refused[:3]:
+            messages.error(request, form.problem)
+        changed = len(tried) - len(refused)
+        report = messages.success if changed == len(ticked) else messages.warning
+        report(request, operation.outcome.format(f"{changed} of the {len(ticked)} selected"))
+        return redirect(request.get_full_path())
+
+
+def _post(delivery: Delivery) -> str | None:
+    settlement = getattr(delivery.message, "settlement", None)
+    return settlement.post if settlement else None

@@ -1,0 +1,64 @@
+"""How values look, in lists and templates alike. Everything that goes in is escaped."""
+
+from datetime import datetime
+
+from django.db.models import Model
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import format_html
+
+from mesh.models import Agent
+from mesh.protocol.ids import timestamp
+from mesh.protocol.text import one_line
+
+_TONES = {
+    "good": ("idle", "connected", "injected", "replied", "handled", "posted", "ok", "accepted"),
+    "active": ("busy", "read", "invited", "unread"),
+    "waiting": ("queued", "pending", "uncertain", "paused", "hold", "refusal", "reminder", "loop stopped"),
+    "bad": ("dead", "failed", "failing"),
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
+_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"))
+
+
+def tone(word: str) -> str:
+    return _TONE_OF.get(word, "plain")
+
+
+def badge(word: str) -> str:
+    return format_html('<span class="t-badge t-{}">{}</span>', tone(word), word)
+
+
+def status(agent: Agent) -> str:
+    return badge("retired" if agent.retired_at else agent.status if agent.is_fleet else agent.kind)
+
+
+def ago(moment: datetime | None) -> str:
+    if not moment:
+        return "never"
+    seconds = (timezone.now() - moment).total_seconds()
+    words = next((f"{int(seconds // size)} {unit} ago" for size, unit in _UNITS if seconds >= size), "just now")
+    return format_html('<time datetime="{0}" title="{0}">{1}</time>', timestamp(moment), words)
+
+
+def milliseconds(value: float | None) -> str:
+    if value is None:
+        return "\N{EN DASH}"
+    size, unit = next(((size, unit) for size, unit in (*_UNITS, (1, "s")) if value >= size * 1000), (0.001, "ms"))
+    return f"{value / size / 1000:.{1 if value < size * 10_000 else 0}f} {unit}"
+
+
+def excerpt(text: str | None, most: int = 110) -> str:
+    if text is None:
+        return format_html('<span class="t-faint">{}</span>', "erased")
+    line = one_line(text[: most + 1])
+    return format_html('<bdi class="t-excerpt">{}</bdi>', line[:most] + "…" * (len(line) > most))
+
+
+def url_of(subject: Model) -> str:
+    name = "guest" if isinstance(subject, Agent) and subject.is_guest else subject._meta.model_name
+    return reverse(f"admin:mesh_{name}_change", args=[subject.pk])
+
+
+def link(subject: Model | None) -> str:
+    return format_html('<a class="t-link" href="{}">{}</a>', url_of(subject), subject) if subject else "\N{EN DASH}"

@@ -1,0 +1,190 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+
+from mesh.admin import display
+from mesh.admin.base import LedgerAdmin
+from mesh.admin.filters import among, tabs, where
+from mesh.admin.operations import Done, Operation, address_field, name_field
+from mesh.admin.site import site
+from mesh.ledger import attention, integrations
+from mesh.ledger.connectors import kinds, settings_of
+from mesh.models import Integration
+from mesh.protocol.connector_settings import INSTRUCTIONS, Setting
+from mesh.protocol.errors import TransitError
+
+
+class _SettingField(forms.CharField):
+    def __init__(self, setting: Setting, stored: str | None) -> None:
+        widget: forms.Widget = forms.TextInput({"placeholder": setting.default})
+        if setting.secret:  # a stored one is never sent to the browser
+            blank = f"Blank keeps {stored}" if stored else "Blank makes a new one" if setting.generated else ""
+            widget = forms.PasswordInput({"autocomplete": "new-password", "placeholder": blank})
+        elif setting == INSTRUCTIONS:
+            widget = forms.Textarea({"rows": "4"})
+        may_be_blank = setting.generated or (setting.secret and stored)
+        super().__init__(
+            label=setting.key,
+            help_text=setting.help,
+            required=setting.required and not may_be_blank,
+            initial=None if setting.secret else stored,
+            widget=widget,
+        )
+        self.setting = setting
+
+    def clean(self, value: Any) -> str:
+        try:
+            return self.setting.clean(super().clean(value))
+        except TransitError as error:
+            raise forms.ValidationError(error.message) from None
+
+
+class _Configuring(Operation):
+    target = address_field("Target", "The agent or room that gets its messages.")
+
+    def add_settings(self, kind: str, stored: dict[str, str]) -> None:
+        self.settings = settings_of(kind)
+        for setting in self.settings:
+            self.fields[setting.key] = _SettingField(setting, stored.get(setting.key))
+
+    def values(self) -> dict[str, str]:
+        given = self.cleaned_data
+        return {each.key: given[each.key] for each in self.settings if given[each.key] or not each.secret}
+
+
+class Add(_Configuring):
+    slug, label = "add", "Add integration"
+    name = name_field("Agents see it as the sender.")
+    field_order = ["name"]
+
+    def prepare(self) -> None:
+        self.kind = self.request.GET["kind"]
+        self.add_settings(self.kind, {})
+
+    def perform(self, **fields: Any) -> Done:
+        return _configured(integrations.add(self.kind, fields["name"], fields["target"], self.values()), "Added {}.")
+
+
+class _OnCurrent(Operation):
+    @classmethod
+    def offered_for(cls, subject: Integration) -> bool:
+        return not subject.removed_at
+
+
+class Change(_Configuring, _OnCurrent):
+    slug, label = "set", "Change settings"
+    explanation = "Its cursors and threads are kept."
+
+    def prepare(self) -> None:
+        described = integrations.describe(self.subject)
+        self.initial = {"target": described["target"]}
+        self.add_settings(self.subject.kind, described["settings"])
+        if secrets := [
+            (each.key, each.key) for each in self.settings if each.secret and each.key in described["settings"]
+        ]:
+            self.fields["forgotten"] = forms.MultipleChoiceField(
+                label="Forget secrets",
+                help_text="One that Transit made is made anew.",
+                choices=secrets,
+                required=False,
+                widget=forms.CheckboxSelectMultiple,
+            )
+
+    def perform(self, **fields: Any) -> Done:
+        values = dict.fromkeys(fields.get("forgotten", ()), "") | self.values()
+        return _configured(integrations.change(self.subject.name, values, fields["target"]), "Changed {}.")
+
+
+class Test(_OnCurrent):
+    slug, label, instant = "test", "Test", True
+    transactional = False  # it waits for the service
+
+    def perform(self, **fields: Any) -> Done:
+        return Done(self.subject, f"Tested {self.subject}.", notes=integrations.test(self.subject.name)["findings"])
+
+
+class Pause(_OnCurrent):
+    slug, label, instant = "pause", "Pause", True
+
+    @classmethod
+    def offered_for(cls, subject: Integration) -> bool:
+        return super().offered_for(subject) and not subject.paused
+
+    def perform(self, **fields: Any) -> Done:
+        integrations.pause(self.subject.name)
+        return Done(self.subject, f"Paused {self.subject}.")
+
+
+class Resume(_OnCurrent):
+    slug, label, instant = "resume", "Resume", True
+
+    @classmethod
+    def offered_for(cls, subject: Integration) -> bool:
+        return super().offered_for(subject) and subject.paused
+
+    def perform(self, **fields: Any) -> Done:
+        integrations.resume(self.subject.name)
+        return Done(self.subject, f"Resumed {self.subject}.")
+
+
+class Remove(_OnCurrent):
+    slug, label, dangerous = "remove", "Remove", True
+    explanation = "Its secrets are erased, and replies that are not posted yet fail. Its messages stay in the ledger."
+
+    def perform(self, **fields: Any) -> Done:
+        integrations.remove(self.subject.name)
+        return Done(self.subject, f"Removed {self.subject}.")
+
+
+@admin.register(Integration, site=site)
+class IntegrationAdmin(LedgerAdmin):
+    when_empty = "An integration lets people reach an agent from a chat service, by mail or through a webhook."
+    detail_template = "console/integration.html"
+    list_display = ["name", "kind", "target", "status", "last_event", "error"]
+    list_select_related = ["target_agent", "target_room"]
+    list_filter = [
+        tabs(
+            current=where(removed_at=None),
+            failing=among(attention.failing_integrations),
+            removed=where(removed_at__isnull=False),
+        )
+    ]
+    search_fields = ["name", "kind"]
+    ordering = ["name"]
+    adding = Add
+    operations = [Test, Change, Pause, Resume, Remove]
+
+    def add_view(self, request: HttpRequest, *ignored: Any) -> HttpResponse:
+        if request.GET.get("kind") in kinds():
+            return super().add_view(request)
+        titles = {kind: connector.title for kind, connector in kinds().items()}
+        return self._page(request, "console/integration_kinds.html", {"title": Add.label, "kinds": titles})
+
+    def detail(self, request: HttpRequest, subject: Integration) -> dict[str, Any]:
+        return {"described": _describe(subject)}
+
+    def target(self, integration: Integration) -> str:
+        return display.link(integration.target_room or integration.target_agent)
+
+    def status(self, integration: Integration) -> str:
+        return display.badge(_describe(integration)["status"])
+
+    @admin.display(ordering="last_event_at")
+    def last_event(self, integration: Integration) -> str:
+        return display.ago(integration.last_event_at)
+
+    @admin.display(description="Last error")
+    def error(self, integration: Integration) -> str:
+        return display.excerpt(integration.last_error)
+
+
+def _describe(integration: Integration) -> dict[str, Any]:
+    return {"status": "removed"} if integration.removed_at else integrations.describe(integration)
+
+
+def _configured(described: dict[str, Any], sentence: str) -> Done:
+    integration = integrations.find_integration(described["name"])
+    shown = {"Secret": described["secret"], "Webhook URL": described["url"]} if described["secret"] else {}
+    return Done(integration, sentence.format(integration), {heading: text for heading, text in shown.items() if text})

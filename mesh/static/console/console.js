@@ -1,0 +1,51 @@
+import { enableComposer } from "./composer.js";
+import { followChanges } from "./live.js";
+import { drawPlots } from "./plots.js";
+
+function localiseTimes() {
+  for (const element of document.querySelectorAll("time[data-clock]")) {
+    const moment = new Date(element.dateTime);
+    const isToday = moment.toDateString() === new Date().toDateString();
+    element.textContent = moment.toLocaleString([], {
+      ...(isToday ? {} : { month: "short", day: "numeric" }),
+      ...(element.dataset.clock === "milliseconds" ? { fractionalSecondDigits: 3 } : {}),
+      hour: "2-digit",
+      minute: "2-digit",
+      second: "2-digit",
+      hourCycle: "h23",
+    });
+  }
+}
+
+async function copy(button) {
+  const text = button.closest(".t-copyable").querySelector("pre");
+  try {
+    await navigator.clipboard.writeText(text.textContent);
+    button.textContent = "Copied";
+  } catch {
+    // A page served over plain HTTP has no clipboard.
+    getSelection().selectAllChildren(text);
+    button.textContent = "Selected";
+  }
+}
+
+function adoptNewRows(region) {
+  const ticks = region.querySelectorAll("tr input.action-select");
+  if (ticks.length) window.Actions(ticks, { parent: region.closest(".result-list-wrapper") });
+}
+
+document.addEventListener("click", ({ target }) => target.matches("[data-copy]") && copy(target));
+document.addEventListener("console:updated", ({ target }) => {
+  localiseTimes();
+  drawPlots();
+  adoptNewRows(target);
+});
+
+// Reloading the page of a new secret would post its form again, and make another.
+const shownOnce = document.querySelector("[data-shown-once]");
+if (shownOnce) history.replaceState(null, "", shownOnce.dataset.shownOnce);
+
+followChanges();
+localiseTimes();
+drawPlots();
+enableComposer();

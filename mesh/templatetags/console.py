@@ -1,0 +1,38 @@
+"""The console's ways of showing values, as template filters."""
+
+import re
+from datetime import datetime
+
+from django import template
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
+
+from mesh.admin import display
+from mesh.protocol.ids import timestamp
+from mesh.protocol.text import printable
+
+register = template.Library()
+
+for shown in (display.ago, display.badge, display.excerpt, display.link, display.milliseconds, display.status):
+    register.filter(shown)
+register.filter(display.tone)
+register.filter(display.url_of)
+register.filter(printable)
+
+
+@register.filter
+def clock(moment: datetime | str, precision: str = "seconds") -> str:
+    """The page's script rewrites it in the reader's time zone."""
+    exact = moment if isinstance(moment, str) else timestamp(moment)
+    return format_html('<time datetime="{0}" title="{0}" data-clock="{1}">{0}</time>', exact, precision)
+
+
+@register.filter
+def with_code(sentence: str) -> str:
+    """Transit's own sentences put commands between backticks."""
+    return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", escape(sentence)))
+
+
+@register.filter
+def thousands(number: int) -> str:
+    return f"{number:,}"
