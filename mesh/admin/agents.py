@@ -71,7 +71,7 @@ class InboxAdmin(LedgerAdmin):
 @admin.register(Agent, site=site)
 class AgentAdmin(InboxAdmin):
     when_empty = "An agent appears when a harness session starts on a host. Connect yours with `transit install`."
-    list_display = ["address", "status_", "harness", "working_on", "open_mail", "seen"]
+    list_display = ["address", "status_", "harness_", "working_on", "open_mail", "seen"]
     list_filter = [
         tabs(
             current=where(kind=Agent.Kind.FLEET, retired_at=None),
@@ -87,6 +87,10 @@ class AgentAdmin(InboxAdmin):
     @admin.display(description="Status", ordering="status")
     def status_(self, agent: Agent) -> str:
         return display.status(agent)
+
+    @admin.display(description="Harness", ordering="harness")
+    def harness_(self, agent: Agent) -> str:
+        return display.excerpt(agent.harness)
 
     def working_on(self, agent: Agent) -> str:
         return display.excerpt(" · ".join(filter(None, [agent.title, agent.cwd])))

@@ -16,9 +16,9 @@ from mesh.admin import display
 from mesh.admin.base import LedgerAdmin
 from mesh.admin.operations import Done, Operation
 from mesh.admin.site import site
-from mesh.ledger import browsing, conversations, deliveries, posting
-from mesh.ledger.routing import find_agent
-from mesh.models import Agent, Delivery, Message, Settlement
+from mesh.ledger import attachments, browsing, conversations, deliveries, posting
+from mesh.ledger.routing import find_agent, operator
+from mesh.models import Agent, Attachment, Delivery, Message, Settlement
 from mesh.protocol.errors import TransitError
 
 _VIEWS = {
@@ -110,7 +110,7 @@ class PageByCursor(ChangeList):
     """Django's own list counts the whole table and skips rows by offset, and so slows down as the ledger grows."""
 
     def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet[Delivery]:
-        self.filter_specs, self.has_filters, self.has_active_filters = [], False, False
+        self.has_filters = self.has_active_filters = False
         return self.root_queryset
 
     def get_results(self, request: HttpRequest) -> None:
@@ -146,7 +146,7 @@ class DeliveryAdmin(LedgerAdmin):
             "message": message,
             "settlement": getattr(message, "settlement", None),
             "others": message.deliveries.exclude(pk=subject.pk).select_related("agent")[:_OTHER_RECIPIENTS],
-            "attachments": message.attachments.all() if message.attachment_ids else [],
+            "attachments": [(file, _download_url(file)) for file in message.attachments.all()],
             "thread": conversations.thread_of(message),
         }
 
@@ -196,6 +196,10 @@ class DeliveryAdmin(LedgerAdmin):
         report = messages.success if changed == len(ticked) else messages.warning
         report(request, operation.outcome.format(f"{changed} of the {len(ticked)} selected"))
         return redirect(request.get_full_path())
+
+
+def _download_url(file: Attachment) -> str | None:
+    return None if file.erased_at else attachments.download_attachment(operator(), file.uid)["url"]
 
 
 def _post(delivery: Delivery) -> str | None:

@@ -59,7 +59,7 @@ class Revoke(_OnCurrent):
 class HostAdmin(LedgerAdmin):
     when_empty = "A host is a machine whose daemon connects its agents to this hub."
     detail_template = "console/host.html"
-    list_display = ["name", "state_", "live_agents", "role", "daemon_version", "seen"]
+    list_display = ["name", "state_", "live_agents", "role", "daemon", "seen"]
     list_filter = [tabs(current=where(revoked_at=None), revoked=where(revoked_at__isnull=False))]
     search_fields = ["name"]
     ordering = ["name"]
@@ -82,6 +82,9 @@ class HostAdmin(LedgerAdmin):
 
     def role(self, host: Host) -> str:
         return "operator" if host.operator else "member"
+
+    def daemon(self, host: Host) -> str:
+        return display.excerpt(host.daemon_version)
 
     @admin.display(ordering="seen_at")
     def seen(self, host: Host) -> str:
