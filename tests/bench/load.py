@@ -1,0 +1,163 @@
+"""Agents for benchmarks, all on one event loop so that they cost little beside what they measure.
+
+This process is the harness of them all, and tells them apart as Codex does, by naming the session in each call.
+"""
+
+import asyncio
+import itertools
+import json
+import os
+import re
+import time
+
+from tests.bench.figures import BODY
+from tests.e2e.rig import HANDSHAKE, TRANSIT, Refused, unique
+
+PAUSE = 0.005
+_LONGEST_LINE = 1 << 21
+
+
+class Lines:
+    """Requests and their answers over a pair of streams."""
+
+    def __init__(self, reader, writer, id_key):
+        self._writer, self._id_key, self._ids, self._waiting = writer, id_key, itertools.count(1), {}
+        self._reading = asyncio.create_task(self._read(reader))
+
+    def tell(self, message):
+        self._writer.write(json.dumps(message).encode() + b"\n")
+
+    async def ask(self, message):
+        number = next(self._ids)
+        answer = self._waiting[number] = asyncio.get_running_loop().create_future()
+        self.tell(message | {self._id_key: number})
+        return await answer
+
+    def close(self):
+        self._writer.close()
+
+    async def _read(self, reader):
+        async for line in reader:
+            message = json.loads(line)
+            self._waiting.pop(message[self._id_key]).set_result(message)
+
+
+async def start_mcp(command, env):
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, env=env, limit=_LONGEST_LINE)
+    lines = Lines(process.stdout, process.stdin, "id")
+    await lines.ask({"jsonrpc": "2.0", "method": "initialize", "params": HANDSHAKE})
+    lines.tell({"jsonrpc": "2.0", "method": "notifications/initialized"})
+    return process, lines
+
+
+class Agent:
+    def __init__(self, node, name):
+        self.node, self.name, self.address = node, name, f"{name}@{node.name}"
+        self.arrivals, self._arrived, self._mcp = {}, asyncio.Event(), None
+
+    @classmethod
+    async def start(cls, node, name=None, mcp=False):
+        agent = cls(node, name or unique("agent"))
+        await agent.attach()
+        agent._socket = Lines(*await agent._connect("transit.sock"), "rid")
+        if mcp:
+            agent._process, agent._mcp = await start_mcp([TRANSIT, "mcp"], node.env())
+        await agent.call("check_inbox")  # by its answer, the hub knows of the agent
+        return agent
+
+    async def attach(self):
+        reader, self._adapter = await self._connect("agent.sock")
+        hello = {"t": "register", "proto": 1, "harness": "bench", "session_id": self.name, "pid": os.getpid()}
+        self._adapter.write(json.dumps(hello | {"name": self.name}).encode() + b"\n")
+        capability = json.loads(await reader.readline())["capability"]
+        self._listening = asyncio.create_task(self._listen(reader, capability))
+
+    def detach(self):
+        self._adapter.close()
+
+    async def close(self):
+        self.detach()
+        self._socket.close()
+        if self._mcp:
+            self._mcp.close()
+            await self._process.wait()
+
+    async def call(self, tool, **arguments):
+        caller = {"session_id": self.name}
+        answer = await self._socket.ask({"t": "call", "method": tool, "params": arguments, "caller": caller})
+        if "error" in answer:
+            raise Refused(answer["error"])
+        return answer["result"]
+
+    async def send(self, to, through_mcp=False):
+        if not through_mcp:
+            sent = await self.call("send_message", to=to, message=BODY)
+        else:
+            params = {
+                "name": "send_message",
+                "arguments": {"to": to, "message": BODY},
+                "_meta": {"threadId": self.name},
+            }
+            answer = await self._mcp.ask({"jsonrpc": "2.0", "method": "tools/call", "params": params})
+            sent = answer["result"]["structuredContent"]
+        assert sent.get("status") == "committed", sent
+        return sent["id"]
+
+    async def arrival(self, id):
+        while id not in self.arrivals:
+            self._arrived.clear()
+            await asyncio.wait_for(self._arrived.wait(), 60)
+        return self.arrivals[id]
+
+    async def all_acknowledged(self):
+        while (await self.call("check_inbox"))["open"]:
+            await asyncio.sleep(0.002)
+
+    async def _connect(self, name):
+        return await asyncio.open_unix_connection(os.path.realpath(self.node.data / name), limit=_LONGEST_LINE)
+
+    async def _listen(self, reader, capability):
+        async for line in reader:
+            if found := re.match(rb'\{"t":"deliver","id":"(\w+)"', line):
+                self.arrivals.setdefault(found[1].decode(), time.perf_counter())
+                ack = b'{"t":"deliver_ack","id":"%s","persisted":true,"capability":"%s"}\n'
+                self._adapter.write(ack % (found[1], capability.encode()))
+                self._arrived.set()
+
+
+async def latencies(send, recipients, count=200, keep_going=lambda: False):
+    """Milliseconds from just before each send until the last recipient's adapter has it."""
+    samples = []
+    while len(samples) < count or keep_going():
+        started = time.perf_counter()
+        id = await send()
+        samples.append((max([await each.arrival(id) for each in recipients]) - started) * 1000)
+        await asyncio.sleep(PAUSE)
+    return samples
+
+
+async def rate(pairs, each, through_mcp=False):
+    """Messages a second, each sender awaiting its answer, until every one is delivered and acknowledged."""
+
+    async def stream(sender, recipient):
+        for id in [await sender.send(recipient.address, through_mcp) for _ in range(each)]:
+            await recipient.arrival(id)
+        await recipient.all_acknowledged()
+
+    started = time.perf_counter()
+    await asyncio.gather(*(stream(*pair) for pair in pairs))
+    return len(pairs) * each / (time.perf_counter() - started)
+
+
+async def milliseconds(work):
+    started = time.perf_counter()
+    await work()
+    return (time.perf_counter() - started) * 1000
+
+
+async def run(*command, env=None):
+    process = await asyncio.create_subprocess_exec(*command, env=env, stdout=asyncio.subprocess.PIPE)
+    output, _ = await process.communicate()
+    assert process.returncode == 0, (command, output)
+    return output

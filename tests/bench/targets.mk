@@ -1,0 +1,11 @@
+.PHONY: bench
+
+PEERS := .cache/peers
+BENCH_PATH := $(CURDIR)/$(PEERS)/bin:$(PATH)
+
+bench: $(READY) $(PEERS)/bin/hcom  ## Measure Transit beside its peers; ONLY="latency rate" picks parts
+	PATH="$(BENCH_PATH)" $(BIN)/python -m tests.bench $(ONLY)
+
+$(PEERS)/bin/hcom:
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet hcom==0.7.31
