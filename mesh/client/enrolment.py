@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from mesh.client.config import load_config
 from mesh.client.folder import DataFolder, read_record, write_record
 from mesh.protocol.errors import TransitError
 
@@ -45,6 +46,11 @@ def require_enrolment(folder: DataFolder) -> Enrolment:
         f"{folder.root} is not enrolled; paste the line that `transit host add NAME` prints on the hub, "
         "or start a mesh with `transit serve`.",
     )
+
+
+def has_ledger(folder: DataFolder) -> bool:
+    """Whether this is the hub's machine, or has the hub's database at hand."""
+    return folder.hub_record.exists() or bool(load_config(folder)["database_url"])
 
 
 def require_hub(folder: DataFolder) -> None:

@@ -6,7 +6,7 @@ from django.utils import timezone
 from mesh.ledger import changes, dead_letters
 from mesh.ledger.entries import append_to_inbox
 from mesh.ledger.transactions import atomic
-from mesh.models import Agent, Alias, Block, Contact, Delivery, Membership
+from mesh.models import Agent, Alias, Block, Contact, Delivery, Membership, Message
 
 
 @atomic
@@ -18,6 +18,7 @@ def merge(former: Agent, agent: Agent) -> None:
         relation.objects.filter(**{f"{one_end}__in": [former, agent], f"{other_end}__in": [former, agent]}).delete()
         _hand_over(relation.objects.all(), one_end, other_end, former, agent)
         _hand_over(relation.objects.all(), other_end, one_end, former, agent)
+    _hand_over_keys(former, agent)
     former.integrations.update(target_agent=agent)
     former.aliases.update(agent=agent)
     former.merged.update(merged_into=agent)
@@ -35,6 +36,12 @@ def _move_open_entries(former: Agent, agent: Agent) -> None:
     shared = still_open.filter(message__deliveries__agent=agent)  # room posts that both have
     dead_letters.close(list(shared), Delivery.State.HANDLED)
     append_to_inbox(agent, list(still_open))
+
+
+def _hand_over_keys(former: Agent, agent: Agent) -> None:
+    """A retry after the takeover must still find its first send."""
+    keyed = Message.objects.filter(key__isnull=False)
+    keyed.filter(sender=former).exclude(key__in=keyed.filter(sender=agent).values("key")).update(sender=agent)
 
 
 def _hand_over(rows: QuerySet, own_end: str, other_end: str, former: Agent, agent: Agent) -> None:

@@ -42,7 +42,8 @@ class LedgerCommand(ManagementCommand):
 
 
 def open_ledger() -> None:
-    require_hub(settings.TRANSIT_FOLDER)
+    if not settings.TRANSIT["database_url"]:
+        require_hub(settings.TRANSIT_FOLDER)
     schema.require_current()
     presence.drop_stale_links()  # a hub that was killed has not said that its hosts are gone
 

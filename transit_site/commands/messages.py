@@ -16,7 +16,7 @@ class _OrOnTheLedger(CallerCommand):
         try:
             return super().call(options, tool, **arguments)
         except TransitError as error:
-            if error.code != "daemon_unavailable" or not data_folder().hub_record.exists() or not _is_operator(options):
+            if error.code != "daemon_unavailable" or not _may_use_the_ledger(options):
                 raise
         import django
 
@@ -34,7 +34,9 @@ class Inbox(inbox.Inbox, _OrOnTheLedger):
     __doc__ = inbox.Inbox.__doc__
 
 
-def _is_operator(options: Options) -> bool:
+def _may_use_the_ledger(options: Options) -> bool:
+    from mesh.client.enrolment import has_ledger
     from mesh.daemon.processes import ancestry
 
-    return options.as_operator or (sys.stderr.isatty() and not any(a.is_harness for a in ancestry(os.getpid())))
+    by_a_person = sys.stderr.isatty() and not any(ancestor.is_harness for ancestor in ancestry(os.getpid()))
+    return (options.as_operator or by_a_person) and has_ledger(data_folder())

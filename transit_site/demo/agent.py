@@ -1,4 +1,4 @@
-"""A scripted agent. The demo's process stands in for its harness: it is the adapter, and the parent of `transit mcp`."""
+"""A scripted agent. The demo's process is its harness: the adapter, and the parent of `transit mcp`."""
 
 import asyncio
 import contextlib
