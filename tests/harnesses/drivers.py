@@ -2,6 +2,7 @@
 
 from tests.harnesses.desk import Driver
 from tests.harnesses.model import Call
+from tests.harnesses.pins import cache_folder
 
 
 class Pi(Driver):
@@ -18,7 +19,8 @@ class Pi(Driver):
         return {"providers": {"mock": provider | {"models": [{"id": "m"}]}}}
 
     def env(self):
-        return {"PI_OFFLINE": "1"}
+        compiled = str(self.desk.pin.folder(cache_folder()) / "compiled")  # kept, or every start compiles it all again
+        return {"PI_OFFLINE": "1", "NODE_COMPILE_CACHE": compiled, "BUN_RUNTIME_TRANSPILER_CACHE_PATH": compiled}
 
     def command(self):
         return ["pi", "--provider", "mock", "--model", "m"]
@@ -67,6 +69,7 @@ class OpenCode(Driver):
         provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m": {}, "other": {}}}
         settings = {"model": "mock/m", "share": "disabled", "provider": {"mock": provider}}
         self.desk.write(".config/opencode/opencode.json", settings | more)
+        self.desk.write(".local/state/opencode/kv.json", {"animations_enabled": False})
 
     def env(self):
         features = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE")

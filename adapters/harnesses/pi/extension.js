@@ -62,7 +62,9 @@ export function extension(pi, settings) {
   pi.on("agent_end", () => adapter?.link.report("idle", pi.getSessionName()));
   pi.on("message_end", ({ message }) => session?.expectResults(message));
   pi.on("tool_result", async (result, ctx) => {
-    if (session?.endsStep(result) && !ctx.signal?.aborted) await adapter.courier.betweenSteps();
+    // An interrupted turn would store a message and not answer it. OMP shows an interruption only as an error.
+    const mayBeInterrupted = isOmp ? result.isError : ctx.signal?.aborted;
+    if (session?.endsStep(result) && !mayBeInterrupted) await adapter.courier.betweenSteps();
   });
 
   if (isOmp) {
