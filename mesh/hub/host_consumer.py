@@ -43,7 +43,12 @@ class HostConsumer(FrameConsumer):
         self._heard_at = time.monotonic()
 
     async def connect(self) -> None:
-        host = await hub.read(hosts.authenticate, bearer_token(self.scope))
+        try:
+            host = await hub.read(hosts.authenticate, bearer_token(self.scope))
+        except TransitError:  # the database is away; refusing the handshake would read as a wrong token
+            await self.accept()
+            self.hang_up(wire.CLOSE_RETRY)
+            return
         if not host:
             await self.close()
             self.closing = True

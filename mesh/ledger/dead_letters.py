@@ -20,7 +20,7 @@ TOO_MANY_ATTEMPTS = "too_many_attempts"
 
 _EXPLANATIONS = {
     CANCELLED: "the operator cancelled it",
-    EXPIRED: f"nobody took it within {limits.EXPIRY_SECONDS // limits.DAY} days",
+    EXPIRED: "nobody took it before it expired",
     RELEASED: "the operator released that name",
     REVOKED: "the recipient or its host was revoked",
     TOO_MANY_ATTEMPTS: f"the recipient's session refused it {limits.DELIVERY_ATTEMPTS} times",

@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from mesh.ledger import changes, dead_letters
+from mesh.ledger import changes, contacts, dead_letters
 from mesh.ledger.callers import Caller
 from mesh.ledger.routing import current_agents, find_agent
 from mesh.ledger.takeover import merge
@@ -103,7 +103,7 @@ def retire(agent: Agent, reason: str) -> None:
     for related in (agent.aliases, agent.memberships, agent.requests_made):
         related.all().delete()
     # To whoever asked, a request to an agent that has gone looks like one to any unknown address.
-    agent.requests_received.filter(state=Contact.State.PENDING).update(addressee=None, shown=False)
+    agent.requests_received.exclude(state=Contact.State.ACCEPTED).update(addressee=None, shown=False)
     agent.requests_received.all().delete()
     dead_letters.bury(agent.deliveries.filter(open=True).values_list("pk", flat=True), reason)
     changes.announce(changes.AGENTS, [agent.pk])
@@ -123,9 +123,11 @@ def _administrable(typed: str) -> Agent:
 
 def _create(host: Host, uid: str | None, address: str, named_by: str, harness: str) -> Agent:
     take_address(address)
-    return Agent.objects.create(
+    agent = Agent.objects.create(
         host=host, uid=uid or new_id("ag"), address=address, named_by=label(named_by)[:16], harness=label(harness)[:32]
     )
+    contacts.bind_blocks(agent)
+    return agent
 
 
 def _adopt(holder: Agent, agent: Agent | None, uid: str | None) -> Agent:
@@ -144,6 +146,7 @@ def _move(agent: Agent, address: str) -> None:
     Alias.objects.create(address=agent.address, agent=agent)
     agent.address = address
     agent.save(update_fields=["address"])
+    contacts.bind_blocks(agent)
     # Mail that is yet to be shown must name the sender so that its hint works, whoever takes the old name.
     Message.objects.filter(sender=agent, deliveries__open=True, deliveries__injections=0).update(from_address=address)
     changes.announce(changes.AGENTS, [agent.pk])

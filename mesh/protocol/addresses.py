@@ -40,7 +40,8 @@ class Address(NamedTuple):
 
 
 def _tidy(typed: str) -> str:
-    return typed.strip().lower().removeprefix("@")
+    # Some harnesses put a space before the @ of an address that is typed into them.
+    return "@".join(part.strip() for part in typed.lower().split("@")).removeprefix("@")
 
 
 def parse_address(typed: str) -> Address:

@@ -18,7 +18,7 @@ spaces = st.sampled_from(["", " ", "\t", "\r\n", "\u00a0"])
 
 @given(names, hosts, spaces, spaces, st.sampled_from(["", "@"]), st.sampled_from([str.upper, str.title, str]))
 def test_an_address_as_people_type_it_is_the_clean_one(name, host, before, after, at, case):
-    assert parse_address(before + at + case(f"{name}@{host}") + after) == Address(name, host)
+    assert parse_address(before + at + case(f"{name}{before}@{host}") + after) == Address(name, host)
 
 
 @given(st.text() | st.text("@#abZ09 -", max_size=40))
@@ -30,7 +30,7 @@ def test_whatever_is_accepted_is_canonical(typed):
 
 
 @pytest.mark.parametrize(
-    "typed", ["", "@", "#", "1a@h", "a@", "a@@h", "a@h@h", "#a@h", "a b@h", "a_b@h", "a" * 33, "é@h", "a\n@h"]
+    "typed", ["", "@", "#", "1a@h", "a@", "a@@h", "a@h@h", "#a@h", "a b@h", "a_b@h", "a" * 33, "é@h", "a\nb@h"]
 )
 def test_what_is_no_address_is_refused(typed):
     with pytest.raises(TransitError, match="name@host") as refusal:
