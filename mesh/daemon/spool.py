@@ -9,6 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
+from mesh.protocol import wire
 from mesh.protocol.errors import TransitError, storage_full
 from mesh.protocol.ids import new_id
 from mesh.runtime.group_commit import GroupCommitter
@@ -32,6 +35,7 @@ CREATE TABLE sent (sender TEXT, key TEXT, id TEXT NOT NULL, address TEXT NOT NUL
 CREATE INDEX awaited ON sent (position) WHERE awaited_by IS NOT NULL;
 """
 _DEFERRAL_SECONDS = 0.25
+_IDLE_SECONDS = 1
 
 Statement = tuple[str, tuple[Any, ...]]
 Done = Callable[[TransitError | None], object]
@@ -43,6 +47,9 @@ class _Job(NamedTuple):
     done: Done | None
 
 
+_EMPTY_LOG = _Job([], [], None)
+
+
 class Spool:
     def __init__(self, path: Path) -> None:
         self._path, self._loop = path, asyncio.get_running_loop()
@@ -51,6 +58,7 @@ class Spool:
         self._deferred: list[Statement] = []
         self._owed: list[Statement] = []
         self._committer = GroupCommitter("spool writer", self._commit)
+        self._written_at: float | None = None  # since the log was last emptied
         self.id = self.fact("id")
 
     def query(self, sql: str, *values: object) -> list[Any]:
@@ -63,6 +71,9 @@ class Spool:
         """Commits all of them or none, then calls `done` on the loop with the failure, if any."""
         bookkeeping, self._deferred = self._deferred, []
         self._committer.submit(_Job(bookkeeping, statements, done))
+        if self._written_at is None:
+            self._loop.call_later(_IDLE_SECONDS, self._empty_log_once_idle)
+        self._written_at = self._loop.time()
 
     def defer(self, sql: str, *values: object) -> None:
         """Bookkeeping that nobody waits for. It rides on the next commit, and so costs no sync of its own."""
@@ -86,6 +97,14 @@ class Spool:
         if self._deferred:
             self.write([])
 
+    def _empty_log_once_idle(self) -> None:
+        """SQLite's log holds the bodies that have been sent, until it is overwritten."""
+        if self._written_at and self._loop.time() - self._written_at < _IDLE_SECONDS:
+            self._loop.call_later(_IDLE_SECONDS, self._empty_log_once_idle)
+            return
+        self._written_at = None
+        self._committer.submit(_EMPTY_LOG)
+
     def _commit(self, jobs: list[_Job]) -> None:
         failure = None
         try:
@@ -98,7 +117,10 @@ class Spool:
         except sqlite3.Error as error:
             logger.error("Cannot write the spool %s: %s", self._path, error)
             self._owed += [statement for job in jobs for statement in job.bookkeeping]
-            failure = storage_full("this host")
+            failure = storage_full("this host") if isinstance(error, sqlite3.OperationalError) else _damaged(self._path)
+        if jobs[-1] is _EMPTY_LOG:
+            with contextlib.suppress(sqlite3.Error):
+                self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         if not self._loop.is_closed():
             self._loop.call_soon_threadsafe(_report, jobs, failure)
 
@@ -118,11 +140,16 @@ def _report(jobs: list[_Job], failure: TransitError | None) -> None:
             job.done(failure)
 
 
+def _damaged(path: Path) -> TransitError:
+    return TransitError("not_set_up", f"{path} is damaged, so nothing was stored; restart the daemon to set it aside.")
+
+
 def _open_or_set_aside(path: Path) -> sqlite3.Connection:
     try:
         return _open(path)
     except sqlite3.DatabaseError as damage:
-        if isinstance(damage, sqlite3.OperationalError):  # a full disk or a lock, not a fault of the file
+        # A full disk or a lock is no fault of the file. SQLITE_ERROR is how a lost table or a strange header shows.
+        if isinstance(damage, sqlite3.OperationalError) and damage.sqlite_errorcode != sqlite3.SQLITE_ERROR:
             raise TransitError("not_set_up", f"Cannot open {path} ({damage}); check the disk.") from None
         aside = f"{path}.damaged-{time.strftime('%Y%m%d-%H%M%S')}"
         for suffix in ("-wal", "-shm", ""):
@@ -133,6 +160,9 @@ def _open_or_set_aside(path: Path) -> sqlite3.Connection:
 
 
 def _open(path: Path) -> sqlite3.Connection:
+    log = Path(f"{path}-wal")
+    if log.exists() and log.stat().st_size and not (path.exists() and path.stat().st_size):
+        raise sqlite3.DatabaseError("only its log is left")  # which SQLite would delete
     connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     try:
         [(version,)] = connection.execute("PRAGMA user_version")
@@ -145,7 +175,17 @@ def _open(path: Path) -> sqlite3.Connection:
         if not version:
             identity = f"INSERT INTO facts VALUES ('id', '{new_id('spool')}');"
             connection.executescript(f"BEGIN; {_SCHEMA} {identity} PRAGMA user_version={VERSION}; COMMIT")
+        _check_frames(connection)
     except BaseException:
         connection.close()
         raise
     return connection
+
+
+def _check_frames(connection: sqlite3.Connection) -> None:
+    """SQLite checks its own structure, and not what is stored in it."""
+    try:
+        for (frame,) in connection.execute("SELECT frame FROM outbox"):
+            msgspec.json.decode(frame, type=wire.Send | wire.Name)
+    except (msgspec.DecodeError, ValueError, TypeError):
+        raise sqlite3.DatabaseError("a message in it cannot be read") from None

@@ -88,6 +88,8 @@ def _copy(source: BaseDatabaseWrapper, target: BaseDatabaseWrapper) -> None:
     state = executor.migrate([], [step for step in everything if (step[0].app_label, step[0].name) in applied])
     models = [m for m in state.apps.get_models(include_auto_created=True) if m._meta.app_label not in _MADE_AGAIN]
     with transaction.atomic(target.alias), target.cursor() as cursor:
+        if target.vendor == "postgresql":
+            cursor.execute("SET CONSTRAINTS ALL DEFERRED")  # the migrations have made some immediate
         for model in models:
             if model._meta.managed and not model._meta.proxy:
                 _copy_table(model, source, target)

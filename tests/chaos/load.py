@@ -10,12 +10,12 @@ from tests.chaos.players import persist
 from tests.e2e.rig import Refused, uuid7
 
 ROOM, DESK = "#everybody", "#desk"
+_STREAMS_PER_PAIR = 4  # enough at once to fill batches and windows
 
 
 @dataclass
 class Stream:
     name: str
-    kind: str
     recipients: list[str]
     acknowledged: list[tuple[str, str]] = field(default_factory=list)  # id and body
 
@@ -26,7 +26,7 @@ class Load:
         self.streams, self.replies, self.surprises = [], [], []
         self._senders, self._stop, self._closed = [], threading.Event(), threading.Event()
         self.desk = [agents[0], agents[-1]]
-        pairs = list(itertools.permutations(agents, 2))
+        pairs = list(itertools.permutations(agents, 2)) * _STREAMS_PER_PAIR
         for sender, recipient in pairs:
             self._talk(sender, recipient.address, [recipient], rate * 0.93 / len(pairs))
         for sender in agents:
@@ -35,7 +35,7 @@ class Load:
             self._talk(guest, contact.address, [contact], rate * 0.01)
             self._talk(contact, guest.address, [guest], rate * 0.008)
             self._repeat(guest.read, self._closed, pause=0.5)
-        self._send(Stream("channel", "channel", [each.address for each in self.desk]), self._ingest, rate * 0.004)
+        self._send(Stream("channel", [each.address for each in self.desk]), self._ingest, rate * 0.004)
         for agent in self.desk:
             self._repeat(functools.partial(self._settle, agent), self._closed, pause=0)
 
@@ -54,7 +54,7 @@ class Load:
         self._closed.set()
 
     def _talk(self, sender, to, recipients, rate):
-        stream = Stream(f"{sender.address} to {to}", "room" if to == ROOM else "dm", [r.address for r in recipients])
+        stream = Stream(f"{sender.address} to {to} ({len(self.streams)})", [each.address for each in recipients])
         self._send(
             stream, lambda body: sender.call("send_message", to=to, message=body, message_id=uuid7())["id"], rate
         )
