@@ -25,8 +25,8 @@ class _Line(NamedTuple):
     typed: str  # with spaces in place of what is faint
 
 
-def has_draft(screen: str, harness: str) -> bool:
-    """False also where no prompt can be made out."""
+def draft_on(screen: str, harness: str) -> str:
+    """The unsent text, on one line. Empty also where no prompt can be made out."""
     lines = [line for line in _read(screen) if line.shown.strip()]
     marks = _MARKS + _MORE_MARKS.get(harness, "")
     for bottom in reversed(range(len(lines))):
@@ -35,8 +35,8 @@ def has_draft(screen: str, harness: str) -> bool:
             # The mark of a shell mode stays, because an envelope must never be run as a command.
             if prompt and _is_marked(prompt[0], marks.replace("!", "")):
                 text = text.removeprefix(prompt[0].shown.strip(_SIDES)[0]).strip(_SIDES)
-            return bool(text) and not _SUGGESTION.fullmatch(text)
-    return False
+            return "" if _SUGGESTION.fullmatch(text) else text
+    return ""
 
 
 def _prompt_at(lines: list[_Line], index: int, marks: str, harness: str) -> list[_Line] | None:

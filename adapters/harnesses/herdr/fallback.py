@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from adapters.harnesses.herdr.api import NO_ANSWER, NOT_RUNNING, HerdrError, call
-from adapters.harnesses.herdr.drafts import has_draft
+from adapters.harnesses.herdr.drafts import draft_on
 from mesh.protocol.agent import HARNESS_LENGTH
 from mesh.protocol.errors import TransitError
 from mesh.protocol.fallback import Location, NoAnswer, NotInjected, Pane
@@ -18,6 +19,7 @@ _REACTION_SECONDS = 6
 _MOST_LINES = 1000
 _ALREADY_TYPED = {"agent_prompt_stalled", "timeout", "agent_not_running", NO_ANSWER}
 _NOT_NOW = {NOT_RUNNING, "server_unavailable", "agent_not_found"}
+_ONLY_AN_ENVELOPE = re.compile(r"<transit from=.*</transit>|\[paste[^\]]*\]", re.IGNORECASE)  # or its folded form
 
 
 class _Agent(msgspec.Struct):
@@ -79,8 +81,7 @@ class Herdr:
         agent = await self._agent_of(pane)
         if agent.hold:
             raise NotInjected(agent.hold)
-        screen = await self._read(agent.pane_id, source="visible", format="ansi", strip_ansi=False)
-        if has_draft(screen, agent.harness):
+        if await self._draft(agent):
             raise NotInjected("draft_busy")
         return agent.as_pane()
 
@@ -96,6 +97,7 @@ class Herdr:
             # The text is with the agent, unless that has ended. Then the message waits for the next one.
             if await self._has_ended(pane):
                 raise NotInjected("not_ready") from None
+            await self._submit_if_stuck(pane)
 
     async def shows(self, pane: Pane, word: str) -> bool:
         output = await self._read(pane.pane_id, source="recent_unwrapped", lines=_MOST_LINES)
@@ -109,6 +111,17 @@ class Herdr:
                 raise TransitError("name_taken", f"Another agent in Herdr is named {name}; choose another.") from None
             problem = one_line(label(str(error)))
             raise TransitError("conflict", f"Herdr did not rename the pane ({problem}); try again.") from None
+
+    async def _submit_if_stuck(self, pane: Pane) -> None:
+        """A harness that is slow to read a paste takes Herdr's Enter for part of it."""
+        with suppress(NotInjected, HerdrError):
+            agent = await self._agent_of(pane)
+            if not agent.hold and _ONLY_AN_ENVELOPE.fullmatch(await self._draft(agent)):
+                await call(self._socket, "agent.send_keys", {"target": agent.pane_id, "keys": ["enter"]})
+
+    async def _draft(self, agent: _Agent) -> str:
+        screen = await self._read(agent.pane_id, source="visible", format="ansi", strip_ansi=False)
+        return draft_on(screen, agent.harness)
 
     async def _read(self, pane_id: str, **how: object) -> str:
         try:

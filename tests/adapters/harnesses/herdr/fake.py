@@ -14,6 +14,7 @@ PARAMETERS = {
     "agent.list": (set(), set()),
     "agent.rename": ({"target"}, {"name"}),
     "agent.prompt": ({"target", "text"}, {"wait"}),
+    "agent.send_keys": ({"target", "keys"}, set()),
     "pane.process_info": (set(), {"pane_id"}),
     "pane.read": ({"pane_id", "source"}, {"lines", "format", "strip_ansi"}),
 }
@@ -34,6 +35,7 @@ class Agent:
         self.terminal_id, self.pane_id, self.former_ids = f"term_{uuid.uuid4().hex[:14]}", f"w1:p{next(_numbers)}", []
         self.cwd, self.draft, self.reads = cwd or f"/project/{self.terminal_id}", "", 0
         self.typed = []  # all that was submitted in the pane
+        self.keys = []
         self.refusals = []  # codes for the next prompts, before anything is typed
         self.after_typing = []  # functions for the next prompts, which may raise
 
@@ -128,6 +130,10 @@ class FakeHerdr:
         if agent.after_typing:
             agent.after_typing.pop(0)()
         return {"type": "agent_prompted", "agent": agent.info()}
+
+    def agent_send_keys(self, target, keys):
+        self._agent(target).keys += keys
+        return {"type": "ok"}
 
     def pane_process_info(self, pane_id):
         agent = self._pane(pane_id)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters.harnesses.herdr.drafts import has_draft
+from adapters.harnesses.herdr.drafts import draft_on
 
 RULE = "─" * 30
 HISTORY = f"> an earlier prompt\nAn answer:\n{RULE}\n> a quotation\n* a bullet\nDone.\n\n"
@@ -37,13 +37,14 @@ PROMPTS = {
 def test_typing_is_a_draft_and_a_suggestion_is_not(shape, text, is_draft):
     harness, prompt = PROMPTS[shape]
     screen = HISTORY + prompt.format(text) + "\n\n"
-    assert has_draft(screen, harness) == has_draft(screen.replace("\n", "\r\n"), harness) == is_draft
+    assert draft_on(screen, harness) == draft_on(screen.replace("\n", "\r\n"), harness)
+    assert bool(draft_on(screen, harness)) == is_draft
 
 
 @pytest.mark.parametrize("shape", ["a mark between rules", "a shaded line", "rules alone", "a corner"])
 def test_a_draft_may_start_on_its_second_line(shape):
     harness, prompt = PROMPTS[shape]
-    assert has_draft(HISTORY + prompt.format("\n   second line"), harness)
+    assert draft_on(HISTORY + prompt.format("\n   second line"), harness)
 
 
 @pytest.mark.parametrize(
@@ -55,12 +56,12 @@ def test_a_draft_may_start_on_its_second_line(shape):
     ],
 )
 def test_nothing_is_typed_into_a_shell_mode(harness, screen):
-    assert has_draft(screen, harness)
+    assert draft_on(screen, harness)
 
 
 @pytest.mark.parametrize("screen", ["", "Ready.\n", f"{RULE}\nReady."])
 def test_a_screen_without_a_prompt_holds_nothing_up(screen):
-    assert not has_draft(screen, "amp")
+    assert not draft_on(screen, "amp")
 
 
 @given(
@@ -68,4 +69,4 @@ def test_a_screen_without_a_prompt_holds_nothing_up(screen):
 )
 def test_no_output_above_the_prompt_hides_a_draft(noise, shape):
     harness, prompt = PROMPTS[shape]
-    assert has_draft("".join(noise) + "\x07\x1b[0m\n.\n" + prompt.format("drop it"), harness)
+    assert draft_on("".join(noise) + "\x07\x1b[0m\n.\n" + prompt.format("drop it"), harness)

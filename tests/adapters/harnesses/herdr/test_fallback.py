@@ -10,15 +10,17 @@ from pathlib import Path
 import pytest
 
 from adapters.harnesses.herdr.api import socket_path
+from mesh.client.daemon_client import call_daemon
+from mesh.client.folder import DataFolder
 from tests.adapters.harnesses.herdr.fake import Agent, FakeHerdr, HangUp, Refusal
-from tests.e2e.rig import TRANSIT, has, status_of, unique, until
+from tests.e2e.rig import TRANSIT, BareSession, has, status_of, unique, until
 
 
 class Desk:
     """The host `beta`, with Herdr on it, and a peer on the hub's host."""
 
     def __init__(self, mesh):
-        self.node, self.peer = mesh.beta, mesh.hub.agent()
+        self.node, self.peer = mesh.beta, mesh.hub.bare_agent()
         (folder := Path(self.node.env()["HOME"]) / ".config/herdr").mkdir(parents=True)
         self.herdr = FakeHerdr(folder / "herdr.sock")
 
@@ -45,10 +47,11 @@ class Desk:
         until(lambda: self.state(id) == "injected", f"{id} to be injected")
 
     def inside(self, pane):
-        return self.node.session({"HERDR_PANE_ID": pane.pane_id})
+        return self.node.bare_session(pane_id=pane.pane_id)
 
     def native(self, pane, **fields):
-        (session := self.inside(pane)).register(harness=pane.kind, cwd=pane.cwd, **fields)
+        session = BareSession(self.node, {"HERDR_PANE_ID": pane.pane_id})
+        session.register(harness=pane.kind, cwd=pane.cwd, **fields)
         return session
 
     def polled(self):
@@ -57,12 +60,12 @@ class Desk:
         until(lambda: self.herdr.methods.count("agent.list") >= wanted, "two more polls")
 
     def problems(self):
-        return " ".join(self.node.cli("status")["problems"])
+        return " ".join(call_daemon(DataFolder(self.node.data), "status")["problems"])
 
     def restart(self, **env):
         self.node.kill()
         self.node.start(env)
-        until(lambda: self.node.run("status").returncode == 0, "the daemon")
+        until(self.node.bare_session().connect, "the daemon").close()
 
 
 @pytest.fixture(scope="module")
@@ -150,6 +153,19 @@ def test_an_error_after_typing_brings_no_second_prompt(desk):
     assert ids_typed(pane) == ids
 
 
+@pytest.mark.parametrize(("typed_since", "keys"), [("", ["enter"]), ("drop the old table", [])])
+def test_an_envelope_stuck_in_the_prompt_is_submitted_unless_somebody_has_added_to_it(desk, typed_since, keys):
+    pane = desk.open()
+
+    def stick():
+        pane.draft = pane.typed[0] + typed_since
+        raise Refusal("agent_prompt_stalled")
+
+    pane.after_typing = [stick]
+    desk.arrives(id := desk.send(pane))
+    assert (ids_typed(pane), pane.keys) == ([id], keys)
+
+
 def test_an_error_before_typing_is_tried_again_and_nothing_overtakes(desk):
     pane = desk.open()
     pane.refusals = ["agent_not_ready", "agent_prompt_failed"]
@@ -205,7 +221,7 @@ def test_agents_outlast_a_confused_herdr_and_come_back_with_a_stopped_one(desk):
 class TestIdentity:
     def test_a_caller_is_its_panes_agent_even_after_the_pane_has_moved(self, desk):
         pane = desk.herdr.open(name=unique("pane"), shell_pid=os.getpid())
-        caller = desk.inside(pane)
+        caller = desk.node.session({"HERDR_PANE_ID": pane.pane_id})
         assert has(caller.whoami(), {"address": f"{pane.name}@beta", "adapter": "herdr"})
         pane.move()
         caller.send_message(to=desk.peer.address, message="moved")
@@ -216,7 +232,7 @@ class TestIdentity:
     def test_a_pane_id_from_elsewhere_names_nobody(self, desk):
         elsewhere = desk.open(shell_pid=desk.node.process.pid)
         assert desk.inside(elsewhere).refusal("whoami") == "no_identity"
-        assert desk.node.session({"HERDR_PANE_ID": "w9:p9"}).refusal("whoami") == "no_identity"
+        assert desk.node.bare_session(pane_id="w9:p9").refusal("whoami") == "no_identity"
 
     @pytest.mark.parametrize(
         ("kind", "chain", "is_own"),
