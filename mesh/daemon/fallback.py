@@ -3,17 +3,17 @@
 import asyncio
 import logging
 import time
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from itertools import takewhile
 
 from mesh.client.folder import DataFolder
-from mesh.client.pins import pinned_name
 from mesh.daemon.agents import LocalAgent, Session
 from mesh.daemon.mailbox import Mailbox
 from mesh.daemon.nesting import NATIVE_HARNESSES, is_panes_own
 from mesh.daemon.post import Post
-from mesh.daemon.processes import Ancestor, Process, ancestry
+from mesh.daemon.processes import Ancestor
 from mesh.daemon.registry import Arrival, Registry
+from mesh.daemon.seats import Seat, Seats
 from mesh.daemon.spool import Spool
 from mesh.daemon.typist import Typed, Typist
 from mesh.protocol.addresses import parse_name
@@ -29,26 +29,13 @@ _DRAFT_REPORT_SECONDS = 10
 _FOLLOWS_THE_PANE = ("auto", "herdr", "claim")
 
 
-@dataclass(eq=False)
-class _Seat:
-    """A pane's agent, from the first time it is listed to the last."""
-
-    pane: Pane
-    pane_ids: set[str] = field(default_factory=set)  # all that it has had
-    stand_in: Session | None = None
-    typist: Typist | None = None
-    adapter_seen_at: float = field(default_factory=time.monotonic)
-
-
 class Panes:
     def __init__(
         self, fallback: Fallback, delivery_mode: str, folder: DataFolder, spool: Spool, registry: Registry, post: Post
     ) -> None:
-        self._fallback, self._folder, self._registry, self._post = fallback, folder, registry, post
+        self._fallback, self._registry, self._post = fallback, registry, post
         self._types_for_natives = delivery_mode == "prefer"
-        self._typed = Typed(spool)
-        self._seats: dict[str, _Seat] = {}
-        self._homes: dict[Process, str] = {}  # the pane in which a native session's process is the agent
+        self._seats, self._typed = Seats(folder, registry), Typed(spool)
         self._ahead_of_their_panes: set[tuple[str, str]] = set()
         self._problem: str | None = None
         self._refreshing = asyncio.Lock()
@@ -58,15 +45,15 @@ class Panes:
             try:
                 await self._refresh()
             except Exception as failure:
-                as_refusal(failure)
+                self._problem = as_refusal(failure).message
             await asyncio.sleep(_POLL_SECONDS)
 
     async def agent_in(self, pane_id: str, ancestors: list[Ancestor]) -> LocalAgent | None:
         """The pane's agent, unless the caller is a second harness started inside it."""
         pane_id, shell_pid = await self._fallback.locate(pane_id)
-        if not self._seat_at(pane_id):
+        if not self._seats.at(pane_id):
             await self._refresh()
-        seat = self._seat_at(pane_id)
+        seat = self._seats.at(pane_id)
         if not (seat and seat.stand_in and seat.stand_in.is_live):
             return None
         inside = list(takewhile(lambda ancestor: ancestor.process.pid != shell_pid, ancestors))
@@ -76,110 +63,110 @@ class Panes:
 
     def place(self, arrival: Arrival, ancestors: list[Ancestor]) -> Arrival:
         """A native session takes over from its pane's stand-in. `ancestors` are those above its process."""
-        if not arrival.process or not (pane_id := self._pane_of(arrival.process, ancestors)):
-            return arrival
-        if any(
-            each.id != arrival.id and each is not arrival.replaces
-            for each in self._registry.in_process(arrival.process)
-        ):
+        assert arrival.process
+        origin = self._seats.origin(arrival.harness, arrival.process, ancestors)
+        earlier = self._registry.find(arrival.harness, arrival.id) or arrival.replaces
+        if origin.pane_id and any(each is not earlier for each in self._registry.in_process(arrival.process)):
             return arrival  # the pane's name is that of the first session there
-        seat = self._seat_at(pane_id)
-        if not seat:
-            if not (arrival.replaces or self._registry.find(arrival.harness, arrival.id)):
-                self._ahead_of_their_panes.add((arrival.harness, arrival.id))
-            return arrival._replace(pane_id=pane_id)
-        if seat.pane.harness != arrival.harness:
+        arrival = arrival._replace(pane_id=origin.pane_id)
+        names = [arrival.asked_name, arrival.pinned_name, earlier.agent.name if earlier and earlier.agent else ""]
+        seats = self._seats.candidates(arrival.harness, origin, names, arrival.cwd)
+        if not origin.pane_id:
+            free = [(seat, seat.stand_in.agent) for seat in seats if seat.stand_in and seat.stand_in.agent]
+            seats = [seat for seat, agent in free if agent.name in names] or [seat for seat, _ in free]
+        if origin.pane_id and not seats and not earlier:
+            self._ahead_of_their_panes.add((arrival.harness, arrival.id))
+        if len(seats) != 1:
             return arrival
-        stand_in, seat.stand_in = seat.stand_in, None
-        if stand_in:
-            self._retire(stand_in)
+        stand_in = self._dismiss(seats[0])
         # Any other name is a role, which the session gets only by asking for it, or through its pin or its pane.
-        if stand_in and stand_in.agent and stand_in.agent.named_by in ("auto", "operator") and not arrival.replaces:
+        if stand_in and stand_in.agent and stand_in.agent.named_by in ("auto", "operator") and not earlier:
             arrival = arrival._replace(replaces=stand_in)
-        return arrival._replace(pane_id=pane_id, pane_name=seat.pane.name)
+        return arrival._replace(pane_name=seats[0].pane.name)
 
     async def rename(self, agent: LocalAgent, name: str) -> None:
-        if any(seat.stand_in and seat.stand_in is agent.session for seat in self._seats.values()):
-            await self._refresh()  # the pane may have moved
-        for seat in list(self._seats.values()):
+        for seat in self._seats.all():
             if seat.stand_in and seat.stand_in is agent.session:
+                await self._refresh()  # the pane may have moved
                 await self._fallback.rename(seat.pane, name)
 
     def problems(self) -> list[str]:
-        found = [problem for seat in self._seats.values() if (problem := _problem_of(seat))]
-        return [f"{self._problem}; restart it.", *found] if self._problem else found
+        return [problem for problem in (self._problem, *map(_problem_of, self._seats.all())) if problem]
 
     async def _refresh(self) -> None:
         async with self._refreshing:
             try:
-                panes = {pane.session_id: pane for pane in await self._fallback.panes()}
+                panes = await self._fallback.panes()
             except NoAnswer as silence:
-                self._problem = str(silence)
+                self._problem = f"{silence}; restart it."
                 return
             self._problem = None
-            earlier_names = {session_id: seat.pane.name for session_id, seat in self._seats.items()}
-            for session_id in self._seats.keys() - panes.keys():
-                self._leave(self._seats.pop(session_id))
-            for session_id, pane in panes.items():
-                seat = self._seats.setdefault(session_id, _Seat(pane))
-                seat.pane = pane
-                seat.pane_ids.add(pane.pane_id)
-            await self._find_moved_panes()
-            natives = self._natives() if panes else {}
-            for session_id, seat in self._seats.items():
-                self._attend(seat, natives.get(seat, []), earlier_names.get(session_id))
+            earlier_names = {seat: seat.pane.name for seat in self._seats.all()}
+            await self._reseat(panes)
+            natives = self._seats.natives()
+            for seat in self._seats.all():
+                if session := self._occupant(seat, natives.get(seat, [])):
+                    self._follow_name(session, seat.pane.name, earlier_names.get(seat))
+                    self._give_typist(seat, session)
 
-    def _attend(self, seat: _Seat, natives: list[Session], earlier_name: str | None) -> None:
-        pane = seat.pane
+    async def _reseat(self, panes: Sequence[Pane]) -> None:
+        seats = self._seats.by_session_id
+        for session_id in seats.keys() - {pane.session_id for pane in panes}:
+            self._leave(seats.pop(session_id))
+        for pane in panes:
+            seat = seats.setdefault(pane.session_id, Seat(pane))
+            seat.pane = pane
+            seat.pane_ids.add(pane.pane_id)
+        for former_id in self._seats.unknown_pane_ids():
+            if moved := self._seats.at((await self._fallback.locate(former_id)).pane_id):
+                moved.pane_ids.add(former_id)
+
+    def _occupant(self, seat: Seat, natives: list[Session]) -> Session | None:
+        """The session that the pane shows, where that can be told."""
         if natives:
-            stand_in, seat.stand_in = seat.stand_in, None
-            if stand_in:
-                self._retire(stand_in)
-        elif not (seat.stand_in and seat.stand_in.is_live):
-            seat.stand_in = self._register(pane)
-        if seat.stand_in:
-            seat.stand_in.pane_id = pane.pane_id
-            self._registry.report(seat.stand_in, pane.status, pane.title)
-        if len(natives) > 1:
-            return  # there is no telling which of them the pane shows
-        session = seat.stand_in or natives[0]
-        is_new = (session.harness, session.id) in self._ahead_of_their_panes
-        self._ahead_of_their_panes.discard((session.harness, session.id))
-        if pane.name and (is_new or earlier_name not in (None, pane.name)):
-            self._follow_name(session, pane.name)
-        self._give_typist(seat, session)
+            self._dismiss(seat)
+            return natives[0] if self._seats.is_surely_in(seat, natives) else None
+        if not (seat.stand_in and seat.stand_in.is_live):
+            seat.stand_in = self._register(seat.pane)
+        seat.stand_in.pane_id = seat.pane.pane_id
+        self._registry.report(seat.stand_in, seat.pane.status, seat.pane.title)
+        return seat.stand_in
 
     def _register(self, pane: Pane) -> Session:
-        pin = pinned_name(self._folder, pane.cwd) or ""
-        arrival = Arrival(pane.harness, pane.session_id, None, pane.cwd, pane.title, pane.status, pinned_name=pin)
-        session, warning = self._registry.register(arrival._replace(pane_id=pane.pane_id, pane_name=pane.name))
+        arrival = Arrival(pane.harness, pane.session_id, None, pane.cwd, pane.title, pane.status, pane_id=pane.pane_id)
+        arrival = arrival._replace(pinned_name=self._seats.pin(pane), pane_name=pane.name)
+        session, warning = self._registry.register(arrival)
         if warning:
             logger.warning("Pane %s: %s", pane.pane_id, warning)
         return session
 
-    def _leave(self, seat: _Seat) -> None:
-        """Herdr clears a name when its agent ends. The next agent there must not inherit that name's mail."""
-        if seat.stand_in and seat.pane.name:
-            self._retire(seat.stand_in)
+    def _leave(self, seat: Seat) -> None:
+        if seat.pane.name:
+            self._dismiss(seat)  # Herdr has cleared the name, and the next agent there must not inherit its mail
         elif seat.stand_in:
             self._registry.end(seat.stand_in)
         for agent in self._registry.present():
-            if seat.typist and agent.session and agent.mailbox and agent.mailbox.adapter is seat.typist:
+            if seat.typist and agent.session:
                 self._registry.disconnect(agent.session, seat.typist)
 
-    def _retire(self, stand_in: Session) -> None:
-        self._registry.end(stand_in)
-        self._registry.forget(stand_in)
+    def _dismiss(self, seat: Seat) -> Session | None:
+        stand_in, seat.stand_in = seat.stand_in, None
+        if stand_in:
+            self._registry.end(stand_in)
+            self._registry.forget(stand_in)
+        return stand_in
 
-    def _follow_name(self, session: Session, name: str) -> None:
-        agent = session.agent
-        if agent and agent.named_by in _FOLLOWS_THE_PANE and agent.name != name:
+    def _follow_name(self, session: Session, name: str, earlier_name: str | None) -> None:
+        agent, key = session.agent, (session.harness, session.id)
+        is_news = key in self._ahead_of_their_panes or earlier_name not in (None, name)
+        self._ahead_of_their_panes.discard(key)
+        if name and is_news and agent and agent.named_by in _FOLLOWS_THE_PANE and agent.name != name:
             try:
                 self._registry.claim(agent, parse_name(name), take_over=True)
             except TransitError as refusal:
                 logger.warning("%s keeps its name: %s", agent.name, refusal.message)
 
-    def _give_typist(self, seat: _Seat, session: Session) -> None:
+    def _give_typist(self, seat: Seat, session: Session) -> None:
         def mailbox() -> Mailbox:
             assert session.agent
             return self._post.mailbox(session.agent)
@@ -192,39 +179,8 @@ class Panes:
             seat.typist = Typist(self._fallback, seat.pane, mailbox, self._typed)
             self._registry.connect(session, seat.typist)
 
-    def _natives(self) -> dict[_Seat, list[Session]]:
-        """The live sessions that have registered themselves, by their panes."""
-        sessions = [agent.session for agent in self._registry.present() if agent.session]
-        known, self._homes = self._homes, {}
-        natives: dict[_Seat, list[Session]] = {}
-        for session in sessions:
-            if process := session.process:
-                home = known[process] if process in known else self._pane_of(process, ancestry(process.pid)[1:])
-                self._homes[process] = home
-                if (seat := self._seat_at(home)) and seat.pane.harness == session.harness:
-                    natives.setdefault(seat, []).append(session)
-        return natives
 
-    async def _find_moved_panes(self) -> None:
-        """A process knows its pane by the id it started with, which this daemon may never have seen."""
-        if self._seats:
-            self._natives()
-            for former_id in {home for home in self._homes.values() if home and not self._seat_at(home)}:
-                if seat := self._seat_at((await self._fallback.locate(former_id)).pane_id):
-                    seat.pane_ids.add(former_id)
-
-    def _pane_of(self, process: Process, ancestors: list[Ancestor]) -> str:
-        """Empty for a session that another one started, and for one that is in no pane."""
-        pane_id = process.variable("HERDR_PANE_ID")
-        above = (each.process for each in ancestors if self._registry.in_process(each.process))
-        return "" if not pane_id or any(each.variable("HERDR_PANE_ID") == pane_id for each in above) else pane_id
-
-    def _seat_at(self, pane_id: str) -> _Seat | None:
-        seats = [seat for seat in self._seats.values() if pane_id in seat.pane_ids]
-        return max(seats, key=lambda seat: seat.pane.pane_id == pane_id, default=None)
-
-
-def _problem_of(seat: _Seat) -> str | None:
+def _problem_of(seat: Seat) -> str | None:
     pane, agent = seat.pane, seat.stand_in and seat.stand_in.agent
     if seat.typist and seat.typist.was_held_by_draft(_DRAFT_REPORT_SECONDS):
         return f"Mail waits because Herdr's pane {pane.pane_id} shows unsent text in its prompt; send or clear that."

@@ -6,20 +6,20 @@ from pathlib import PurePath
 
 import psutil
 
-from mesh.daemon.processes import Ancestor
+from mesh.daemon.processes import Ancestor, Process
 
 NATIVE_HARNESSES = frozenset({"claude", "codex", "omp", "opencode", "pi"})
 _OTHER_PROGRAMS = frozenset({"amp", "cline", "copilot", "cursor-agent", "droid", "gemini", "kimi", "kiro-cli", "qwen"})
-_INTERPRETERS = ("bun", "node", "python")
+_INTERPRETERS = ("bash", "bun", "dash", "node", "python", "sh", "zsh")
 
 
 def is_panes_own(harness: str, ancestors: Sequence[Ancestor]) -> bool:
     """Whether no harness but the pane's own is among these processes, which are given nearest first."""
-    programs = [_programs(ancestor) for ancestor in ancestors]
-    # npm starts a harness's binary from a script of the same name, and that pair is one harness.
+    programs = [_programs(ancestor.process) for ancestor in ancestors]
+    # A harness is often started by a script of the same name, npm's or a version manager's. That pair is one harness.
     launchers = sum(
-        child.is_harness and parent.is_harness and len(binary) == 1 and script[1:] == binary
-        for (child, binary), (parent, script) in pairwise(zip(ancestors, programs, strict=True))
+        child.is_harness and parent.is_harness and script[1:] == started[-1:] and script != started
+        for (child, started), (parent, script) in pairwise(zip(ancestors, programs, strict=True))
     )
     native = sum(ancestor.is_harness for ancestor in ancestors) - launchers
     others = (_OTHER_PROGRAMS | {harness}) - NATIVE_HARNESSES
@@ -28,11 +28,19 @@ def is_panes_own(harness: str, ancestors: Sequence[Ancestor]) -> bool:
     return native <= 1 and not other if harness in NATIVE_HARNESSES else other <= 1 and not native
 
 
-def _programs(ancestor: Ancestor) -> list[str]:
+def is_shared_server(process: Process) -> bool:
+    """Codex runs the sessions of all its windows in one process, which has the first window's environment."""
+    return "app-server" in _command_line(process)
+
+
+def _programs(process: Process) -> list[str]:
     """The name of the program, followed by that of its script if it is an interpreter."""
+    names = [PurePath(word).stem.lstrip(".") for word in _command_line(process) if not word.startswith("-")]
+    return names[:2] if names and names[0].startswith(_INTERPRETERS) else names[:1]
+
+
+def _command_line(process: Process) -> list[str]:
     try:
-        words = [word for word in psutil.Process(ancestor.process.pid).cmdline() if not word.startswith("-")]
+        return psutil.Process(process.pid).cmdline()
     except psutil.Error:
         return []
-    names = [PurePath(word).stem.lstrip(".") for word in words[:2]]
-    return names if names and names[0].startswith(_INTERPRETERS) else names[:1]

@@ -243,7 +243,7 @@ class TestIdentity:
             ("claude", ["claude", "sh"], True),
             ("claude", ["claude", "claude"], False),
             ("claude", ["claude", "sh", "qwen"], False),
-            ("codex", ["node codex.js", "codex"], True),
+            ("codex", ["sh codex", "node codex.js", "codex"], True),
         ],
     )
     def test_a_second_harness_is_not_taken_for_the_panes_agent(self, desk, kind, chain, is_own):
@@ -321,6 +321,25 @@ class TestNativeAdapters:
         desk.restart()
         desk.polled()
         assert [agent["address"] for agent in desk.live(pane)] == [f"{pane.name}@beta"]
+
+    def test_a_session_that_shows_no_pane_id_still_wins_the_name_that_it_asks_for(self, desk):
+        pane = desk.open("pi")
+        id = desk.send(pane)
+        native = desk.node.bare_agent(pane.name, cwd=pane.cwd)
+        assert (native.address, native.receive().id) == (pane.address, id)
+        desk.polled()
+        assert len(desk.live(pane)) == 1
+
+    def test_a_window_of_the_shared_codex_server_is_found_by_its_folder(self, desk):
+        class Server(BareSession):
+            child = ("true", "app-server")
+
+        first, second = desk.herdr.open("codex", unique("pane")), desk.open("codex")
+        server = Server(desk.node, {"HERDR_PANE_ID": first.pane_id})
+        assert server.register(harness="codex", cwd=second.cwd)["address"] == second.address
+        desk.polled()
+        assert [len(desk.live(first)), len(desk.live(second))] == [1, 1]
+        assert first.pane_id in desk.problems() and second.pane_id not in desk.problems()
 
     def test_prefer_types_only_while_no_adapter_is_registered(self, desk):
         desk.restart(TRANSIT_DELIVERY_MODE="prefer")
