@@ -20,7 +20,7 @@ class Desk:
     """The host `beta`, with Herdr on it, and a peer on the hub's host."""
 
     def __init__(self, mesh):
-        self.node, self.peer = mesh.beta, mesh.hub.bare_agent()
+        self.node, self.peer = mesh.beta, mesh.hub.agent()
         (folder := Path(self.node.env()["HOME"]) / ".config/herdr").mkdir(parents=True)
         self.herdr = FakeHerdr(folder / "herdr.sock")
 
@@ -271,13 +271,12 @@ class TestNames:
 
     def test_a_name_that_herdr_refuses_changes_nothing(self, desk):
         other, pane = desk.herdr.open(name=unique("pane")), desk.open()
-        caller = desk.inside(pane)
         desk.inside(other).claim_name(name=unique("first"))
         desk.herdr.is_confused = True
-        assert caller.refusal("claim_name", name=unique("new")) == "conflict"
+        assert desk.inside(pane).refusal("claim_name", name=unique("new")) == "conflict"
         desk.herdr.is_confused = False
-        assert caller.refusal("claim_name", name=other.name) == "name_taken"
-        assert caller.whoami()["address"] == pane.address == f"{pane.name}@beta"
+        assert desk.inside(pane).refusal("claim_name", name=other.name) == "name_taken"
+        assert desk.inside(pane).whoami()["address"] == pane.address == f"{pane.name}@beta"
 
     def test_a_rename_in_herdr_is_followed_but_a_pin_comes_first(self, desk):
         (folder := desk.node.mesh.root / unique("project")).mkdir()
@@ -314,9 +313,10 @@ class TestNativeAdapters:
 
     def test_a_session_that_registers_before_herdr_lists_it_gets_the_panes_name(self, desk):
         pane = Agent("pi", unique("pane"))
-        native = desk.native(pane)
+        desk.native(pane)
         desk.herdr.agents.append(pane)
-        until(lambda: native.whoami()["address"] == f"{pane.name}@beta", "the pane's name")
+        until(lambda: desk.live(pane), "the session")
+        until(lambda: desk.live(pane)[0]["address"] == f"{pane.name}@beta", "the pane's name")
         pane.move()
         desk.restart()
         desk.polled()
@@ -325,7 +325,7 @@ class TestNativeAdapters:
     def test_a_session_that_shows_no_pane_id_still_wins_the_name_that_it_asks_for(self, desk):
         pane = desk.open("pi")
         id = desk.send(pane)
-        native = desk.node.bare_agent(pane.name, cwd=pane.cwd)
+        (native := desk.node.bare_session()).register(name=pane.name, cwd=pane.cwd)
         assert (native.address, native.receive().id) == (pane.address, id)
         desk.polled()
         assert len(desk.live(pane)) == 1
