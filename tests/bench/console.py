@@ -1,0 +1,69 @@
+"""Each page of the console with a million messages, over the same page with ten thousand."""
+
+import contextlib
+import http.cookiejar
+import statistics
+import subprocess
+import sys
+import time
+import urllib.request
+
+from tests.bench.filling import COMMON_WORD, RARE_WORD, fill
+from tests.e2e.rig import Mesh
+
+SIZES = (10_000, 1_000_000)
+_LOADS = 7
+_AGENTS = [f"agent-{number}@alpha" for number in range(10)]
+_ROLL_UP = "import django; django.setup(); from mesh.ledger import traffic\nwhile traffic.roll_up_some(): pass"
+_PAGES = {
+    "Overview": "",
+    "Overview of a week": "?period=week",
+    "Deliveries": "mesh/delivery/",
+    "Deliveries, far back": "mesh/delivery/?before=5000",
+    "Deliveries to one agent": f"mesh/delivery/?to={_AGENTS[0]}",
+    "Open deliveries": "mesh/delivery/?view=open",
+    "Dead letters": "mesh/delivery/?state=dead",
+    "New dead letters": "mesh/delivery/?view=dead",
+    "A filter that nothing matches": "mesh/delivery/?kind=channel",
+    "Search for a word in every message": f"mesh/delivery/?q={COMMON_WORD}",
+    "Search for a rare word": f"mesh/delivery/?q={RARE_WORD}",
+    "A delivery": "mesh/delivery/7000/change/",
+    "Conversations": "mesh/chat/",
+    "A pair's conversation": "mesh/chat/pair-3-4/change/",
+    "A room's conversation": "mesh/chat/room-1/change/",
+    "An agent": "mesh/agent/3/change/",
+    "A host": "mesh/host/1/change/",
+    "A room": "mesh/room/1/change/",
+    **{f"{name.title()}s": f"mesh/{name}/" for name in ("agent", "host", "room", "guest", "contact", "integration")},
+}
+
+
+def measure():
+    with contextlib.ExitStack() as stack:
+        small, large = (_console(stack.enter_context(Mesh()), size) for size in SIZES)
+        return [_compare(name, path, small, large) for name, path in _PAGES.items()]
+
+
+def _console(mesh, messages):
+    """Gives a function that loads a page, and says how long that took."""
+    fill(mesh.hub.data, messages, _AGENTS)
+    # The background task would have kept up, had the messages come over a week.
+    settings = {"DJANGO_SETTINGS_MODULE": "transit_site.settings"}
+    subprocess.run([sys.executable, "-c", _ROLL_UP], env=mesh.hub.env(settings), check=True)
+    cookies = urllib.request.HTTPCookieProcessor(http.cookiejar.CookieJar())
+    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), cookies)
+    browser.open(mesh.hub.cli("admin")["url"]).close()
+
+    def load(path):
+        url, started = f"{mesh.url}/admin/{path}", time.perf_counter()
+        with browser.open(url) as response:
+            assert response.read() and response.url == url
+        return time.perf_counter() - started
+
+    return load
+
+
+def _compare(name, path, small, large):
+    """The two are loaded in turn, so that other work on the machine slows both alike."""
+    ratio = statistics.median(large(path) / small(path) for _ in range(_LOADS))
+    return {"measure": f"{name}: 1,000,000 messages over 10,000", "value": ratio, "unit": "×", "target": "≤ 3"}
