@@ -9,10 +9,8 @@ from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.utils.html import format_html
 from unfold.views import ChangeList
 
-from mesh.admin import display
 from mesh.admin.base import LedgerAdmin
 from mesh.admin.operations import Done, Operation
 from mesh.admin.site import site
@@ -125,8 +123,6 @@ class PageByCursor(ChangeList):
 class DeliveryAdmin(LedgerAdmin):
     change_list_template = "console/deliveries.html"
     detail_template = "console/delivery.html"
-    list_display = ["id_", "from_", "to", "text", "state_", "when"]
-    sortable_by = ()
     actions = ["requeue", "cancel"]
     operations = [Requeue, Repost, Dismiss, Cancel]
 
@@ -149,33 +145,6 @@ class DeliveryAdmin(LedgerAdmin):
             "attachments": [(file, _download_url(file)) for file in message.attachments.all()],
             "thread": conversations.thread_of(message),
         }
-
-    @admin.display(description="Id")
-    def id_(self, delivery: Delivery) -> str:
-        return format_html('<span class="t-id">{}</span>', delivery.message.uid)
-
-    @admin.display(description="From")
-    def from_(self, delivery: Delivery) -> str:
-        return delivery.message.from_address
-
-    def to(self, delivery: Delivery) -> str:
-        room = delivery.message.to_address
-        if delivery.agent and room.startswith("#"):
-            return format_html('{} <span class="t-faint">in {}</span>', delivery.recipient, room)
-        return delivery.recipient
-
-    @admin.display(description="Message")
-    def text(self, delivery: Delivery) -> str:
-        return display.excerpt(delivery.message.body)
-
-    @admin.display(description="State")
-    def state_(self, delivery: Delivery) -> str:
-        post = _post(delivery)
-        return display.badge(post if post and post != Settlement.Post.POSTED else delivery.state)
-
-    @admin.display(description="Sent")
-    def when(self, delivery: Delivery) -> str:
-        return display.ago(delivery.message.created_at)
 
     @admin.action(description="Requeue", permissions=["act"])
     def requeue(self, request: HttpRequest, selected: QuerySet[Delivery]) -> HttpResponse:

@@ -20,6 +20,8 @@ class Done(NamedTuple):
 
 
 class Operation(forms.Form):
+    do_not_call_in_templates = True
+
     slug: ClassVar[str]
     label: ClassVar[str]
     explanation: ClassVar[str] = ""

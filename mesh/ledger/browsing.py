@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, QuerySet
 
 from mesh.ledger import attention, search
 from mesh.models import Delivery
@@ -52,8 +52,13 @@ def browse(selection: Selection, before: int | None = None) -> Page:
 def _selected(selection: Selection) -> QuerySet[Delivery]:
     wanted = {"state": selection.state, "message__kind": selection.kind, "agent": selection.agent}
     found = VIEWS[selection.view]() if selection.view else Delivery.objects.all()
-    still_open = Q(open=True) if selection.state in _OPEN_STATES else Q()  # which lets the small index serve
-    return found.filter(still_open, **{name: value for name, value in wanted.items() if value})
+    # These two change nothing in the selection, but lead the database to a small index.
+    if selection.state in _OPEN_STATES:
+        found = found.filter(open=True)
+    elif selection.state == Delivery.State.DEAD and selection.agent:
+        found = found.alias(to=F("agent") + 0)
+        wanted["to"] = wanted.pop("agent")
+    return found.filter(**{name: value for name, value in wanted.items() if value})
 
 
 def _as_id(typed: str) -> str | None:

@@ -11,6 +11,7 @@ from mesh.models import Agent, Chat, Delivery, Message
 from mesh.protocol import limits
 
 RECENT_MATCHES = 1000
+_FEW_KEYS = 2000
 _MOST_WORDS = 32
 # Both give keys in descending order straight from an index, and stop at the limit.
 _SQLITE = "SELECT rowid FROM mesh_message_words WHERE mesh_message_words MATCH %s AND rowid < %s {} ORDER BY rowid DESC"
@@ -27,8 +28,10 @@ def newest_matches(query: str, most: int, before: int | None = None, among: Quer
         return []
     if connection.vendor == "postgresql":
         statement, key, terms = _POSTGRESQL, "id", " ".join(words)
-    else:  # the + makes SQLite walk the matches once, where it would run the search again for each key
-        statement, key, terms = _SQLITE, "+rowid", " ".join(f'"{word}"' for word in words)
+    else:
+        # SQLite looks each key up in the index, which is quick for a few. With a + it walks the matches once instead.
+        key = "rowid" if among is not None and len(among[:_FEW_KEYS]) < _FEW_KEYS else "+rowid"
+        statement, terms = _SQLITE, " ".join(f'"{word}"' for word in words)
     keys, values = ("", ()) if among is None else among.query.sql_with_params()
     statement = statement.format(keys and f"AND {key} IN ({keys})")
     with connection.cursor() as cursor:

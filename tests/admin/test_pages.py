@@ -121,3 +121,9 @@ def test_the_ledger_cannot_be_edited(console, ann, bob):
     console.post(page_of(delivery, "delete"), {"post": "yes"})
     console.post("/admin/mesh/delivery/", {"action": "delete_selected", "_selected_action": delivery.pk, "post": "yes"})
     assert Delivery.objects.get().state == "queued"
+
+
+def test_a_page_offers_the_operations_that_apply(console, ann, bob):
+    assert ">Add host</a>" in console.get("/admin/mesh/host/").text
+    page = console.get(page_of(delivery_of(ann.tell(bob)))).text
+    assert ">Cancel delivery</a>" in page and ">Requeue<" not in page

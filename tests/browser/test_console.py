@@ -78,13 +78,12 @@ def test_dead_letters_are_requeued_from_their_page_and_from_the_list(page, ann, 
     visit(page, "/admin/mesh/delivery/?view=dead")
     second = kill()
     page.get_by_role("row").filter(has_text=second).get_by_role("checkbox").check()
-    page.locator("select[name=action]").select_option("requeue")
-    page.get_by_role("button", name="Run").click()
+    page.get_by_role("button", name="Requeue").click()
     assert bob.receive().id == second
 
 
 def test_a_hostile_body_and_title_stay_text(page, mesh, ann):
-    hostile = mesh.beta.bare_agent(title=HOSTILE, cwd=HOSTILE)
+    hostile = mesh.beta.agent(title=HOSTILE, cwd=HOSTILE)
     visit(page, "/admin/")
     sent = hostile.send_message(to=ann.address, message=HOSTILE)["id"]
     expect(page.locator(".t-latest").first).to_contain_text(HOSTILE)
@@ -129,7 +128,7 @@ def test_no_page_is_wider_than_a_phone(page, ann, bob):
     page.emulate_media(color_scheme="dark")
     for path in page.locator("#nav-sidebar-apps a").evaluate_all("links => links.map((link) => link.href)"):
         page.goto(path)
-        first_row = page.locator("#result_list tbody a").evaluate_all("links => links.map((link) => link.href)")[:1]
+        first_row = page.locator("#results tbody a").evaluate_all("links => links.map((link) => link.href)")[:1]
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
         for detail in first_row:
             page.goto(detail)

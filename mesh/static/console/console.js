@@ -29,16 +29,15 @@ async function copy(button) {
   }
 }
 
-function adoptNewRows(region) {
-  const ticks = region.querySelectorAll("tr input.action-select");
-  if (ticks.length) window.Actions(ticks, { parent: region.closest(".result-list-wrapper") });
+function tickAll({ form, checked }) {
+  for (const tick of form.querySelectorAll("tbody input")) tick.checked = checked;
 }
 
+document.addEventListener("change", ({ target }) => target.matches("[data-tick-all]") && tickAll(target));
 document.addEventListener("click", ({ target }) => target.matches("[data-copy]") && copy(target));
-document.addEventListener("console:updated", ({ target }) => {
+document.addEventListener("console:updated", () => {
   localiseTimes();
   drawPlots();
-  adoptNewRows(target);
 });
 
 // Reloading the page of a new secret would post its form again, and make another.
