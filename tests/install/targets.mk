@@ -1,0 +1,4 @@
+.PHONY: test-install
+
+test-install: $(READY)  ## Install from a wheel and from a git URL, and run the demo outside the checkout
+	$(BIN)/pytest tests/install
