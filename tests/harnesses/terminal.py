@@ -9,7 +9,7 @@ import psutil
 
 from tests.e2e import rig
 
-PATIENCE = 120
+PATIENCE = 240
 _PR_SET_CHILD_SUBREAPER = 36
 _PASTE_GUARD_SECONDS = 0.5  # a harness takes an Enter that follows text at once for part of a paste
 
