@@ -224,7 +224,7 @@ def test_a_second_poller_shows_in_the_health_and_nothing_is_skipped(channel):
     telegram.rival_polls = True
     telegram.say("during the conflict")
     assert (
-        until(lambda: "Conflict" in (shown := channel.command("show"))["last_error"] and shown, "the conflict")[
+        until(lambda: "Conflict" in str((shown := channel.command("show"))["last_error"]) and shown, "the conflict")[
             "status"
         ]
         == "failing"

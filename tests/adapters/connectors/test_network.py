@@ -35,10 +35,11 @@ def test_a_failed_tls_handshake_had_no_effect(service):
     assert failure(network.call("The service", "POST", url, writes=True, timeout=1)).outcome is Outcome.RETRY
 
 
-@pytest.mark.parametrize("answer", [DROP, lambda request: time.sleep(3)])
+@pytest.mark.parametrize("hangs", [False, True])
 @pytest.mark.parametrize(("writes", "outcome"), [(True, Outcome.UNKNOWN), (False, Outcome.RETRY)])
-def test_no_answer_leaves_only_a_write_in_doubt(service, answer, writes, outcome):
-    assert failure(call(service, answer, writes=writes, timeout=1)).outcome is outcome
+def test_no_answer_leaves_only_a_write_in_doubt(service, hangs, writes, outcome):
+    answer, timeout = (lambda request: service.closing.wait() and DROP, 4) if hangs else (DROP, 30)
+    assert failure(call(service, answer, writes=writes, timeout=timeout)).outcome is outcome
     assert len(service.requests) == 1
 
 
