@@ -1,6 +1,7 @@
 """The Herdr fallback on the harnesses' real screens. The fake Herdr reads from tmux, and types the way Herdr does."""
 
 import asyncio
+import re
 import time
 from contextlib import closing
 
@@ -17,7 +18,7 @@ from tests.harnesses.model import Say
 from tests.harnesses.terminal import until
 
 ENVELOPE = '<transit from="a@b" id="tx_0123456789ab">\nSee:\n\n    if a < b && c: 🚀\n</transit>'
-_ENTER_DELAY_SECONDS = 0.3
+_ENTER_DELAY_SECONDS = 0.5
 
 
 class InTmux(Agent):
@@ -31,6 +32,8 @@ class InTmux(Agent):
     def submit(self, text):
         self.tmux("set-buffer", text)
         self.tmux("paste-buffer", "-p", "-r", "-t", self.window.pane)
+        # Herdr does not wait for this, and a slow harness then takes its Enter for part of the paste.
+        until(lambda: re.search(r"</transit>|\[[Pp]aste", self.window.screen()), "the paste")
         time.sleep(_ENTER_DELAY_SECONDS)
         self.window.press("Enter")
 

@@ -20,7 +20,7 @@ class Desk:
     """The host `beta`, with Herdr on it, and a peer on the hub's host."""
 
     def __init__(self, mesh):
-        self.node, self.peer = mesh.beta, mesh.hub.agent()
+        self.node, self.peer = mesh.beta, mesh.hub.bare_agent()
         (folder := Path(self.node.env()["HOME"]) / ".config/herdr").mkdir(parents=True)
         self.herdr = FakeHerdr(folder / "herdr.sock")
 
@@ -320,7 +320,8 @@ class TestNativeAdapters:
         pane.move()
         desk.restart()
         desk.polled()
-        assert [agent["address"] for agent in desk.live(pane)] == [f"{pane.name}@beta"]
+        listed = until(lambda: desk.live(pane), "the roster")
+        assert [agent["address"] for agent in listed] == [f"{pane.name}@beta"]
 
     def test_a_session_that_shows_no_pane_id_still_wins_the_name_that_it_asks_for(self, desk):
         pane = desk.open("pi")
