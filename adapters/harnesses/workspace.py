@@ -5,12 +5,15 @@ import fcntl
 import json
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import psutil
 
 from mesh.client.folder import DataFolder
+
+_CLOCK_SLACK_SECONDS = 2
 
 
 class Workspace:
@@ -44,7 +47,7 @@ class Workspace:
         """Drops what an earlier process with the same pid left behind."""
         for path in self._root.glob("*.json"):
             with contextlib.suppress(OSError):
-                if path.stat().st_mtime < moment:
+                if path.stat().st_mtime < moment - _CLOCK_SLACK_SECONDS:
                     path.unlink()
 
     def sweep(self) -> None:
@@ -54,10 +57,16 @@ class Workspace:
                 shutil.rmtree(other, ignore_errors=True)
 
     def read(self, name: str) -> dict[str, Any]:
-        try:
-            return json.loads(self._path(name).read_bytes())
-        except (OSError, ValueError):
-            return {}
+        return _read(self._path(name))
+
+    def read_others(self, name: str) -> Iterator[dict[str, Any]]:
+        """This note of each of the harness's other running processes."""
+        for path in self._root.parent.glob(f"*/{name}.json"):
+            with contextlib.suppress(OSError, ValueError, psutil.Error):
+                process = psutil.Process(int(path.parent.name))
+                is_current = path.stat().st_mtime >= process.create_time() - _CLOCK_SLACK_SECONDS
+                if is_current and path.parent != self._root and process.status() != psutil.STATUS_ZOMBIE:
+                    yield _read(path)
 
     def write(self, name: str, note: dict[str, Any]) -> None:
         # Not synced: a note means nothing once its process has gone, and a prompt may be waiting for this.
@@ -70,3 +79,10 @@ class Workspace:
 
     def _lock_file(self, role: str) -> BinaryIO:
         return (self._root / f"{role}.lock").open("ab")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}

@@ -105,6 +105,15 @@ class TestClaude(EveryVersion):
         assert catch_up(desk, fork) == [earlier, mine]
         assert catch_up(desk, window) == [earlier]
 
+    def test_a_session_opened_in_a_second_window_leaves_the_first_its_address(self, desk):
+        window = desk.start()
+        desk.acknowledged(desk.send(window, "before the second window"))
+        desk.becomes(window, "idle")
+        (session,) = desk.home.glob(".claude/projects/*/*.jsonl")
+        second = desk.start([*desk.driver.command(), "--resume", session.stem])
+        assert desk.live().keys() == {window.address, second.address}
+        assert window.address in desk.call(window, "whoami")
+
     def test_branching_and_resuming_in_one_window_follow_the_conversation(self, desk):
         window = desk.start()
         desk.acknowledged(earlier := desk.send(window, "before the branch"))

@@ -36,7 +36,7 @@ class Listener:
 
     def _step(self) -> None:
         session = self._session()
-        if session["id"] != self.link.identity.session_id:
+        if session["id"] != _without_pid(self.link.identity.session_id):
             self._switch_to(session)
         shown = self._claude.shown_busy()
         busy = session.get("busy", False) if shown is None else shown
@@ -44,7 +44,7 @@ class Listener:
         self.link.report(busy, self._transcript.title)
         self.link.exchange()
         if self.link.registered:
-            self._registered_id = session["id"]
+            self._registered_id = self.link.identity.session_id
             self._relay.step(self.link, self._transcript)
             self._leave_handover()
 
@@ -56,7 +56,7 @@ class Listener:
         return session
 
     def _switch_to(self, session: dict[str, Any]) -> None:
-        if self.link.identity.session_id in session.get("earlier", []):
+        if _without_pid(self.link.identity.session_id) in session.get("earlier", []):
             self.link.close()
         else:
             # The user resumed or forked: this is another agent now.
@@ -68,14 +68,20 @@ class Listener:
         earlier = session.get("earlier") or [""]
         identity = Identity(
             harness="claude",
-            session_id=session["id"],
+            session_id=self._id_to_register(session["id"]),
             pid=self._claude.pid,
             cwd=session.get("cwd") or self._claude.cwd,
             name=os.environ.get("TRANSIT_AGENT_NAME", ""),
             # If the daemon was away for several clears, it knows only the last id that it saw.
-            replaces=self._registered_id if self._registered_id in earlier else earlier[0],
+            replaces=self._registered_id if _without_pid(self._registered_id) in earlier else earlier[0],
         )
         return Link(self._folder.agent_socket, identity, self._log)
+
+    def _id_to_register(self, id: str) -> str:
+        """A session that is resumed while still open in another window must not take that window's address."""
+        if _without_pid(self._registered_id) == id:
+            return self._registered_id
+        return f"{id}+{self._claude.pid}" if self._notes.is_open_elsewhere(id) else id
 
     def _transcript_path(self, session: dict[str, Any]) -> Path | None:
         if session.get("transcript"):
@@ -90,3 +96,7 @@ class Listener:
             self._handover = handover
             with contextlib.suppress(OSError):
                 self._notes.record_handover(*handover)
+
+
+def _without_pid(registered_id: str) -> str:
+    return registered_id.partition("+")[0]

@@ -44,6 +44,9 @@ class Notes(Workspace):
         note = self.read("handover")
         return note.get("id", ""), [(id, redelivery) for id, redelivery in note.get("handed", [])]
 
+    def is_open_elsewhere(self, id: str) -> bool:
+        return any(note.get("id") == id for note in self.read_others("handover"))
+
     def record_handover(self, id: str, handed: list[Mark]) -> None:
         self.write("handover", {"id": id, "handed": handed})
 

@@ -15,7 +15,6 @@ from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
 
 _WAKE_STATUS = 2
-_CLOCK_SLACK_SECONDS = 2
 _BRIEF_SECONDS = 8
 
 
@@ -23,7 +22,7 @@ def monitor(folder: DataFolder) -> None:
     """Stays for as long as Claude Code does, since a monitor that ends wakes the model."""
     claude = ClaudeProcess.above()
     notes = Notes(folder, claude.pid)
-    notes.forget_before(claude.started - _CLOCK_SLACK_SECONDS)
+    notes.forget_before(claude.started)
     path = claude.inbox_socket()
     with notes.claim("monitor"), notes.claim("listener"):
         Listener(folder, claude, notes, InboxSocket(path) if path else MonitorOutput(), complain).run(lambda: False)

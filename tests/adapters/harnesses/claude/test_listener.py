@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from adapters.harnesses.claude.notes import Notes
 from tests.adapters.harnesses.relaying.stand_ins import append, delivery, running_daemon
 from tests.e2e.rig import PATIENCE
 
@@ -130,6 +131,12 @@ def test_a_rewake_hook_registers_a_run_of_one_prompt_without_holding_it_up(daemo
         hook.stdin = None
         assert hook.wait(PATIENCE) == 0
         daemon.next("register")
+
+
+def test_a_session_that_another_process_has_open_registers_apart_from_it(daemon, claude):
+    Notes(daemon.folder, os.getppid()).record_handover("s1", [])
+    claude.listen()
+    assert daemon.next("register")["session_id"] == f"s1+{os.getpid()}"
 
 
 def test_a_hook_gives_way_to_the_monitor(daemon, claude):
