@@ -6,7 +6,7 @@ import time
 import psutil
 
 _QUIET_SECONDS = 0.3
-_LONGEST_START_SECONDS = 30
+_LONGEST_START_SECONDS = 120
 
 
 class ToolServer:

@@ -8,6 +8,7 @@ from mesh.client.skill import skill_text
 from mesh.protocol import limits
 
 _LONGEST_CALL_SECONDS = limits.WAIT_SECONDS_MAX + 60
+_STARTUP_SECONDS = 120  # a server that misses this on a loaded machine is gone for the whole session
 
 
 class CodexInstaller(Installer):
@@ -36,4 +37,4 @@ class CodexInstaller(Installer):
 
 def _server(launch: Launch, *arguments: str) -> dict[str, object]:
     command, *rest = launch.command(*arguments)
-    return {"command": command, "args": rest, "env": launch.environment}
+    return {"command": command, "args": rest, "env": launch.environment, "startup_timeout_sec": _STARTUP_SECONDS}
