@@ -27,6 +27,7 @@ class Awaited:
     key: str
     frame: wire.Send | None = None  # while the spool holds it and it may take the short cut
     at_hub: bool = False
+    refused: bool = False  # by the adapter, for good
 
 
 class Post:
@@ -85,8 +86,10 @@ class Post:
 
     def offer(self, agent: LocalAgent) -> None:
         """Injects the same-host messages that can go now without overtaking an earlier one from their sender."""
-        mailbox, held_back = self.mailbox(agent), set()
-        for id, awaited in self._awaited.get(agent.id, {}).items():
+        mailbox, held_back, by_id = self.mailbox(agent), set(), self._awaited.get(agent.id, {})
+        if not by_id or next(reversed(by_id.values())).at_hub:
+            return  # the hub has the newest, so it has them all, and delivers them itself
+        for id, awaited in by_id.items():
             if not mailbox.can_push():
                 break
             if id in mailbox.outstanding or awaited.sender in held_back:
@@ -97,16 +100,21 @@ class Post:
                 mailbox.push(delivery)
             else:
                 held_back.add(awaited.sender)
-        if held_back and self._uplink.connected and agent.id not in self._asking:
+        if held_back:
+            self.drop_closed(agent)
+
+    def drop_closed(self, agent: LocalAgent) -> None:
+        """An entry can be closed at the hub without ever being pushed; it must not hold back the others for good."""
+        if agent.id in self._awaited and self._uplink.connected and agent.id not in self._asking:
             self._asking.add(agent.id)
             self._tasks.start(self._drop_closed(agent))
 
     async def _drop_closed(self, agent: LocalAgent) -> None:
-        """An entry can be closed at the hub without ever being pushed; it must not hold back the others for good."""
         try:
             await asyncio.sleep(schedules.HOLD_SECONDS)  # most are simply on their way
-            ids = [id for id, each in self._awaited.get(agent.id, {}).items() if each.at_hub][:_IDS_PER_QUESTION]
-            if ids:
+            at_hub = [id for id, each in self._awaited.get(agent.id, {}).items() if each.at_hub]
+            for start in range(0, len(at_hub), _IDS_PER_QUESTION):
+                ids = at_hub[start : start + _IDS_PER_QUESTION]
                 still_queued = (await self._uplink.call(agent.name, agent.id, "still_queued", {"ids": ids}))["ids"]
                 for id in set(ids) - set(still_queued):
                     self.no_longer_awaited(agent.id, id)
@@ -122,7 +130,10 @@ class Post:
         if isinstance(receipt, wire.DeliverNak) and receipt.retryable:
             loop.call_later(REFUSAL_PAUSE_SECONDS + schedules.HOLD_SECONDS, self.offer, agent)
             return
-        self.no_longer_awaited(agent.id, receipt.id)
+        if isinstance(receipt, wire.DeliverAck):
+            self.no_longer_awaited(agent.id, receipt.id)
+        elif awaited := self._awaited.get(agent.id, {}).pop(receipt.id, None):
+            awaited.refused = True  # on disk it stays awaited, or a restart would take it for injected
         if agent.id in self._awaited:
             loop.call_soon(self.offer, agent)
 

@@ -116,8 +116,8 @@ class Sending:
     def link_up(self) -> None:
         # The receipt of a message that took the short cut may have been lost with the last link, or in a crash.
         for unsent in self._unsent.values():
-            frame = unsent.frame
-            if frame.to_agent_id and unsent.item.committed and not self._post.awaited(frame.id):
+            frame, refused = unsent.frame, unsent.awaited and unsent.awaited.refused
+            if frame.to_agent_id and not refused and not self._post.awaited(frame.id):
                 self._outbox.add(wire.DeliverAck(frame.id, agent_id=frame.to_agent_id, redelivery=0))
 
     def link_down(self) -> None:

@@ -41,6 +41,8 @@ async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback)
 
     async def sweep_keys() -> None:
         daemon.sending.forget_old_keys()
+        for agent in daemon.names.agents():
+            daemon.post.drop_closed(agent)
 
     async with (
         serving(folder.daemon_socket, lambda: ClientConsumer(daemon)),

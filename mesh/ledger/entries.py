@@ -24,7 +24,8 @@ class Filing:
         if message.pk is None:
             self._messages.append(message)
         deliveries = [
-            Delivery(message=message, agent=agent, queued_at=self.now, due_at=self.now) for agent in recipients
+            rows.new(Delivery, message=message, agent=agent, queued_at=self.now, due_at=self.now)
+            for agent in recipients
         ]
         self._deliveries += deliveries
         return deliveries

@@ -1,15 +1,17 @@
 """Set-based reads and writes of model rows, for the send and acknowledge paths.
 
 This is the ledger's only raw SQL apart from full-text search. On those paths the ORM spends several times longer
-building a statement than the database spends running it, so these three shapes are built from the models' metadata.
+building a statement than the database spends running it, so these few shapes are built from the models' metadata.
 """
 
 import functools
 from collections import namedtuple
 from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import datetime
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db.models.base import ModelState
 
 M = TypeVar("M", bound=models.Model)
 Filter = Collection[Any] | None  # the values that a column may have; None for IS NULL
@@ -17,10 +19,23 @@ Filter = Collection[Any] | None  # the values that a column may have; None for I
 _ROWS_PER_STATEMENT = 500
 
 
+def new(model: type[M], **values: Any) -> M:
+    """Like `model(**values)`, without the signals and descriptors that make up most of its cost."""
+    constants, computed = _defaults(model)
+    instance = _instance(model, constants, stored=False)
+    instance.__dict__.update({name: default() for name, default in computed if name not in values})
+    for name, value in values.items():
+        if isinstance(value, models.Model):
+            instance._state.fields_cache[name] = value
+            name, value = f"{name}_id", value.pk
+        instance.__dict__[name] = value
+    return instance
+
+
 def fetch(model: type[M], **filters: Filter) -> list[M]:
     """Like `filter(column__in=values, ...)`."""
     names = _attnames(model)
-    return [model.from_db(DEFAULT_DB_ALIAS, names, row) for row in _select(model, names, filters)]
+    return [_instance(model, zip(names, row, strict=True), stored=True) for row in _select(model, names, filters)]
 
 
 def peek(model: type[models.Model], names: tuple[str, ...], **filters: Filter) -> list[Any]:
@@ -59,6 +74,15 @@ def update(instances: Collection[M], *names: str) -> None:
         )
 
 
+def _instance(model: type[M], values: Any, stored: bool) -> M:
+    instance = model.__new__(model)
+    instance.__dict__.update(values)
+    instance._state = ModelState()
+    if stored:
+        instance._state.adding, instance._state.db = False, DEFAULT_DB_ALIAS
+    return instance
+
+
 def _select(model: type[models.Model], names: tuple[str, ...], filters: dict[str, Filter]) -> list[Any]:
     lists = [values for values in filters.values() if values is not None]
     if not all(lists):
@@ -82,11 +106,14 @@ def _select(model: type[models.Model], names: tuple[str, ...], filters: dict[str
 def _values(instances: Collection[M], names: tuple[str, ...]) -> Iterator[list[Any]]:
     connection = connections[DEFAULT_DB_ALIAS]
     adapted = _adapted(type(next(iter(instances))), names)
+    adapt_moment = functools.cache(connection.ops.adapt_datetimefield_value)  # a batch has few distinct ones
     for instance in instances:
         values = list(map(instance.__dict__.__getitem__, names))
         for index, field in adapted:
-            if values[index] is not None:
-                values[index] = field.get_db_prep_save(values[index], connection)
+            if isinstance(value := values[index], datetime):
+                values[index] = adapt_moment(value)
+            elif value is not None:
+                values[index] = field.get_db_prep_save(value, connection)
         yield values
 
 
@@ -110,6 +137,13 @@ def _adapted(model: type[models.Model], names: tuple[str, ...]) -> list[tuple[in
     """The fields whose Python values the database driver cannot take as they are."""
     fields = enumerate(_field(model, name) for name in names)
     return [(index, field) for index, field in fields if isinstance(field, models.DateTimeField | models.JSONField)]
+
+
+@functools.cache
+def _defaults(model: type[models.Model]) -> tuple[dict[str, Any], list[tuple[str, Callable[[], Any]]]]:
+    fields = model._meta.concrete_fields
+    computed = [(field.attname, field.default) for field in fields if field.has_default() and callable(field.default)]
+    return {field.attname: field.get_default() for field in fields}, computed
 
 
 @functools.cache

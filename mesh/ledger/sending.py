@@ -166,7 +166,8 @@ class _Batch:
         notify_sender(self._filing, sender, request.refused_id or message.uid, message.to_address, error.code)
 
     def _message(self, sender: Agent, request: Outgoing) -> Message:
-        message = self._by_id[request.id] = Message(
+        message = self._by_id[request.id] = rows.new(
+            Message,
             uid=request.id,
             kind="room" if request.to.is_room else "dm",
             sender=sender,
