@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -19,7 +18,7 @@ from mesh.protocol.errors import TransitError
 from mesh.runtime.tasks import Tasks, as_refusal
 
 _RENEWALS_PER_LEASE = 4
-_FIRST_PAUSE_SECONDS = 0.25
+_FIRST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 30
 _EVENTS_PER_COMMIT = 100
 
@@ -75,6 +74,7 @@ class _Inlet:
         self._hub, self._holder, self.integration = hub, holder, integration
         self.cursor: Mapping[str, Any] = integration.cursor
         self.since = integration.created_at.timestamp()
+        self.has_worked = False  # since the listener was last started
         self._may_be_failing = integration.failing
 
     async def store(self, heard: Sequence[Heard], cursor: Mapping[str, Any] | None = None) -> None:
@@ -87,6 +87,7 @@ class _Inlet:
             self.cursor = self.cursor if cursor is None else cursor
 
     async def working(self) -> None:
+        self.has_worked = True
         if self._may_be_failing:
             await self._hub.write(health.record_success, self.integration)
             self._may_be_failing = False
@@ -99,7 +100,7 @@ class _Inlet:
 async def _keep_listening(connector: Connector, inlet: _Inlet) -> None:
     pause = _FIRST_PAUSE_SECONDS
     while True:
-        started, asked = time.monotonic(), 0.0
+        inlet.has_worked, asked = False, 0.0
         try:
             await connector.listen(inlet)
         except ingestion.Outdated:
@@ -109,7 +110,7 @@ async def _keep_listening(connector: Connector, inlet: _Inlet) -> None:
             asked = error.wait
             with contextlib.suppress(TransitError):  # the ledger may be what failed
                 await inlet.trouble(error.message)
-        if time.monotonic() - started > _LONGEST_PAUSE_SECONDS:
+        if inlet.has_worked:
             pause = _FIRST_PAUSE_SECONDS
         await asyncio.sleep(max(pause, asked))
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
