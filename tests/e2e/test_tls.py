@@ -1,0 +1,148 @@
+"""A second machine joins in one paste, under a name other than localhost."""
+
+import asyncio
+import contextlib
+import ipaddress
+import shlex
+import socket
+import ssl
+import threading
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.e2e.rig import TRANSIT, Mesh, Node, fetch, free_port, until
+
+OTHER_ADDRESS = "127.0.0.9"
+PEM = serialization.Encoding.PEM
+
+
+class TlsMesh(Mesh):
+    def serve(self, *options):
+        self.hub.data.mkdir(exist_ok=True)
+        if not (ledger := self.hub.data / "ledger.sqlite3").exists():
+            ledger.write_bytes(self.ready_ledger.read_bytes())
+        self.hub.log.write_text("")
+        self.hub.process = self.hub.spawn([TRANSIT, *self.hub.command, *map(str, options)])
+        until(lambda: "Transit is serving" in self.hub.log.read_text(), "the hub", 90)
+
+    def pasted_line(self):
+        return shlex.split(self.hub.cli("host", "add", "beta")["command"])[1:]
+
+    def join_and_talk(self, arguments):
+        beta = Node(self, "beta")
+        assert beta.cli(*arguments)["host"] == "beta"
+        bob = beta.start().bare_agent()
+        self.hub.bare_agent().send_message(to=bob.address, message="over TLS")
+        assert bob.receive().body == "over TLS"
+        return beta
+
+
+@pytest.fixture
+def mesh(ready_ledger):
+    mesh = TlsMesh()
+    mesh.port = int(mesh.url.rpartition(":")[2])
+    yield mesh
+    mesh.__exit__()
+
+
+def loopback_name():
+    """The machine's own name where that is on loopback, as it is on Debian and Ubuntu."""
+    with contextlib.suppress(OSError):
+        if ipaddress.ip_address(socket.gethostbyname(socket.gethostname())).is_loopback:
+            return socket.gethostname()
+    return "127.0.0.1"
+
+
+def issue(folder):
+    """An authority, and a certificate that it signed for OTHER_ADDRESS: (authority, certificate, key) as files."""
+    keys = [ec.generate_private_key(ec.SECP256R1()) for _ in range(2)]
+    names = [x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)]) for name in ("authority", "hub")]
+    now, paths = datetime.now(UTC), [folder / name for name in ("authority.pem", "hub.pem", "hub.key")]
+    own = [
+        [x509.BasicConstraints(ca=True, path_length=None), x509.KeyUsage(*[False] * 5, True, True, False, False)],
+        [x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(OTHER_ADDRESS))])],
+    ]
+    for key, name, extensions, path in zip(keys, names, own, paths, strict=False):
+        builder = x509.CertificateBuilder(names[0], name, key.public_key(), x509.random_serial_number())
+        builder = builder.not_valid_before(now - timedelta(days=1)).not_valid_after(now + timedelta(days=1))
+        identifiers = [
+            x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(keys[0].public_key()),
+        ]
+        for extension in (*extensions, *identifiers):
+            builder = builder.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
+        path.write_bytes(builder.sign(keys[0], hashes.SHA256()).public_bytes(PEM))
+    paths[2].write_bytes(keys[1].private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+    return paths
+
+
+@contextlib.contextmanager
+def tls_proxy(port, to_port, certificate, key, address=OTHER_ADDRESS):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+
+    async def pipe(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    async def relay(reader, writer):
+        hub_reader, hub_writer = await asyncio.open_connection("127.0.0.1", to_port)
+        await asyncio.gather(pipe(reader, hub_writer), pipe(hub_reader, writer))
+
+    async def serve():
+        server = await asyncio.start_server(relay, sock=listener, ssl=context)
+        await asyncio.to_thread(stop.wait)
+        server.close()
+
+    listener, stop = socket.create_server((address, port)), threading.Event()
+    threading.Thread(target=asyncio.run, args=[serve()], daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()
+
+
+def test_with_the_hubs_own_certificate_only_the_right_pin_enrols_and_only_that_hub_is_trusted(mesh):
+    mesh.serve("--bind", "0.0.0.0")
+    arguments = mesh.pasted_line()
+    assert arguments[2].startswith("https://") and arguments[-2] == "--pin"
+    assert arguments[2].endswith(f":{mesh.port}")
+    # The printed address is the machine's on its network; the test stays on loopback, under the machine's name.
+    arguments[2] = f"https://{loopback_name()}:{mesh.port}"
+    impatient = Node(mesh, "impatient")
+    assert "does not match the pin" in impatient.fails(*arguments[:-1], "0" * 64)
+    assert "--pin" in impatient.fails(*arguments[:-2])
+    beta = mesh.join_and_talk([*arguments[:-1], arguments[-1].upper()])
+
+    mesh.hub.kill()
+    _, certificate, key = issue(mesh.root)
+    with tls_proxy(mesh.port, free_port(), certificate, key, socket.gethostbyname(loopback_name())):
+        until(lambda: "certificate" in (beta.cli("status")["link_error"] or ""), "the impostor to be refused")
+
+
+def test_with_a_supplied_certificate(mesh):
+    authority, certificate, key = issue(mesh.root)
+    assert "key" in mesh.hub.fails("serve", "--tls-cert", certificate, "--tls-key", authority)
+    mesh.serve("--bind", OTHER_ADDRESS, "--tls-cert", certificate, "--tls-key", key)
+    arguments = mesh.pasted_line()
+    assert arguments[2] == f"https://{OTHER_ADDRESS}:{mesh.port}" and "--pin" not in arguments
+    assert "--ca" in Node(mesh, "trusting").fails(*arguments)
+    mesh.join_and_talk([*arguments, "--ca", authority])
+
+
+def test_through_a_tls_proxy(mesh):
+    (authority, certificate, key), port = issue(mesh.root), free_port()
+    mesh.serve("--public-url", f"https://{OTHER_ADDRESS}:{port}")
+    with tls_proxy(port, mesh.port, certificate, key):
+        mesh.join_and_talk([*mesh.pasted_line(), "--ca", authority])
+    assert fetch(f"{mesh.url}/SKILL.md", headers={"Host": "rebound.example"})[0] == 400
+    assert fetch(f"{mesh.url}/SKILL.md", headers={"Origin": "https://elsewhere.example"})[0] == 403
+
+
+def test_plain_http_beyond_loopback_must_be_asked_for(mesh):
+    assert "--allow-http" in Node(mesh, "beta").fails("enroll", "--url", "http://hub.invalid:8470", "--code", "x")
