@@ -1,0 +1,66 @@
+"""The memory that moving the largest attachment adds to the hub."""
+
+import contextlib
+import hashlib
+import os
+import threading
+import time
+
+import psutil
+
+from tests.e2e.guests import attach, begin, download
+from tests.e2e.rig import Mesh, open_url
+
+MIB = 2**20
+SIZE_MIB, TARGET_MIB = 100, 50
+_PIECE = os.urandom(MIB)
+
+
+def measure() -> list[dict]:
+    with Mesh() as mesh:
+        return measure_on(mesh)
+
+
+def measure_on(mesh: Mesh) -> list[dict]:
+    agent, hub, rows = mesh.hub.bare_agent(), psutil.Process(mesh.hub.process.pid), []
+    download(agent, attach(agent, b"warm"))  # what loads on first use is not the cost of a file
+    declared = hashlib.sha256()
+    for _ in range(SIZE_MIB):
+        declared.update(_PIECE)
+    made = agent.upload_attachment(filename="large", size=SIZE_MIB * MIB, sha256=declared.hexdigest())
+
+    with _growth(hub, f"Hub memory added by a {SIZE_MIB} MiB upload", rows):
+        connection = begin("PUT", made["url"], {"Content-Length": SIZE_MIB * MIB})
+        for _ in range(SIZE_MIB):
+            connection.send(_PIECE)
+        assert connection.getresponse().status == 200
+        agent.complete_attachment(attachment_id=made["attachment_id"])
+
+    url = agent.download_attachment(attachment_id=made["attachment_id"])["url"]
+    with _growth(hub, f"Hub memory added by a {SIZE_MIB} MiB download", rows), open_url(url) as response:
+        time.sleep(2)  # a client that does not read is the worst case
+        assert hashlib.file_digest(response, "sha256").digest() == declared.digest()
+    return rows
+
+
+@contextlib.contextmanager
+def _growth(hub: psutil.Process, name: str, rows: list[dict]):
+    """The peak of the resident size, sampled every 5 ms, over what it was before."""
+    samples, done = [hub.memory_info().rss], threading.Event()
+
+    def sample():
+        while not done.wait(0.005):
+            samples.append(hub.memory_info().rss)
+
+    (sampler := threading.Thread(target=sample)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        sampler.join()
+    added = round((max(samples) - samples[0]) / MIB, 1)
+    rows.append({"measure": name, "value": added, "unit": "MiB", "target": TARGET_MIB})
+
+
+if __name__ == "__main__":
+    print(*measure(), sep="\n")
