@@ -67,7 +67,9 @@ def open_file(attachment: Attachment) -> IO[bytes]:
 
 @_as_refusal()
 def read(file: IO[bytes], size: int) -> bytes:
-    return file.read(size)
+    if not (piece := file.read(size)):
+        raise OSError(f"{file.name} is shorter than the ledger says")
+    return piece
 
 
 @_as_refusal()

@@ -1,6 +1,7 @@
 """Bytes on their way through a real hub: attachments, the limits on bodies, and what pruning leaves on disk."""
 
 import contextlib
+import http.client
 import json
 import os
 import pty
@@ -72,6 +73,14 @@ class TestTransfer:
         connection.request("GET", "/healthz")
         assert connection.getresponse().status == 200
         assert "Traceback" not in shared_mesh.hub.log.read_text()
+
+    def test_a_download_that_fails_midway_is_broken_off(self, shared_mesh, ann):
+        attachment = attach(ann, CONTENT)
+        os.truncate(shared_mesh.hub.data / "attachments" / attachment, MIB)
+        connection = begin("GET", ann.download_attachment(attachment_id=attachment)["url"], {})
+        with pytest.raises((ConnectionError, http.client.IncompleteRead)):
+            connection.getresponse().read()
+        assert f"{attachment} is shorter" in shared_mesh.hub.log.read_text()
 
 
 class TestCutOff:

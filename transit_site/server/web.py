@@ -17,6 +17,8 @@ from transit_site.server.address import Address
 from transit_site.server.certificates import Certificate
 from transit_site.server.requests import PacedRequest
 
+CONNECTIONS = 4096
+
 _REQUEST = "transit.request"
 
 
@@ -60,6 +62,10 @@ def _adopt(server: Server, address: Address) -> None:
     factory: Any = server.http_factory
     if address.certificate:
         factory = TLSMemoryBIOFactory(_Tls(address.certificate), False, factory)  # type: ignore[arg-type]
+    build = factory.buildProtocol
+    connections: Any = reactor.getReaders  # type: ignore[misc]
+    # Twisted closes a connection for which there is no protocol.
+    factory.buildProtocol = lambda peer: build(peer) if len(connections()) <= CONNECTIONS else None
     reactor.adoptStreamPort(address.listener.fileno(), address.listener.family, factory)
 
 

@@ -49,9 +49,10 @@ async def download(scope: Scope, receive: Receive, send: Send) -> None:
     with contextlib.closing(await _in_thread(attachment_files.open_file, attachment)) as file:
         await send({"type": "http.response.start", "status": 200, "headers": _never_rendered(attachment)})
         with departure(receive) as gone:
-            while scope["method"] == "GET" and not gone.done():
-                if not (piece := await _in_thread(attachment_files.read, file, _PIECE_BYTES)):
-                    break
+            left = attachment.size if scope["method"] == "GET" else 0
+            while left and not gone.done():
+                piece = await _in_thread(attachment_files.read, file, min(left, _PIECE_BYTES))
+                left -= len(piece)
                 await send({"type": "http.response.body", "body": piece, "more_body": True})
     await send({"type": "http.response.body"})
 
