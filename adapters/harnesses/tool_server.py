@@ -6,6 +6,7 @@ import time
 import psutil
 
 _QUIET_SECONDS = 0.3
+_RESTART_SECONDS = 5
 _LONGEST_START_SECONDS = 120
 
 
@@ -25,7 +26,8 @@ class ToolServer:
     def _look(self) -> bool:
         starting = [child for child in psutil.Process(self._harness_pid).children() if _is_young_server(child)]
         if not starting:
-            return True
+            # Codex kills a server that is slow to answer, and starts it once more.
+            return self._work_done < 0 or time.monotonic() - self._quiet_since > _RESTART_SECONDS
         work_done = sum(sum(server.cpu_times()[:2]) for server in starting)
         if work_done != self._work_done or any(server.status() != psutil.STATUS_SLEEPING for server in starting):
             self._work_done, self._quiet_since = work_done, time.monotonic()
