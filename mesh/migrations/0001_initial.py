@@ -14,11 +14,40 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="AwaitedInjection",
+            fields=[
+                ("delivery", models.BigIntegerField(primary_key=True, serialize=False)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SignInFailure",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "username_hash",
+                    models.CharField(help_text="Hashed, since people mistype passwords into the name.", max_length=64),
+                ),
+                ("client", models.CharField(max_length=64)),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
             name="SignInLink",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("token_hash", models.CharField(max_length=64, unique=True)),
                 ("expires_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="TrafficCursor",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("revision", models.BigIntegerField(default=0)),
+                ("message", models.BigIntegerField(default=0)),
+                ("delivery", models.BigIntegerField(default=0)),
+                ("attempt", models.BigIntegerField(default=0)),
+                ("counts", models.JSONField(default=dict)),
             ],
         ),
         migrations.CreateModel(
@@ -146,6 +175,16 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Guest",
+            fields=[],
+            options={
+                "proxy": True,
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("mesh.agent",),
         ),
         migrations.CreateModel(
             name="Alias",
@@ -336,6 +375,7 @@ class Migration(migrations.Migration):
                     "failing",
                     models.BooleanField(default=False, help_text="Nothing has succeeded since the last error."),
                 ),
+                ("last_ignored", models.TextField(blank=True, help_text="Who was last turned away by the allow-list.")),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("removed_at", models.DateTimeField(null=True)),
                 (
@@ -474,6 +514,10 @@ class Migration(migrations.Migration):
                         blank=True, help_text="Its name in storage; blank before the upload and once erased."
                     ),
                 ),
+                (
+                    "mismatched",
+                    models.BooleanField(default=False, help_text="The only bytes that came were not those declared."),
+                ),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("completed_at", models.DateTimeField(null=True)),
                 ("erased_at", models.DateTimeField(null=True)),
@@ -605,6 +649,18 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="TrafficSlot",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("seconds", models.IntegerField(help_text="Its length.")),
+                ("start", models.BigIntegerField(help_text="Unix time.")),
+                ("counts", models.JSONField(default=dict)),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("seconds", "start"), name="one_slot_per_stretch")],
+            },
         ),
         migrations.CreateModel(
             name="Block",
