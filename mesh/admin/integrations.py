@@ -61,6 +61,7 @@ class Add(_Configuring):
 
     def prepare(self) -> None:
         self.kind = self.request.GET["kind"]
+        self.label = f"Add {self.kind} integration"
         self.add_settings(self.kind, {})
 
     def perform(self, **fields: Any) -> Done:
@@ -159,8 +160,7 @@ class IntegrationAdmin(LedgerAdmin):
     def add_view(self, request: HttpRequest, *ignored: Any) -> HttpResponse:
         if request.GET.get("kind") in kinds():
             return super().add_view(request)
-        titles = {kind: connector.title for kind, connector in kinds().items()}
-        return self._page(request, "console/integration_kinds.html", {"title": Add.label, "kinds": titles})
+        return self._page(request, "console/integration_kinds.html", {"title": Add.label, "kinds": list(kinds())})
 
     def detail(self, request: HttpRequest, subject: Integration) -> dict[str, Any]:
         return {"described": _describe(subject)}

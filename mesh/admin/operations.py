@@ -23,7 +23,7 @@ class Operation(forms.Form):
     do_not_call_in_templates = True
 
     slug: ClassVar[str]
-    label: ClassVar[str]
+    label: str
     explanation: ClassVar[str] = ""
     dangerous: ClassVar[bool] = False
     instant: ClassVar[bool] = False  # its button does it, with no page in between

@@ -17,6 +17,13 @@ from mesh.protocol.addresses import parse_address
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import parse_id, timestamp
 
+_POST_OUTCOMES = {
+    "pending": ", and the reply waits to be posted",
+    "posted": ", and the reply was posted",
+    "uncertain": ", but whether the reply was posted is uncertain",
+    "failed": ", but posting the reply failed",
+}
+
 
 def list_deliveries(to: str | None = None, state: str | None = None, limit: int = 100) -> list[dict[str, Any]]:
     """Newest first; a limit of 0 gives all."""
@@ -85,7 +92,7 @@ def explain(delivery: Delivery) -> str:
     if delivery.state == Delivery.State.DEAD or not agent:
         return f"It was not delivered: {dead_letters.explain(delivery.reason)}."
     if settlement := _settlement(delivery):
-        outcome = f"; posting the reply is {settlement.post}" if settlement.post else ", without a reply"
+        outcome = _POST_OUTCOMES[settlement.post] if settlement.post else " without a reply"
         return f"{settlement.agent} settled it{outcome}."
     if delivery.state == Delivery.State.HANDLED:
         return f"{agent} has handled it."

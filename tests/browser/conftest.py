@@ -35,3 +35,13 @@ def visitor(browser, mesh):
 def page(visitor, mesh):
     visitor.goto(mesh.hub.cli("admin")["url"])
     return visitor
+
+
+@pytest.fixture
+def ann(mesh):
+    return mesh.hub.bare_agent()
+
+
+@pytest.fixture
+def bob(mesh):
+    return mesh.beta.bare_agent()

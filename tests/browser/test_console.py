@@ -83,7 +83,7 @@ def test_dead_letters_are_requeued_from_their_page_and_from_the_list(page, ann, 
 
 
 def test_a_hostile_body_and_title_stay_text(page, mesh, ann):
-    hostile = mesh.beta.agent(title=HOSTILE, cwd=HOSTILE)
+    hostile = mesh.beta.bare_agent(title=HOSTILE, cwd=HOSTILE)
     visit(page, "/admin/")
     sent = hostile.send_message(to=ann.address, message=HOSTILE)["id"]
     expect(page.locator(".t-latest").first).to_contain_text(HOSTILE)

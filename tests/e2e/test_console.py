@@ -16,6 +16,16 @@ from tests.e2e.rig import PATIENCE, TRANSIT, Node, fetch, until
 SETTINGS = {"TRANSIT_METRICS_TOKEN": "scrape", "TRANSIT_LOOP_LIMIT": "4"}
 
 
+@pytest.fixture
+def ann(mesh):
+    return mesh.hub.bare_agent()
+
+
+@pytest.fixture
+def bob(mesh):
+    return mesh.beta.bare_agent()
+
+
 class Browser:
     def __init__(self, mesh):
         self.url, self.jar = mesh.url, http.cookiejar.CookieJar()
@@ -83,7 +93,7 @@ def test_metrics_count_a_send_and_leave_no_connection_open(mesh, ann, bob):
 def test_tail_follows_the_traffic_on_the_hub_and_on_an_operator_host(mesh, ann, bob):
     desk = Node(mesh, "desk")
     desk.cli("enroll", "--url", mesh.url, "--code", mesh.hub.cli("host", "add", "desk", "--operator")["code"])
-    desk.start().agent()
+    desk.start().bare_agent()
     ann.send_message(to=bob.address, message="before")
     tails = [node.spawn([TRANSIT, "tail", bob.address], stdout=subprocess.PIPE, text=True) for node in (mesh.hub, desk)]
 
