@@ -129,7 +129,8 @@ class ChatAdmin(LedgerAdmin):
     def latest(self, chat: Any) -> str:
         if not (message := chat.last_message):
             return ""
-        return format_html('<span class="t-faint">{}</span> {}', message.from_address, display.excerpt(message.body))
+        said = display.excerpt(message.body)
+        return format_html('<span><span class="t-faint">{}</span> {}</span>', message.from_address, said)
 
     @admin.display(description="Active", ordering="last_at")
     def when(self, chat: Chat) -> str:

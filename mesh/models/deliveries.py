@@ -45,6 +45,9 @@ class Delivery(models.Model):
             models.Index(fields=["agent", "seq"], condition=Q(due_at__isnull=False), name="due_entries"),
             models.Index(fields=["agent", "remind_at"], condition=Q(remind_at__isnull=False), name="reminders"),
             models.Index(fields=["id"], condition=Q(state="dead"), name="dead_letters"),
+            models.Index(
+                fields=["state", "id"], condition=Q(state="handled") | Q(state="replied"), name="handled_entries"
+            ),
         ]
 
     def __str__(self) -> str:
