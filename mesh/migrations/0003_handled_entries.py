@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("mesh", "0005_attachment_mismatch"),
+        ("mesh", "0002_search"),
     ]
 
     operations = [
