@@ -33,16 +33,17 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if options.prove is None:
         return 1 if run(options) else 0
-    missed = [name for name in options.prove or SABOTAGES if SABOTAGES[name].verdict not in run(options, name)]
+    sabotages = {name: SABOTAGES[name] for name in options.prove or SABOTAGES}
+    broken = run(options, sabotages.values())
+    missed = [name for name, sabotage in sabotages.items() if sabotage.verdict not in broken]
     print(f"The checker missed: {', '.join(missed)}" if missed else "The checker caught every sabotage.")
     return 1 if missed else 0
 
 
-def run(options, sabotage_name=None):
-    sabotage = SABOTAGES.get(sabotage_name)
-    print(f"Chaos on {options.database}, seed {options.seed}" + (f", with {sabotage_name}" if sabotage else ""))
+def run(options, sabotages=()):
+    print(f"Chaos on {options.database}, seed {options.seed}" + (", with guarantees taken out" if sabotages else ""))
     with World() as world:
-        world.build(options.database, sabotage)
+        world.build(options.database, sabotages)
         load, started = Load(world.agents, world.guests, world.source, options.rate), time.monotonic()
         world.callback(load.close)
 
@@ -54,21 +55,26 @@ def run(options, sabotage_name=None):
                 return time.monotonic() - started >= options.seconds
             return nemesis.inflicted.total() >= options.faults and load.acknowledged >= options.messages
 
-        faults = [fault for fault in world.faults if not sabotage or fault.kind in sabotage.faults]
+        telling = {kind for sabotage in sabotages for kind in sabotage.faults}
+        faults = [fault for fault in world.faults if not telling or fault.kind in telling]
         nemesis = Nemesis(faults, options.seed, options.pause, log)
+        broken_off = []
         try:
             while not (is_enough() or load.surprises or nemesis.surprises):
                 nemesis.strike()
+        except KeyboardInterrupt:
+            broken_off.append("the run was interrupted")
         finally:
             load.stop()
             nemesis.relent()
         seconds = time.monotonic() - started
         _let_settle(world, load)
         broken = check(world.query, load, world.chat.posts())
-        if surprises := load.surprises + nemesis.surprises + ([] if load.has_stopped() else ["a send never returned"]):
+        stuck = [] if load.has_stopped() else ["a send never returned"]
+        if surprises := load.surprises + nemesis.surprises + broken_off + stuck:
             broken["unexpected"] = surprises
         _report(world, load, nemesis, seconds, broken)
-        if broken and not sabotage:
+        if broken and not sabotages:
             world.keep_logs(logs := Path(tempfile.mkdtemp(prefix="transit-chaos-")))
             print(f"The processes' logs are in {logs}")
     return broken

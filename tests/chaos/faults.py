@@ -11,7 +11,10 @@ from typing import NamedTuple
 
 import psutil
 
+from tests.e2e.rig import TRANSIT, fetch
+
 _AT_ONCE = 3
+_START_SECONDS = 300
 _PAST_THE_TIMEOUTS_SECONDS = 32
 
 
@@ -28,11 +31,21 @@ def of_process(part, node, weight):
         node.process.kill()  # itself alone: its children must notice
         node.process.wait()
 
+    def start():
+        """Like a service manager: a hub that finds its database away says so and ends."""
+        node.process = node.spawn([TRANSIT, *node.command])
+        deadline = time.monotonic() + _START_SECONDS
+        while part == "hub" and fetch(f"http://127.0.0.1:{node.command[2]}/healthz")[0] != 200:
+            assert time.monotonic() < deadline, node.log.read_text()[-300:]
+            time.sleep(0.3)
+            if node.process.poll() is not None:
+                node.process = node.spawn([TRANSIT, *node.command])
+
     def send(number):
         return lambda: node.process.send_signal(number)
 
     return [
-        Fault(f"kill {part}", node.name, weight, kill, node.start),
+        Fault(f"kill {part}", node.name, weight, kill, start),
         Fault(f"freeze {part}", node.name, 1.5 * weight, send(signal.SIGSTOP), send(signal.SIGCONT)),
     ]
 

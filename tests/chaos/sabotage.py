@@ -39,12 +39,12 @@ SABOTAGES = {
 }  # fmt: skip
 
 
-def copy_source(folder, sabotage=None):
+def copy_source(folder, sabotages):
     """Every run uses a copy, so that editing the source meanwhile does not change what is restarted."""
     for package in ("adapters", "mesh", "transit_site"):
         shutil.copytree(ROOT / package, folder / package)
     shutil.copy(ROOT / "SKILL.md", folder)
-    if sabotage:
+    for sabotage in sabotages:
         file = folder / sabotage.file
         source = file.read_text()
         assert source.count(sabotage.sound) == 1, f"{sabotage.file} has changed; bring this sabotage up to date"

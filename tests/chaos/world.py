@@ -12,16 +12,16 @@ from tests.chaos.load import DESK, ROOM
 from tests.chaos.players import Agent, ChatService, Visitor
 from tests.chaos.proxy import Proxy
 from tests.chaos.sabotage import copy_source
-from tests.e2e.rig import Mesh, Node
+from tests.e2e.rig import Mesh
 from tests.postgres.cluster import ClusterMesh
 from tests.postgres.services import Postgres, Redis, query
 
 
 class World(contextlib.ExitStack):
-    def build(self, database, sabotage):
+    def build(self, database, sabotages):
         self.faults = []
         self.mesh = mesh = self._on_postgresql() if database == "postgresql" else self._on_sqlite()
-        copy_source(mesh.root / "source", sabotage)
+        copy_source(mesh.root / "source", sabotages)
         mesh.settings["PYTHONPATH"] = str(mesh.root / "source")
         self.push(lambda *failure: self._quietly_end(mesh))
         mesh.__enter__()
@@ -48,7 +48,7 @@ class World(contextlib.ExitStack):
         postgres, redis = self.enter_context(Postgres()), self.enter_context(Redis())
         self.faults += faults.of_service("PostgreSQL", postgres, 3) + faults.of_service("Redis", redis, 3)
         mesh = ClusterMesh(postgres.url, redis.url)
-        self._hubs = [_Alone(mesh.hub), mesh.hub.second]
+        self._hubs = [mesh.hub, mesh.hub.second]
         self.query = functools.partial(query, mesh.backends["TRANSIT_DATABASE_URL"])
         return mesh
 
@@ -78,20 +78,6 @@ class World(contextlib.ExitStack):
     def _quietly_end(self, mesh):
         with contextlib.redirect_stdout(io.StringIO()):
             mesh.__exit__()
-
-
-class _Alone:
-    """The first of two hub processes, without the second."""
-
-    def __init__(self, hub):
-        self._hub, self.name = hub, hub.name
-
-    @property
-    def process(self):
-        return self._hub.process
-
-    def start(self):
-        Node.start(self._hub)
 
 
 def _query_file(path, sql):
