@@ -9,7 +9,7 @@ from mesh.hub.channels import service as channels
 from mesh.hub.host_consumer import HostConsumer
 from mesh.hub.hub import hub
 from mesh.hub.wakeups import NudgeConsumer
-from mesh.ledger import dispatch, presence
+from mesh.ledger import dispatch, presence, transactions
 from mesh.protocol import limits
 from mesh.runtime.sockets import serving
 from mesh.runtime.tasks import Tasks, every
@@ -22,6 +22,8 @@ async def run() -> None:
     try:
         tasks.start(every(limits.PING_SECONDS, _tend_links))
         tasks.start(every(limits.PING_SECONDS, _sweep))
+        if settings.TRANSIT["database_url"]:
+            tasks.start(every(limits.PING_SECONDS, lambda: hub.read(transactions.end_frozen_writer)))
         tasks.start(channels.run(hub))
         await (hub.relay.run(catch_up=_catch_up) if hub.relay else _hear_nudges())
     finally:

@@ -14,6 +14,10 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _WRITE_LOCK = 0x7472616E736974
+_END_FROZEN_WRITER = """
+SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = %s
+AND datname = current_database() AND wait_event_type = 'Client' AND state_change < now() - interval '10 seconds'"""
 _thread = threading.local()
 
 
@@ -38,6 +42,12 @@ def atomic(function: Callable[P, R]) -> Callable[P, R]:
             _thread.writing = False
 
     return in_transaction
+
+
+def end_frozen_writer() -> None:
+    """PostgreSQL ends a session that idles in a transaction, but not one that froze halfway through a request."""
+    with connection.cursor() as cursor:
+        cursor.execute(_END_FROZEN_WRITER, [_WRITE_LOCK])
 
 
 def _begin() -> contextlib.ExitStack:

@@ -4,9 +4,11 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
+import psycopg
 import pytest
 from redis import Redis as Client
 
+from mesh.ledger import transactions
 from tests.e2e.rig import PATIENCE, TRANSIT, Mesh, Node, Refused, fetch, until, uuid7
 from tests.postgres.cluster import ClusterMesh, HubProcess
 from tests.postgres.services import Postgres, Redis, new_database, query
@@ -144,6 +146,20 @@ def test_the_hub_outlives_a_crash_of_postgresql(cluster, postgres):
         postgres.start()
     assert f"127.0.0.1:{postgres.port}" in refusal
     assert bob.receive(3 * PATIENCE).id == sent["id"]
+
+
+def test_a_writer_that_freezes_halfway_through_a_request_loses_the_lock(cluster):
+    ann, bob = cluster.hub.bare_agent(), cluster.far.bare_agent()
+    frozen = psycopg.connect(cluster.backends["TRANSIT_DATABASE_URL"]).pgconn
+    frozen.exec_(f"BEGIN; SELECT pg_advisory_xact_lock({transactions._WRITE_LOCK})".encode())
+    frozen.enter_pipeline_mode()
+    frozen.send_query_params(b"SELECT 1", None)
+    frozen.send_flush_request()
+    frozen.flush()
+    sent = ann.send_message(to=bob.address, message="behind the lock")
+    assert sent["status"] == "spooled"
+    assert bob.receive(3 * PATIENCE).id == sent["id"]
+    frozen.finish()
 
 
 def test_hosts_and_guests_carry_on_when_the_process_that_serves_them_dies(unstarted):
