@@ -33,15 +33,14 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if options.prove is None:
         return 1 if run(options) else 0
-    sabotages = {name: SABOTAGES[name] for name in options.prove or SABOTAGES}
-    broken = run(options, sabotages.values())
-    missed = [name for name, sabotage in sabotages.items() if sabotage.verdict not in broken]
+    names = options.prove or SABOTAGES
+    missed = [name for name in names if SABOTAGES[name].verdict not in run(options, [SABOTAGES[name]])]
     print(f"The checker missed: {', '.join(missed)}" if missed else "The checker caught every sabotage.")
     return 1 if missed else 0
 
 
 def run(options, sabotages=()):
-    print(f"Chaos on {options.database}, seed {options.seed}" + (", with guarantees taken out" if sabotages else ""))
+    print(f"Chaos on {options.database}, seed {options.seed}" + (", with a guarantee taken out" if sabotages else ""))
     with World() as world:
         world.build(options.database, sabotages)
         load, started = Load(world.agents, world.guests, world.source, options.rate), time.monotonic()

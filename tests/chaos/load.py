@@ -10,6 +10,7 @@ from tests.chaos.players import persist
 from tests.e2e.rig import Refused, uuid7
 
 ROOM, DESK = "#everybody", "#desk"
+_AHEAD, _PATIENCE_SECONDS = 20, 3
 _STREAMS_PER_PAIR = 4  # enough at once to fill batches and windows
 
 
@@ -63,7 +64,13 @@ class Load:
         def send_next():
             body = f"{stream.name} {len(stream.acknowledged)}"
             stream.acknowledged.append((send(body), body))
+            # Senders that ran far ahead would leave the deliveries for after the faults.
+            if len(readers) == 1 and len(stream.acknowledged) > _AHEAD:
+                deadline = time.monotonic() + _PATIENCE_SECONDS
+                while stream.acknowledged[-_AHEAD][0] not in readers[0].seen and time.monotonic() < deadline:
+                    time.sleep(0.2)
 
+        readers = [agent for agent in self.agents if agent.address in stream.recipients]
         self.streams.append(stream)
         self._senders.append(self._repeat(send_next, self._stop, pause=1 / rate))
 

@@ -40,7 +40,7 @@ class Agent:
 
     def __init__(self, node, name):
         self.node, self.name, self.address = node, name, f"{name}@{node.name}"
-        self.arrivals, self.to_settle, self._seen = [], queue.Queue(), set()
+        self.arrivals, self.to_settle, self.seen = [], queue.Queue(), set()
         self.awake, self._ended = threading.Event(), False
         self._id, self.session = str(uuid.uuid4()), BareSession(node)
         self._of_thread = threading.local()
@@ -103,9 +103,9 @@ class Agent:
     def _inject(self, envelope):
         kind, number = envelope.attrs["kind"], envelope.attrs.get("seq")
         self.arrivals.append(Arrival(envelope.id, kind, envelope.body, number and int(number)))
-        if kind == "channel" and envelope.id not in self._seen:
-            self._seen.add(envelope.id)
+        if kind == "channel" and envelope.id not in self.seen:
             self.to_settle.put((envelope.id, envelope.attrs["conversation_id"]))
+        self.seen.add(envelope.id)
 
 
 class Visitor(Guest):

@@ -21,12 +21,12 @@ SABOTAGES = {
         "mesh/daemon/outbox.py", "FROM outbox ORDER BY position", "FROM outbox WHERE 0",
     ),
     "forget-keys": Sabotage(
-        "twice", ("stall link", "cut link", "freeze hub"),
+        "twice", ("cut link",),
         "mesh/ledger/sending.py", "            key=request.key,\n", "",
     ),
-    "resend-backwards": Sabotage(
-        "out of order", ("cut link", "freeze hub"),
-        "mesh/daemon/outbox.py", "key=lambda item: item.position", "key=lambda item: -item.position",
+    "send-newest-first": Sabotage(
+        "out of order", ("cut link",),
+        "mesh/daemon/outbox.py", "_queue.append(item)", "_queue.appendleft(item)",
     ),
     "skip-numbers": Sabotage(
         "gap", ("cut link",),

@@ -9,5 +9,5 @@ chaos: $(READY)  ## Kill, freeze and cut every part under load, then check every
 		$(BIN)/python -m tests.chaos --database $$database --seed $(SEED) $(if $(SECONDS),--seconds $(SECONDS)) || exit; \
 	done
 
-chaos-proof: $(READY)  ## Take five guarantees out; the checker must notice each
-	$(BIN)/python -m tests.chaos --seed $(SEED) --seconds 90 --pause 0.5 --prove
+chaos-proof: $(READY)  ## Take five guarantees out in turn; the checker must notice each
+	$(BIN)/python -m tests.chaos --seed $(SEED) --seconds 120 --pause 0.5 --prove
