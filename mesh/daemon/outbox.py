@@ -28,6 +28,7 @@ class Outbox:
         rows = spool.query("SELECT position, frame FROM outbox ORDER BY position")
         self._queue = deque(Item(_stored.decode(frame), position) for position, frame in rows)
         self._unanswered: dict[int, Item] = {}
+        self._ahead: list[frames.Frame] = []
         self._position = max((last for (last,) in spool.query("SELECT seq FROM sqlite_sequence")), default=0)
         self.has_work = asyncio.Event()
 
@@ -40,6 +41,11 @@ class Outbox:
     def add(self, frame: frames.Frame) -> None:
         """Queues a frame that can be lost, because the hub or the daemon would make up for it."""
         self._queue.append(Item(frame))
+        self.has_work.set()
+
+    def add_ahead(self, receipt: frames.Frame) -> None:
+        """A receipt for what the hub already has goes past the spool, so that a backlog does not stop deliveries."""
+        self._ahead.append(receipt)
         self.has_work.set()
 
     def add_send(self, frame: wire.Send, also: list[Statement], done: Done) -> Item:
@@ -57,7 +63,7 @@ class Outbox:
 
     def take(self) -> list[frames.Frame]:
         """The frames that may go up now."""
-        ready = []
+        ready, self._ahead = self._ahead, []
         while self._queue and self._queue[0].committed and len(self._unanswered) < _UNANSWERED:
             item = self._queue.popleft()
             if item.position:

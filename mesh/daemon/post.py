@@ -125,14 +125,16 @@ class Post:
 
     def _answer(self, agent: LocalAgent, receipt: wire.DeliverAck | wire.DeliverNak) -> None:
         receipt.agent, receipt.agent_id = agent.name, agent.id
-        self._outbox.add(receipt)
+        awaited = self._awaited.get(agent.id, {}).get(receipt.id)
+        (self._outbox.add if awaited and not awaited.at_hub else self._outbox.add_ahead)(receipt)
         loop = asyncio.get_running_loop()
         if isinstance(receipt, wire.DeliverNak) and receipt.retryable:
             loop.call_later(REFUSAL_PAUSE_SECONDS + schedules.HOLD_SECONDS, self.offer, agent)
             return
         if isinstance(receipt, wire.DeliverAck):
             self.no_longer_awaited(agent.id, receipt.id)
-        elif awaited := self._awaited.get(agent.id, {}).pop(receipt.id, None):
+        elif awaited:
+            del self._awaited[agent.id][receipt.id]
             awaited.refused = True  # on disk it stays awaited, or a restart would take it for injected
         if agent.id in self._awaited:
             loop.call_soon(self.offer, agent)

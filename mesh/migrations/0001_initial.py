@@ -777,6 +777,14 @@ class Migration(migrations.Migration):
             model_name="delivery",
             index=models.Index(condition=models.Q(("state", "dead")), fields=["id"], name="dead_letters"),
         ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("state", "handled"), ("state", "replied"), _connector="OR"),
+                fields=["state", "id"],
+                name="handled_entries",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="delivery",
             constraint=models.UniqueConstraint(fields=("agent", "seq"), name="one_entry_per_number"),

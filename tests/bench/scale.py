@@ -16,6 +16,12 @@ from tests.bench.load import Agent, latencies, milliseconds, run
 from tests.e2e.rig import TRANSIT, Mesh
 
 HOSTS, AGENTS_EACH = 500, 10
+_SETTINGS = {"DJANGO_SETTINGS_MODULE": "transit_site.settings"}
+_ROLL_UP = """
+import django; django.setup()
+from mesh.ledger import traffic
+while traffic.roll_up_some(): pass
+"""
 _ENROL = f"""
 import django; django.setup()
 from mesh.ledger import hosts
@@ -28,6 +34,7 @@ async def large_ledger():
     with Mesh() as empty, Mesh() as full:
         pairs = {mesh: await _pair(mesh) for mesh in (empty, full)}
         await asyncio.to_thread(fill, full.hub.data, 1_000_000, [agent.address for agent in pairs[full]])
+        await run(sys.executable, "-c", _ROLL_UP, env=full.hub.env(_SETTINGS))
         cases = {}
         for mesh, (sender, recipient) in pairs.items():
             cases["send", mesh] = partial(latencies, partial(sender.send, recipient.address), [recipient])
@@ -50,7 +57,7 @@ async def many_hosts():
     with Mesh() as small, Mesh() as large:
         pairs = {mesh: await _pair(mesh) for mesh in (small, large)}
         cases = {mesh: partial(latencies, partial(a.send, b.address), [b], 400) for mesh, (a, b) in pairs.items()}
-        env = large.hub.env({"DJANGO_SETTINGS_MODULE": "transit_site.settings"})
+        env = large.hub.env(_SETTINGS)
         tokens = (await run(sys.executable, "-c", _ENROL, env=env)).decode().split()
         await cases[large]()
         hub = psutil.Process(large.hub.process.pid)

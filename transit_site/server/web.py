@@ -36,6 +36,7 @@ def run_daphne(application: Any, address: Address, beside: Callable[[], Coroutin
     task = twisted_loop.create_task(beside())
     task.add_done_callback(lambda task: server.stop())
     server.endpoints, server.ready_callable = [], lambda: _adopt(server, address)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     twisted_loop.add_signal_handler(signal.SIGHUP, server.stop)
     server.run()
     task.cancel()
