@@ -30,7 +30,7 @@ class PlainHost:
         self.greet()
 
     def greet(self):
-        self.socket = open_socket(self.url, self.granted["device_token"])
+        self.socket = contextlib.ExitStack().enter_context(open_socket(self.url, self.granted["device_token"]))
         self.tell(t="hello", proto=1, daemon_ver="0", host=self.name)
         assert has(self.expect("hello_ok"), {"host_id": self.granted["host_id"], "org": self.granted["org"]})
         self.tell(t="roster", agents=[{"name": "eve", "kind": "codex", "pane_id": "", "status": "idle"}])
