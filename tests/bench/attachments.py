@@ -59,7 +59,7 @@ def _growth(hub: psutil.Process, name: str, rows: list[dict]):
         done.set()
         sampler.join()
     added = round((max(samples) - samples[0]) / MIB, 1)
-    rows.append({"measure": name, "value": added, "unit": "MiB", "target": TARGET_MIB})
+    rows.append({"measure": name, "value": added, "unit": "MiB", "target": f"≤ {TARGET_MIB}"})
 
 
 if __name__ == "__main__":
