@@ -18,7 +18,7 @@ RESERVED_HOSTS = frozenset({"transit", GUEST_HOST})
 
 NAME = re.compile(r"[a-z][a-z0-9-]{0,31}")
 HOST = re.compile(r"[a-z0-9][a-z0-9-]{0,31}")
-_SUFFIX_ALPHABET = "abcdefghjkmnpqrstvwxyz23456789"
+UNMISTAKABLE_ALPHABET = "abcdefghjkmnpqrstvwxyz23456789"
 _MENTION = re.compile(r"(?<![\w@.-])@([a-z][a-z0-9-]*(?:@[a-z0-9-]+)?)", re.IGNORECASE)
 
 
@@ -88,7 +88,8 @@ def host_name_for(machine: str) -> str:
 
 def automatic_name(harness: str, is_taken: Callable[[str], object]) -> str:
     while True:
-        name = f"{harness}-" + "".join(_SUFFIX_ALPHABET[byte % len(_SUFFIX_ALPHABET)] for byte in os.urandom(4))
+        suffix = "".join(UNMISTAKABLE_ALPHABET[byte % len(UNMISTAKABLE_ALPHABET)] for byte in os.urandom(4))
+        name = f"{harness}-{suffix}"
         if not is_taken(name):
             return name
 
