@@ -7,7 +7,7 @@ import sys
 from transit_site import cli
 
 if __name__ == "__main__":
-    if sys.argv[1:2] and sys.argv[1] in (*cli.COMMANDS, "--version"):
+    if sys.argv[1:2] and sys.argv[1] in (*cli.COMMANDS, "--version", "--json"):
         cli.main()
     from django.core.management import execute_from_command_line
 

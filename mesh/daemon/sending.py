@@ -84,13 +84,18 @@ class Sending:
             return
         frame = unsent.frame
         self._outbox.answered(unsent.item.position)
-        if ack.first_id or (ack.to and ack.to != frame.to):
+        corrected = ack.first_id or (ack.to and ack.to != frame.to)
+        if corrected:
             if ack.first_id:
                 self._stop_awaiting(frame.id)
             frame.id, frame.to = ack.first_id or frame.id, ack.to or frame.to
             self._remember(frame)
         result = _result(frame, "committed", unsent.neighbour)
-        _answer(unsent, result | {"recipient_status": result["recipient_status"] or ack.recipient_status})
+        result["recipient_status"] = result["recipient_status"] or ack.recipient_status
+        if corrected:  # a retry reads the spool, and must find the id and address that this answer gives
+            self._spool.write([], lambda failure: _answer(unsent, result))
+        else:
+            _answer(unsent, result)
 
     def refused(self, nak: wire.SendNak) -> None:
         if not (unsent := self._unsent.get(nak.id)):

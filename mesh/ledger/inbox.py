@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from mesh.ledger import dead_letters, settlement
-from mesh.ledger.presentation import Entry, entry_of, page_of
+from mesh.ledger.presentation import Entry, entries_for, entry_of, page_of
 from mesh.ledger.relations import across_a_block
 from mesh.ledger.transactions import atomic
 from mesh.models import Agent, Delivery, Membership, Message
@@ -39,9 +39,9 @@ def read_message(agent: Agent, id: str) -> Entry:
     if message.is_channel:
         return settlement.read(agent, id)
     deliveries = message.deliveries.filter(Q(agent=agent) | Q(agent__merged_into=agent))
-    if not (deliveries or _is_own(message, agent) or _is_posted_to(message, agent)):
+    if not (deliveries.exists() or _is_own(message, agent) or _is_posted_to(message, agent)):
         raise unknown_message(id)
-    return entry_of(message, next((each for each in deliveries if each.agent_id == agent.pk), None))
+    return entries_for(agent.pk, [message])[0]
 
 
 def message_status(agent: Agent, id: str) -> dict[str, Any]:

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from mesh.models import Delivery, Message
+from mesh.ledger.relations import Relations
+from mesh.ledger.routing import successor
+from mesh.models import Agent, Delivery, Message
 from mesh.protocol import limits
 from mesh.protocol.envelope import Channel, preview
 from mesh.protocol.ids import timestamp
@@ -50,6 +52,7 @@ def render_envelope(delivery: Delivery, redelivery: int) -> str:
     envelope = envelope_of(entry_of(message, delivery))
     if message.is_channel:
         read = delivery.read_at is not None
+        envelope.body = message.body or envelope.body  # the entry's is a preview already, and would be cut twice
         envelope.channel = Channel(
             message.conversation_id, message.connector, message.user, message.trigger, redelivery, read
         )
@@ -72,4 +75,19 @@ def entries_for(agent_key: int, messages: Iterable[Message]) -> list[Entry]:
     """The messages as this agent sees them, whether or not they are in its inbox."""
     messages = list(messages)
     own = {each.message_id: each for each in Delivery.objects.filter(agent=agent_key, message__in=messages)}
-    return [entry_of(message, own.get(message.pk)) for message in messages]
+    strangers = _out_of_reach(agent_key, {post.sender_id for post in messages if post.room_seq and post.sender_id})
+    return [
+        entry_of(message, own.get(message.pk))
+        | ({"answer_to": message.to_address} if message.room_seq and message.sender_id in strangers else {})
+        for message in messages
+    ]
+
+
+def _out_of_reach(agent_key: int, senders: set[int]) -> set[int]:
+    """Those to whom this agent cannot write. A hint must work, so those of their posts name the room."""
+    if not senders:
+        return set()
+    agents = Agent.objects.select_related("merged_into").in_bulk([agent_key, *senders])
+    now = {key: successor(agents[key]) for key in senders}
+    relations = Relations([agent_key], [sender.pk for sender in now.values()])
+    return {key for key, each in now.items() if each.retired_at or not relations.may_write(agents[agent_key], each)}

@@ -82,6 +82,8 @@ def no_route(asker: Agent, address: Address) -> TransitError:
     else:
         order = "address" if asker.is_guest else "-seen_at"  # to a guest, the order must not tell who was online
         known = list(listed_to(asker).order_by(order).values_list("address", flat=True)[:_CANDIDATES_COMPARED])
+    if address.is_bare and not asker.is_guest:  # the # of a room is easily left out
+        known += [room.address for room in current_rooms().filter(name=address.name)]
     by_name = {each: each.removeprefix("#").partition("@")[0] for each in known}
     near_names = difflib.get_close_matches(address.name, set(by_name.values()), n=5)
     near = [each for name in near_names for each in known if by_name[each] == name][:5]

@@ -19,7 +19,7 @@ from mesh.models import Agent, Message, Room
 from mesh.protocol import guards
 from mesh.protocol.addresses import Address, parse_address
 from mesh.protocol.errors import TransitError
-from mesh.protocol.ids import content_digest, new_id
+from mesh.protocol.ids import content_digest, new_id, new_key
 from mesh.protocol.tools import TOOLS
 
 _RECALLED = ("uid", "sender_id", "key", "digest", "to_address")
@@ -176,7 +176,7 @@ class _Batch:
             body=request.body,
             reply_to=request.reply_to,
             attachment_ids=",".join(request.attachments),
-            key=request.key,
+            key=request.key or new_key(time.time()),  # search finds an agent's own messages by the index of keys
             digest=request.digest,
             sent_at=request.sent_at or self._filing.now,
             created_at=self._filing.now,

@@ -3,19 +3,22 @@
 import asyncio
 import os
 import stat
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 _CHUNK = 1 << 16
 
 
-def standard_streams() -> dict[str, Any]:
-    """Arguments for the SDK's `stdio_server`. A file or terminal cannot be polled, and gets the SDK's own."""
+def standard_streams(finish: Callable[[], Awaitable[None]]) -> dict[str, Any]:
+    """Arguments for the SDK's `stdio_server`. A file or terminal cannot be polled, and gets the SDK's own.
+
+    `finish` is awaited at the end of the input, since the SDK then abandons the calls that are under way.
+    """
     mode = os.fstat(0).st_mode
-    return {"stdin": _lines(), "stdout": _Output()} if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) else {}
+    return {"stdin": _lines(finish), "stdout": _Output()} if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) else {}
 
 
-async def _lines() -> AsyncIterator[str]:
+async def _lines(finish: Callable[[], Awaitable[None]]) -> AsyncIterator[str]:
     loop = asyncio.get_running_loop()
     chunks: asyncio.Queue[bytes] = asyncio.Queue()
 
@@ -40,6 +43,7 @@ async def _lines() -> AsyncIterator[str]:
         started += rest
     if started:
         yield started.decode("utf-8-sig", errors="replace")
+    await finish()
 
 
 class _Output:

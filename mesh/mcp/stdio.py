@@ -16,6 +16,7 @@ from mesh.runtime.tasks import Tasks
 
 _PARENT = os.getppid()
 _PARENT_POLL_SECONDS = 1
+_LAST_CALLS_SECONDS, _LAST_CALLS_POLL_SECONDS = 3, 0.05
 
 
 class Mcp(CliCommand):
@@ -28,13 +29,25 @@ class Mcp(CliCommand):
 
 async def _serve() -> None:
     link, tasks = DaemonLink(data_folder()), Tasks()
+    under_way: list[str] = []
 
     async def call(context: Any, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        return await link.call(tool, arguments, session_hints(context))
+        under_way.append(tool)
+        try:
+            return await link.call(tool, arguments, session_hints(context))
+        finally:
+            under_way.remove(tool)
+
+    async def finish() -> None:
+        """A script that pipes its calls in still gets their answers. A wait is not waited for."""
+        for _ in range(round(_LAST_CALLS_SECONDS / _LAST_CALLS_POLL_SECONDS)):
+            await asyncio.sleep(_LAST_CALLS_POLL_SECONDS)
+            if set(under_way) <= {"wait_for_message"}:
+                return
 
     tasks.start(_end_with_parent())
     server = build_server(call)
-    async with stdio_server(**standard_streams()) as (incoming, outgoing):
+    async with stdio_server(**standard_streams(finish)) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
