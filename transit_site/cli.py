@@ -69,11 +69,19 @@ def _run(arguments: Sequence[str]) -> int:
         print(f'{{"version": "{__version__}"}}' if "--json" in rest else f"transit {__version__}")
         return 0
     if name not in COMMANDS:
-        raise UsageError(f"There is no command {quoted(name)}; see `transit --help`.")
+        raise _unknown(name)
     module, _, command = COMMANDS[name][1].partition(":")
     if ".management." in module:
         importlib.import_module("django").setup()
     return getattr(importlib.import_module(module), command)().main(name, rest)
+
+
+def _unknown(name: str) -> UsageError:
+    import difflib  # every command pays for what is imported at the top
+
+    near = difflib.get_close_matches(name[:40].lower(), COMMANDS, n=1)
+    step = f"did you mean `transit {near[0]}`?" if near else "see `transit --help`."
+    return UsageError(f"There is no command {quoted(name)}; {step}")
 
 
 def _overview() -> str:

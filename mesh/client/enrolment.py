@@ -53,6 +53,11 @@ def has_ledger(folder: DataFolder) -> bool:
     return folder.hub_record.exists() or bool(load_config(folder)["database_url"])
 
 
+def is_away_from_hub(folder: DataFolder) -> bool:
+    """Whether this is an enrolled machine other than the hub's."""
+    return not folder.hub_record.exists() and folder.enrolment.exists()
+
+
 def require_hub(folder: DataFolder) -> None:
     """Keeps a hub's command from making a second ledger on another machine."""
     if read_record(folder.hub_record).get("ready"):

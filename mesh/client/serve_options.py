@@ -8,7 +8,7 @@ from mesh.client.config import parse_origin
 
 def add_serve_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--bind", default="127.0.0.1", metavar="ADDR", help="address to listen on (default 127.0.0.1)")
-    parser.add_argument("--port", type=_port, default=8470, metavar="N", help="default 8470")
+    parser.add_argument("--port", type=_port, default=8470, metavar="N", help="port to listen on (default 8470)")
     parser.add_argument("--name", metavar="HOST", help="this machine's name in the mesh (default: its own); it is kept")
     parser.add_argument(
         "--public-url", type=_origin, metavar="URL", help="how others reach the hub, as through a proxy"

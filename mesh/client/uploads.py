@@ -4,7 +4,6 @@ import hashlib
 import mimetypes
 import os
 import ssl
-import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -27,22 +26,27 @@ _PIECE_BYTES = 256 * limits.KIB
 _PATIENCE = httpx.Timeout(60, read=600)  # the hub answers once the file is in its storage, which may be far away
 
 
-def attach(paths: Sequence[Path], call: CallTool, folder: DataFolder) -> list[str]:
-    """Gives the ids of the completed attachments."""
+def attach(paths: Sequence[Path], message_id: str, call: CallTool, folder: DataFolder) -> list[str]:
+    """Gives the ids of the completed attachments, which are the same when a send is retried."""
+    paths = [path.expanduser() for path in paths]
     for path in paths:
-        if not stat.S_ISREG(path.stat().st_mode):
+        if not os.access(path, os.R_OK):
+            raise invalid(f"Cannot read {path}; check the path.")
+        if not path.is_file():
             raise invalid(f"{path} is not a plain file; pack or save it into one, and attach that.")
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn(), TransferSpeedColumn())
     with Progress(*columns, console=Console(stderr=True), disable=not sys.stderr.isatty()) as progress:
-        return [_upload(path, call, folder, progress) for path in dict.fromkeys(paths)]
+        return [_upload(path, message_id, call, folder, progress) for path in dict.fromkeys(paths)]
 
 
-def _upload(path: Path, call: CallTool, folder: DataFolder, progress: Progress) -> str:
+def _upload(path: Path, message_id: str, call: CallTool, folder: DataFolder, progress: Progress) -> str:
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        content_type = mimetypes.guess_type(path)[0]
-        made = call("upload_attachment", filename=path.name, size=size, sha256=sha256, content_type=content_type)
+        described = {"filename": path.name, "size": size, "content_type": mimetypes.guess_type(path)[0]}
+        made = call("upload_attachment", **described, sha256=sha256, message_id=message_id)
+        if made["completed"]:
+            return made["attachment_id"]
         bar = progress.add_task(one_line(path.name), total=size)
         file.seek(0)
         _put(made["url"], _pieces(file, size, lambda sent: progress.advance(bar, sent)), size, folder)

@@ -7,10 +7,12 @@ from typing import Any
 from django.conf import settings
 from django.db.models import Count, Q, QuerySet, Sum
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 from mesh.ledger import tickets
 from mesh.ledger.callers import require_permission
 from mesh.ledger.routing import successor
+from mesh.ledger.takeover import selves_of
 from mesh.ledger.transactions import atomic
 from mesh.models import Agent, Attachment, Delivery, Message
 from mesh.protocol.errors import TransitError, invalid
@@ -26,17 +28,27 @@ _DIRECTION_OVERRIDES = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 @atomic
 def upload_attachment(
-    agent: Agent, filename: str, size: int, sha256: str, content_type: str | None = None
+    agent: Agent, filename: str, size: int, sha256: str, content_type: str | None = None, message_id: str | None = None
 ) -> dict[str, Any]:
+    """The same file for the same `message_id` is the same attachment, or a retried send would have other content."""
     if size > (largest := settings.TRANSIT["attachment_bytes"]):
         message = f"The file has {size:,} bytes and the limit is {largest:,}; compress or split it."
         raise TransitError("body_too_large", message)
     if not re.fullmatch("[0-9a-f]{64}", sha256):
         raise invalid("The argument sha256 must be 64 hex digits; give what sha256sum prints for the file.")
     described = {"filename": _plain_name(filename), "content_type": _media_type(content_type)}
-    _check_quota(agent, size)
-    attachment = Attachment.objects.create(uid=new_id("att"), owner=agent, size=size, sha256=sha256, **described)
-    return {"attachment_id": attachment.uid, **_link(tickets.UPLOAD.issue(attachment.uid, size))}
+    uid = _repeatable_id(message_id, size, sha256, described["filename"]) if message_id else new_id("att")
+    attachment = _owned_by(agent).filter(uid=uid).first()
+    if not attachment or not attachment.stored_as:
+        _check_quota(agent, size, besides=uid)
+    if not attachment:
+        uid = new_id("att") if Attachment.objects.filter(uid=uid).exists() else uid  # erased, or somebody else's
+        attachment = Attachment.objects.create(uid=uid, owner=agent, size=size, sha256=sha256, **described)
+    elif not attachment.completed_at:  # with a new url, it counts against the quota again
+        attachment.created_at = timezone.now()
+        attachment.save(update_fields=["created_at"])
+    link = _link(tickets.UPLOAD.issue(uid, size))
+    return {"attachment_id": uid, **link, "completed": attachment.completed_at is not None}
 
 
 def awaiting_bytes(uid: str) -> Attachment:
@@ -119,20 +131,20 @@ def upload_gone() -> TransitError:
     return TransitError("not_found", "This upload has been erased or revoked; call upload_attachment again.")
 
 
+def _repeatable_id(*parts: object) -> str:
+    return f"att_{salted_hmac('attachment id', repr(parts), algorithm='sha256').hexdigest()[:12]}"
+
+
 def _kept() -> QuerySet[Attachment]:
     return Attachment.objects.filter(erased_at=None)
 
 
-def _selves(agent: Agent) -> list[int]:
-    return [agent.pk, *agent.merged.values_list("pk", flat=True)]
-
-
 def _owned_by(agent: Agent) -> QuerySet[Attachment]:
-    return _kept().filter(owner__in=_selves(agent))
+    return _kept().filter(owner__in=selves_of(agent))
 
 
 def _fetchable(agent: Agent, uid: str) -> Attachment:
-    attachment, selves = _kept().filter(uid=uid).first(), _selves(agent)
+    attachment, selves = _kept().filter(uid=uid).first(), selves_of(agent)
     if not attachment or not (
         agent.is_operator
         or attachment.owner_id in selves
@@ -145,9 +157,10 @@ def _fetchable(agent: Agent, uid: str) -> Attachment:
     return attachment
 
 
-def _check_quota(agent: Agent, size: int) -> None:
+def _check_quota(agent: Agent, size: int, besides: str) -> None:
     abandoned = Q(stored_as="", created_at__lt=timezone.now() - timedelta(seconds=tickets.LIFETIME_SECONDS))
-    held = _owned_by(agent).aggregate(files=Count("pk"), bytes=Sum("size", filter=~abandoned, default=0))
+    others = _owned_by(agent).exclude(uid=besides)
+    held = others.aggregate(files=Count("pk"), bytes=Sum("size", filter=~abandoned, default=0))
     quota = settings.TRANSIT["attachment_quota_bytes"]
     if held["bytes"] + size > quota:
         problem = f"You hold {held['bytes']:,} of your {quota:,} bytes of attachments, so this one does not fit"

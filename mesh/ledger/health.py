@@ -21,11 +21,11 @@ def without_secrets(integration: Integration, text: str) -> str:
 
 
 @atomic
-def record_error(integration: Integration, message: str) -> str:
-    """Gives the message as it was stored, fit to show."""
+def record_error(integration: Integration, message: str, log: bool = True) -> str:
+    """Gives the message as it was stored, fit to show. Whoever shows it need not have it logged too."""
     shown = label(one_line(without_secrets(integration, message)))
     row = Integration.objects.filter(pk=integration.pk)
-    if not row.filter(failing=True, last_error=shown).exists():
+    if log and not row.filter(failing=True, last_error=shown).exists():
         logger.warning("Integration %s: %s", integration, shown)
     row.update(last_error=shown, last_error_at=timezone.now(), failing=True)
     return shown

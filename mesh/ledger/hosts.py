@@ -13,12 +13,10 @@ from mesh.ledger import changes, dead_letters, names
 from mesh.ledger.transactions import atomic
 from mesh.models import Agent, Host
 from mesh.protocol import limits
-from mesh.protocol.addresses import is_loopback_url, parse_host
+from mesh.protocol.addresses import UNMISTAKABLE_ALPHABET, is_loopback_url, parse_host
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_id, new_secret, secret_hash, timestamp
 from mesh.protocol.text import label
-
-_CODE_ALPHABET = "abcdefghjkmnpqrstvwxyz23456789"
 
 
 def current_hosts() -> QuerySet[Host]:
@@ -32,7 +30,7 @@ def invite(typed: str, operator: bool = False) -> dict[str, Any]:
     host = current_hosts().filter(name=name).first() or Host(name=name, uid=new_id("host"))
     if host.link or (host.pk and host.uid == settings.TRANSIT_HUB.get("host_id")):
         raise TransitError("name_taken", f"The host {name} is enrolled and in use; choose another name.")
-    code = "-".join("".join(secrets.choice(_CODE_ALPHABET) for _ in range(5)) for _ in range(4))
+    code = "-".join("".join(secrets.choice(UNMISTAKABLE_ALPHABET) for _ in range(5)) for _ in range(4))
     expires_at = timezone.now() + timedelta(seconds=limits.ENROLMENT_CODE_SECONDS)
     host.operator, host.code_hash, host.code_expires_at = operator, _code_hash(code), expires_at
     host.save()

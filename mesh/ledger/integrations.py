@@ -106,7 +106,8 @@ def test(name: str) -> Description:
     try:
         findings = asyncio.run(connector_of(integration).test())
     except ServiceError as error:
-        raise TransitError("not_set_up", health.record_error(integration, error.message), ok=False) from None
+        problem = health.record_error(integration, error.message, log=False)
+        raise TransitError("not_set_up", problem, ok=False) from None
     health.record_success(integration)
     return {"name": integration.name, "ok": True, "findings": findings}
 

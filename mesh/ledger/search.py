@@ -1,13 +1,16 @@
 """Full-text search, on SQLite's FTS5 or PostgreSQL's own. The migration that makes the index explains it."""
 
 import re
+import unicodedata
 from typing import Any
 
 from django.db import connection
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from mesh.ledger.presentation import entries_for, page_of
-from mesh.models import Agent, Chat, Delivery, Message
+from mesh.ledger.routing import unknown_room
+from mesh.ledger.takeover import selves_of
+from mesh.models import Agent, Chat, Delivery, Message, Room
 from mesh.protocol import limits
 
 RECENT_MATCHES = 1000
@@ -23,7 +26,7 @@ _POSTGRESQL = (
 
 def newest_matches(query: str, most: int, before: int | None = None, among: QuerySet[Any] | None = None) -> list[int]:
     """The keys of the messages that hold every word of the query, newest first. Nothing in it is syntax."""
-    words = re.findall(r"[^\W_]+", query)[:_MOST_WORDS]
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", query))[:_MOST_WORDS]
     if not words:
         return []
     if connection.vendor == "postgresql":
@@ -43,7 +46,10 @@ def search_messages(
     agent: Agent, query: str, room: str | None = None, limit: int = limits.PAGE_ENTRIES
 ) -> dict[str, Any]:
     """The newest matches of all usually fill the page. Only if they do not is the agent's whole history gathered."""
-    selves = [agent.pk, *agent.merged.values_list("pk", flat=True)]
+    # A deleted room's posts can still be found, and a guest is not told which rooms there are.
+    if room and not agent.is_guest and not Room.objects.filter(name=room).exists():
+        raise unknown_room(room)
+    selves = selves_of(agent)
     in_room = Q(to_address=f"#{room}") if room else Q()
     recent = newest_matches(query, RECENT_MATCHES)
     own = Exists(Delivery.objects.filter(message=OuterRef("pk"), agent__in=selves)) | Q(sender__in=selves)

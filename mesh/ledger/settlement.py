@@ -1,5 +1,6 @@
 """Channel deliveries: read first, then settled once, with at most one reply."""
 
+import html
 from typing import Any
 
 from django.db.models import Q
@@ -15,6 +16,7 @@ from mesh.ledger.transactions import atomic
 from mesh.models import Agent, Delivery, Message, Settlement
 from mesh.protocol.connectors import Reply
 from mesh.protocol.errors import TransitError, invalid, unknown_message
+from mesh.protocol.text import one_line
 
 
 @atomic
@@ -37,7 +39,7 @@ def chat_reply(
     agent: Agent, delivery_id: str, conversation_id: str, message: str, reply_mode: str | None = None
 ) -> dict[str, Any]:
     delivery = _own_delivery(agent, delivery_id)
-    if conversation_id != delivery.message.conversation_id:
+    if not _is_conversation_of(delivery.message, conversation_id):
         raise invalid(f"That is not the conversation_id of {delivery_id}; copy it from read_message.")
     recorded = _recorded(agent, delivery)
     if recorded and recorded.state != Delivery.State.REPLIED:
@@ -68,6 +70,11 @@ def _own_delivery(agent: Agent, id: str) -> Delivery:
     if not delivery.message.is_channel:
         raise invalid(f"{id} is not a channel delivery; answer it with send_message.")
     return delivery
+
+
+def _is_conversation_of(message: Message, typed: str) -> bool:
+    """A model may copy it from the envelope, where it is escaped."""
+    return typed == message.conversation_id or html.unescape(typed) == one_line(message.conversation_id)
 
 
 def _mark_read(delivery: Delivery) -> None:

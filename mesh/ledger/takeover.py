@@ -31,6 +31,11 @@ def merge(former: Agent, agent: Agent) -> None:
     changes.announce(changes.HOSTS, [agent.host_id])
 
 
+def selves_of(agent: Agent) -> list[int]:
+    """The keys of this agent and of those that became it, whose history is its own."""
+    return [agent.pk, *agent.merged.values_list("pk", flat=True)]
+
+
 def _move_open_entries(former: Agent, agent: Agent) -> None:
     still_open = former.deliveries.filter(open=True).order_by("seq")
     shared = still_open.filter(message__deliveries__agent=agent)  # room posts that both have

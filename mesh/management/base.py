@@ -1,5 +1,6 @@
 """Makes Transit's commands Django management commands too."""
 
+import fcntl
 import getpass
 import sys
 from typing import Any
@@ -45,7 +46,20 @@ def open_ledger() -> None:
     if not settings.TRANSIT["database_url"]:
         require_hub(settings.TRANSIT_FOLDER)
     schema.require_current()
-    presence.drop_stale_links()  # a hub that was killed has not said that its hosts are gone
+    # A hub that was killed has not said that its hosts are gone.
+    presence.drop_stale_links(0 if _hub_is_surely_stopped() else presence.LEASE_SECONDS)
+
+
+def _hub_is_surely_stopped() -> bool:
+    """A hub on SQLite is one process, which holds the lock. On PostgreSQL there may be others, anywhere."""
+    if settings.TRANSIT["database_url"]:
+        return False
+    try:
+        with settings.TRANSIT_FOLDER.hub_lock.open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True
 
 
 def actor() -> str:

@@ -206,6 +206,7 @@ _CATALOGUE = (
             _required("size", type="integer", description="bytes"),
             _required("sha256", description="hex", parse=_token),
             Argument("content_type"),
+            Argument("message_id", description="of the send; a retry then gives the same attachment", parse=parse_key),
         ),
     ),
     Tool("complete_attachment", "attachments", "Verify an upload, so that it can be sent.", (_ATTACHMENT_ID,)),

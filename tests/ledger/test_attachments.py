@@ -8,6 +8,7 @@ from django.db.models import F
 from mesh.ledger import attachments, guests, takeover, tickets
 from mesh.models import Attachment
 from mesh.protocol.errors import TransitError
+from mesh.protocol.ids import new_key
 from tests.ledger.guest_cast import add_guest, attach, declare
 
 ZEROS = "0" * 64
@@ -108,3 +109,17 @@ def test_tickets_end_with_their_agent(ledger):
         attachments.fetchable_with_ticket(complete, gus.agent.pk)
     with pytest.raises(TransitError, match="revoked"):
         attachments.awaiting_bytes(declared)
+
+
+def test_the_same_file_for_the_same_send_is_the_same_attachment(ann, bob):
+    key, other_key = new_key(time.time()), new_key(time.time())
+    first = attach(ann, message_id=key)
+    assert declare(ann, message_id=key) == first
+    others = [
+        declare(ann),
+        declare(ann, message_id=other_key),
+        declare(ann, b"changed", message_id=key),
+        declare(ann, filename="other.txt", message_id=key),
+        declare(bob, message_id=key),
+    ]
+    assert len({first, *others}) == 6

@@ -1,6 +1,6 @@
 from mesh.client.command import CliCommand, Options
-from mesh.client.daemon_client import call_daemon
-from mesh.client.enrolment import find_enrolment
+from mesh.client.commands.as_caller import call_daemon_as_operator
+from mesh.client.enrolment import is_away_from_hub
 from mesh.client.folder import data_folder
 from mesh.client.output import Report
 
@@ -11,8 +11,7 @@ class Admin(CliCommand):
 
     def run(self, options: Options) -> Report:
         folder = data_folder()
-        on_a_host = not folder.hub_record.exists() and find_enrolment(folder)
-        link = call_daemon(folder, "admin", as_operator=True) if on_a_host else _from_the_ledger()
+        link = call_daemon_as_operator(folder, "admin") if is_away_from_hub(folder) else _from_the_ledger()
         return Report(link, link["url"])
 
 

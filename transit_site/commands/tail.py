@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from mesh.client.command import CliCommand, Options, count
-from mesh.client.daemon_client import call_daemon
-from mesh.client.enrolment import find_enrolment
+from mesh.client.commands.as_caller import call_daemon_as_operator
+from mesh.client.enrolment import is_away_from_hub
 from mesh.client.folder import data_folder
 from mesh.client.output import Report, say, transcript
 from mesh.protocol.addresses import Address, parse_address
@@ -42,8 +42,8 @@ class Tail(CliCommand):
 
 def _open_feed() -> Feed:
     folder = data_folder()
-    if not folder.hub_record.exists() and find_enrolment(folder):
-        return lambda after, last: call_daemon(folder, "tail", {"after": after, "last": last}, as_operator=True)
+    if is_away_from_hub(folder):
+        return lambda after, last: call_daemon_as_operator(folder, "tail", {"after": after, "last": last})
     import django
 
     django.setup()

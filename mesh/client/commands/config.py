@@ -28,7 +28,7 @@ class Config(CliCommand):
         change = actions.add("set", _set, "Change a setting")
         unset = actions.add("unset", _unset, "Return a setting to its default")
         for action in (get, change, unset):
-            action.add_argument("key", metavar="KEY")
+            action.add_argument("key", metavar="KEY", help="from `transit config list`")
         change.add_argument("value", metavar="VALUE", help="or - to read it from standard input")
 
 

@@ -31,21 +31,21 @@ class Send(CallerCommand):
         key = options.message_id or new_key(time.time())
         arguments = {"to": options.to, "message": _body(options), "reply_to": options.reply_to, "message_id": key}
         if options.attach:
-            arguments |= self._attach(options, arguments["message"])
+            arguments |= self._attach(options, arguments["message"], key)
         try:
             sent = self.call(options, "send_message", **arguments)
         except TransitError as error:
             raise error.with_key(key) from None
         return Report(sent, f"{sent['id']} to {sent['to']}: {_outcome(sent['status'], sent['recipient_status'])}")
 
-    def _attach(self, options: Options, body: str) -> dict[str, object]:
+    def _attach(self, options: Options, body: str, key: str) -> dict[str, object]:
         from mesh.client.uploads import attach
         from mesh.protocol.addresses import parse_address
 
         parse_address(options.to)  # what can be refused here is, before the files use up time and quota
         body = check_body(body if body.strip() else "Attached: " + ", ".join(path.name for path in options.attach))
         call = functools.partial(self.call, options)
-        return {"message": body, "attachments": attach(options.attach, call, data_folder())}
+        return {"message": body, "attachments": attach(options.attach, key, call, data_folder())}
 
 
 def _body(options: Options) -> str:

@@ -22,7 +22,13 @@ class Command(LedgerCommand):
         actions = Actions(parser)
         add = actions.add("add", _add, "Make the guest NAME@guest, and print its token and MCP configuration")
         add.add_argument("--permissions", default="all", metavar="A,B", help=f"{_PERMISSIONS_HELP} (default: all)")
-        add.add_argument("--contact", action="append", default=[], metavar="ADDRESS", help="make them contacts")
+        add.add_argument(
+            "--contact",
+            action="append",
+            default=[],
+            metavar="ADDRESS",
+            help="an agent that it may write to, and the reverse; may be repeated",
+        )
         add.add_argument("--listed", action="store_true", help="show it in the public directory")
         actions.add("list", _list, "List the guests")
         change = actions.add("set", _set, "Change a guest's permissions or listing; its token stays")
@@ -31,7 +37,7 @@ class Command(LedgerCommand):
         rotate = actions.add("rotate", _rotate, "Replace a guest's token; its inbox and contacts stay")
         revoke = actions.add("revoke", _revoke, "End a guest for good; its open mail becomes dead letters")
         for action in (add, change, rotate, revoke):
-            action.add_argument("name", metavar="NAME")
+            action.add_argument("name", metavar="NAME", help="the guest is NAME@guest")
 
 
 def _add(options: Options) -> Report:

@@ -18,7 +18,7 @@ class Command(LedgerCommand):
         for action in (accept, reject):
             action.add_argument("id", metavar="ID", help="from `transit contact list`")
         add = actions.add("add", _add, "Make two agents contacts, with no request")
-        add.add_argument("addresses", nargs=2, metavar="ADDRESS")
+        add.add_argument("addresses", nargs=2, metavar="ADDRESS", help="agents or guests")
 
 
 def _list(options: Options) -> Report:

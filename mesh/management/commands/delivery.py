@@ -26,7 +26,7 @@ class Command(LedgerCommand):
         actions = Actions(parser)
         listing = actions.add("list", _list, "List deliveries, a row per recipient, newest first")
         listing.add_argument("--to", metavar="ADDRESS", help="an agent or a room")
-        listing.add_argument("--state", type=str.lower, choices=Delivery.State.values)
+        listing.add_argument("--state", type=str.lower, choices=Delivery.State.values, help="only those in this state")
         listing.add_argument("--limit", type=count, default=100, metavar="N", help="default 100; 0 for all")
         about_one = [actions.add("show", _show, "Show where a message is and why, its timeline and its envelope")]
         for name, (change, summary) in _CHANGES.items():

@@ -19,7 +19,7 @@ class Command(LedgerCommand):
         add.add_argument("--operator", action="store_true", help="let it use --as-operator, tail and admin")
         actions.add("list", _list, "List the hosts")
         revoke = actions.add("revoke", _revoke, "Cut a host off for good; its agents' open mail becomes dead letters")
-        revoke.add_argument("name", metavar="NAME")
+        revoke.add_argument("name", metavar="NAME", help="from `transit host list`")
 
 
 def _add(options: Options) -> Report:

@@ -22,24 +22,26 @@ class Command(LedgerCommand):
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         actions = Actions(parser)
-        add = actions.add("add", _add, "Add an integration.")
-        add.add_argument("kind", help=", ".join(kinds()))
-        add.add_argument("name")
+        add = actions.add("add", _add, "Add an integration")
+        add.add_argument("kind", metavar="KIND", help=", ".join(kinds()))
+        add.add_argument("name", metavar="NAME", help="the sender that agents see, and the end of its URL")
         _add_settings_options(add, needs_target=True)
-        actions.add("list", _list, "List the integrations and their health.")
-        actions.add("kinds", _kinds, "List each kind's settings.")
-        change = actions.add("set", _set, "Change settings or the target; cursors and threads are kept.")
-        change.add_argument("name")
+        actions.add("list", _list, "List the integrations and their health")
+        actions.add("kinds", _kinds, "List each kind's settings")
+        change = actions.add("set", _set, "Change settings or the target; cursors and threads are kept")
+        change.add_argument("name", metavar="NAME", help="from `transit integration list`")
         change.add_argument("pairs", nargs="*", metavar="KEY=VALUE", help="the same as --set; KEY= unsets")
         _add_settings_options(change, needs_target=False)
         for name, action, summary in (
-            ("show", _show, "Show one integration's settings and health."),
-            ("test", _test, "Check the credentials with the service, and say what is wrong."),
-            ("pause", _pause, "Stop listening, refuse webhooks for now, and hold replies."),
-            ("resume", _resume, "Undo a pause."),
-            ("remove", _remove, "Remove an integration and erase its secrets; its messages stay."),
+            ("show", _show, "Show one integration's settings and health"),
+            ("test", _test, "Check the credentials with the service, and say what is wrong"),
+            ("pause", _pause, "Stop listening, refuse webhooks for now, and hold replies"),
+            ("resume", _resume, "Undo a pause"),
+            ("remove", _remove, "Remove an integration and erase its secrets; its messages stay"),
         ):
-            actions.add(name, action, summary).add_argument("name")
+            actions.add(name, action, summary).add_argument(
+                "name", metavar="NAME", help="from `transit integration list`"
+            )
 
 
 def _add_settings_options(parser: argparse.ArgumentParser, needs_target: bool) -> None:
@@ -76,7 +78,9 @@ def _configured(made: Description, summary: str) -> Report:
 
 def _list(options: Options) -> Report:
     found = integrations.list_integrations()
-    return Report({"integrations": found}, Table(found, _COLUMNS, "There are none; see `transit integration add -h`."))
+    return Report(
+        {"integrations": found}, Table(found, _COLUMNS, "No integrations yet; see `transit integration add --help`.")
+    )
 
 
 def _kinds(options: Options) -> Report:

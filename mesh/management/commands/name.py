@@ -20,13 +20,12 @@ class Command(LedgerCommand):
         actions = Actions(parser)
         actions.add("list", _list, "List every agent, offline ones too")
         rename = actions.add("rename", _rename, "Rename an agent; its old address forwards")
-        rename.add_argument("address", metavar="ADDRESS")
-        rename.add_argument("new", metavar="NEW")
+        rename.add_argument("address", metavar="ADDRESS", help="from `transit name list`")
+        rename.add_argument("new", metavar="NEW", help="a name; the host stays")
         release = actions.add("release", _release, "Free an offline agent's name; its open mail becomes dead letters")
-        release.add_argument("address", metavar="ADDRESS")
-        actions.add("pin", _pin, "Have sessions that start in this folder ask for a name").add_argument(
-            "name", metavar="NAME"
-        )
+        release.add_argument("address", metavar="ADDRESS", help="from `transit name list`")
+        pin = actions.add("pin", _pin, "Have sessions that start in this folder ask for a name")
+        pin.add_argument("name", metavar="NAME", help="a letter, then up to 31 letters, digits or hyphens")
         actions.add("unpin", _unpin, "Remove this folder's pin")
 
     def run(self, options: Options) -> Report | None:

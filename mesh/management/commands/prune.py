@@ -13,5 +13,6 @@ class Command(LedgerCommand):
     def run_on_ledger(self, options: Options) -> Report:
         tasks.expire()
         erased, days = retention.sweep(always_scrub=True), settings.TRANSIT["retention_days"]
-        counts = ", ".join(f"{kind}: {count:,}" for kind, count in erased.items() if count) or "nothing was due"
-        return Report({"erased": erased, "retention_days": days}, f"Erased what is older than {days} days ({counts}).")
+        counts = ", ".join(f"{kind}: {count:,}" for kind, count in erased.items() if count)
+        summary = f"Erased what was older than {days} days ({counts})." if counts else "Nothing was due to be erased."
+        return Report({"erased": erased, "retention_days": days}, summary)

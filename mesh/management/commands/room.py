@@ -21,11 +21,15 @@ class Command(LedgerCommand):
         log = actions.add("log", _log, "Show a room's members and newest posts")
         delete = actions.add("delete", _delete, "Delete a room; its posts stay in the ledger")
         for action in (create, add, remove, log, delete):
-            action.add_argument("name", metavar="NAME")
+            action.add_argument("name", metavar="NAME", help="the room, as ops or '#ops'")
         for action in (add, remove):
-            action.add_argument("address", metavar="ADDRESS")
+            action.add_argument("address", metavar="ADDRESS", help="an agent or a guest")
         create.add_argument(
-            "--policy", type=str.lower, choices=Room.Policy.values, default="open", help="who may join (default: open)"
+            "--policy",
+            type=str.lower,
+            choices=Room.Policy.values,
+            default="open",
+            help="open (the default): any fleet agent may join; invite: only those whom you add",
         )
         log.add_argument("--after", type=count, metavar="N", help="the posts that follow this number")
         log.add_argument(

@@ -140,3 +140,9 @@ def test_once_a_member_has_read_it_only_readers_are_reminded(in_a_room, bob, ann
     assert inject(bob) and not inject(ann)
     settlement.read(ann, id)
     assert inject(ann)
+
+
+def test_a_conversation_may_be_named_as_its_envelope_shows_it(bob, deliver):
+    id = deliver(conversation_id='<a&b@"c">')
+    settlement.read(bob, id)
+    assert settlement.chat_reply(bob, id, "&lt;a&amp;b@&quot;c&quot;&gt;", "yes")["state"] == "replied"

@@ -1,0 +1,35 @@
+"""The operator's commands in their corners."""
+
+from tests.e2e.rig import Endpoint, unique, uuid7
+
+
+def test_a_send_with_an_attachment_can_be_retried(mesh):
+    bob, file = mesh.beta.bare_agent(), mesh.root / "build.log"
+    send = ["send", bob.address, "look", "--attach", file, "--message-id", uuid7(), "--as-operator"]
+    assert "Cannot read" in mesh.hub.fails(*send)
+    file.write_text("all green")
+    assert mesh.hub.cli(*send)["id"] == mesh.hub.cli(*send)["id"]
+    file.write_text("all red")
+    assert "another message" in mesh.hub.fails(*send)
+    assert len(bob.bodies(after=0)) == 1
+
+
+def test_a_refusal_names_the_way_on(mesh):
+    for command in (["admin"], ["tail"], ["inbox", "--as-operator"]):
+        assert mesh.url in mesh.beta.fails(*command)
+    assert "--as-operator" in mesh.hub.fails("inbox")
+    assert "`transit send`" in mesh.hub.fails("sned")
+
+
+def test_a_failed_test_of_an_integration_is_one_sentence(mesh):
+    site = Endpoint(lambda path, body: (401, {"ok": False}))
+    settings = {"bot_token": "1:a", "allowed_user_ids": "1", "webhook_secret": unique("s"), "api_url": site.url}
+    name = mesh.integration("telegram", "operator", **settings)["name"]
+    assert mesh.hub.fails("integration", "test", name).count("\n") == 1
+    site.shutdown()
+
+
+def test_a_killed_hubs_hosts_are_offline_at_once(own_mesh):
+    assert own_mesh.hub.cli("host", "list")["hosts"][0]["connected"]
+    own_mesh.hub.kill()
+    assert not own_mesh.hub.cli("host", "list")["hosts"][0]["connected"]
