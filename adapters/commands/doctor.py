@@ -1,7 +1,7 @@
 """`transit doctor`."""
 
-from adapters.checks import Check, run_checks
-from adapters.commands.outcome import Failure
+from adapters.commands.checks import Check, run_checks
+from adapters.commands.failure import Failure
 from mesh.client.command import CliCommand, Options
 from mesh.client.folder import data_folder
 from mesh.client.output import Report

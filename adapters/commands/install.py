@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from adapters.commands.outcome import Failure
-from adapters.harnesses import INSTALLERS, installation, installer_for
-from adapters.harnesses.installer import Installer, Launch
+from adapters.commands.failure import Failure
+from adapters.harnesses import INSTALLERS, installer_for
+from adapters.harnesses.installing import installation
+from adapters.harnesses.installing.installer import Installer, Launch
 from mesh.client.command import CliCommand, Options, UsageError
 from mesh.client.daemon_client import daemon_unavailable
 from mesh.client.output import Report
@@ -30,7 +31,7 @@ class Install(_HarnessCommand):
     def run(self, options: Options) -> Report:
         launch = Launch.current()
         installers = _chosen(options.harnesses, lambda installer: installer.is_present())
-        changes, failures = _for_each(installers, installation.install, launch)
+        changes, failures = _for_each(installers, lambda installer: installation.install(installer, launch))
         lines = [line for installer, paths in changes.items() for line in _installed(installer, paths)]
         if not installers:
             lines.append(f"Found no agent harness. Install one, or name it: {_NAMES}.")
@@ -44,7 +45,7 @@ class Uninstall(_HarnessCommand):
 
     def run(self, options: Options) -> Report:
         installers = _chosen(options.harnesses, installation.is_installed)
-        changes, failures = _for_each(installers, installation.uninstall, Launch.current())
+        changes, failures = _for_each(installers, installation.uninstall)
         lines = [line for installer, paths in changes.items() for line in _uninstalled(installer, paths)]
         return _report(changes, lines if installers else ["Transit is installed in no harness."], failures)
 
@@ -59,13 +60,13 @@ def _chosen(typed: list[str], by_default: Callable[[Installer], bool]) -> list[I
 
 
 def _for_each(
-    installers: list[Installer], work: Callable[[Installer, Launch], list[Path]], launch: Launch
+    installers: list[Installer], work: Callable[[Installer], list[Path]]
 ) -> tuple[Changes, list[TransitError]]:
     """One harness's failure does not stop the others."""
     changes, failures = {}, []
     for installer in installers:
         try:
-            changes[installer] = work(installer, launch)
+            changes[installer] = work(installer)
         except TransitError as failure:
             failures.append(failure)
         except OSError as error:
@@ -76,7 +77,7 @@ def _for_each(
 def _installed(installer: Installer, paths: list[Path]) -> list[str]:
     if not paths:
         return [f"{installer.title}: up to date."]
-    return [f"{installer.title}: connected. {installer.next_step}", *_listed(installer, paths)]
+    return [f"{installer.title}: connected. Restart its sessions.", *_listed(installer, paths)]
 
 
 def _uninstalled(installer: Installer, paths: list[Path]) -> list[str]:

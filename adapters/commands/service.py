@@ -4,8 +4,8 @@ import argparse
 import os
 import shlex
 
-from adapters.harnesses.installer import Launch
-from adapters.harnesses.user_files import UserFile
+from adapters.harnesses.installing.installer import Launch
+from adapters.harnesses.installing.user_files import UserFile
 from adapters.services import manager_for
 from adapters.services.manager import Manager
 from mesh.client.command import Actions, CliCommand, Options, UsageError

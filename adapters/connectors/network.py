@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 from adapters.connectors.payloads import read
 from mesh import __version__
+from mesh.protocol.addresses import is_loopback_url
 from mesh.protocol.connectors import Outcome, ServiceError
 from mesh.protocol.limits import DAY, MIB
 
@@ -24,7 +25,6 @@ T = TypeVar("T")
 
 TIMEOUT_SECONDS = 10
 ANSWER_BYTES = 16 * MIB
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ async def call(
         sent = sent or step.endswith("send_request_body.started")
 
     agent = {"User-Agent": f"transit/{__version__}"}
-    client = httpx.AsyncClient(verify=tls, timeout=None, headers=agent, trust_env=not _is_loopback(url))
+    client = httpx.AsyncClient(verify=tls, timeout=None, headers=agent, trust_env=not is_loopback_url(url))
     try:
         async with (
             asyncio.timeout(timeout),
@@ -134,7 +134,7 @@ async def websocket(
     from websockets.asyncio.client import connect
 
     tls = await asyncio.to_thread(_prepare) if url.startswith("wss:") else None
-    proxy: Literal[True] | None = None if _is_loopback(url) else True
+    proxy: Literal[True] | None = None if is_loopback_url(url) else True
     try:
         socket = await connect(
             url, additional_headers=headers, ssl=tls, proxy=proxy, max_size=ANSWER_BYTES, close_timeout=1
@@ -172,10 +172,6 @@ async def _read_body(chunks: AsyncIterator[bytes], limit: int) -> bytes | None:
 
 def _in_doubt(writes: bool) -> Outcome:
     return Outcome.UNKNOWN if writes else Outcome.RETRY
-
-
-def _is_loopback(url: str) -> bool:
-    return urlsplit(url).hostname in _LOOPBACK
 
 
 def _unreachable(service: str, url: str, failure: Exception) -> ServiceError:

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from adapters.harnesses.installer import Installer
+    from adapters.harnesses.installing.installer import Installer
     from mesh.protocol.fallback import Fallback
 
 # name: its class in adapters/harnesses/FOLDER/installer.py

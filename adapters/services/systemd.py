@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from adapters.harnesses.installer import folder_from
+from adapters.harnesses.installing.installer import folder_from
 from adapters.services.manager import RESTART_SECONDS, Manager, ask, run
 
 _SYSTEMCTL = ("systemctl", "--user")

@@ -1,7 +1,6 @@
 from django.urls import path
 
-# Importing these registers their pages.
-from mesh.admin import agents, chats, contacts, deliveries, guests, hosts, integrations, log, rooms, users  # noqa: F401
+from mesh.admin import pages  # noqa: F401
 from mesh.admin.sign_in import enter
 from mesh.admin.site import site
 

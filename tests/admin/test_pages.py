@@ -101,8 +101,9 @@ def test_no_query_string_breaks_a_page(console, ann, bob, typed):
     asked += [("/admin/mesh/delivery/", ("q", "to", "state", "view", "before", "p", "o"))]
     asked += [("/admin/", ("period",)), (page_of(Chat.objects.get()), ("before",))]
     for page, names in asked:
-        assert console.get(page, dict.fromkeys(names, typed)).status_code in (200, 302, 400), page
         assert console.get(page, {names[0]: typed}).status_code == 200, page
+        if names[1:]:
+            assert console.get(page, dict.fromkeys(names, typed)).status_code in (200, 302, 400), page
 
 
 def test_an_unknown_row_is_not_found(console):

@@ -4,7 +4,7 @@ import contextlib
 
 import psutil
 
-from adapters.harnesses.tool_server import ToolServer
+from adapters.harnesses.relaying.tool_server import ToolServer
 from tests.e2e.rig import unique
 from tests.harnesses.terminal import until
 

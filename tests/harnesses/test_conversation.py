@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.harnesses.claude_driver import Claude
-from tests.harnesses.drivers import Pi
+from tests.harnesses.plugin_drivers import Pi
 
 
 @pytest.mark.needs("claude", "pi")

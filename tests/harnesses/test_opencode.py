@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.e2e.rig import befriend, fetch, free_port
-from tests.harnesses.drivers import OpenCode
 from tests.harnesses.model import Call, Say
+from tests.harnesses.plugin_drivers import OpenCode
 from tests.harnesses.plugin_scenarios import PluginScenarios
 from tests.harnesses.scenarios import catch_up
 from tests.harnesses.terminal import PATIENCE, until

@@ -1,4 +1,4 @@
-from tests.harnesses.drivers import OldPi, Omp, Pi
+from tests.harnesses.plugin_drivers import OldPi, Omp, Pi
 from tests.harnesses.plugin_scenarios import PluginScenarios
 
 

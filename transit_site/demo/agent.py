@@ -34,6 +34,9 @@ class ScriptedAgent:
 
         return await until(look, f"{id} to reach {self.address}")
 
+    async def sees_acknowledged(self, id: str) -> bool:
+        return all(each["state"] != "queued" for each in (await self.call("message_status", id=id))["recipients"])
+
     async def keep_listening(self) -> None:
         while True:
             with contextlib.suppress(OSError):

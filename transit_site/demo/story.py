@@ -3,11 +3,18 @@
 import socket
 import textwrap
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from transit_site.demo.agent import ScriptedAgent, registered, scripted_agent
 from transit_site.demo.machine import Machine, until
+
+
+class Sent(NamedTuple):
+    sender: ScriptedAgent
+    recipient: ScriptedAgent
+    id: str
 
 
 class Story:
@@ -15,7 +22,7 @@ class Story:
         self._narrate = narrate
         self._hub, self._laptop = Machine("desk", root), Machine("laptop", root)
         self._serve = ("serve", "--name", self._hub.name, "--port", str(_free_port()))
-        self.sent: list[tuple[ScriptedAgent, str]] = []
+        self.sent: list[Sent] = []
         self.ledger: list[dict[str, Any]] = []
 
     async def tell(self) -> None:
@@ -34,7 +41,7 @@ class Story:
     def lost(self) -> list[str]:
         """The ids that were accepted, and are not both in their recipient's session and once in the ledger."""
         injected = [row["id"] for row in self.ledger if row["state"] == "injected"]
-        return [id for recipient, id in self.sent if id not in recipient.session or injected.count(id) != 1]
+        return [id for _, recipient, id in self.sent if id not in recipient.session or injected.count(id) != 1]
 
     async def _set_the_stage(self) -> None:
         self._narrate("1. Starting a hub on the host desk, and enrolling the host laptop.\n")
@@ -67,7 +74,7 @@ class Story:
 
     async def _send(self, sender: ScriptedAgent, recipient: ScriptedAgent, message: str, **more: str) -> str:
         sent = await sender.call("send_message", to=recipient.address, message=message, **more)
-        self.sent.append((recipient, sent["id"]))
+        self.sent.append(Sent(sender, recipient, sent["id"]))
         self._narrate(f"   {sender.address} calls send_message: {sent['id']} is {sent['status']}.")
         return sent["id"]
 
@@ -76,12 +83,10 @@ class Story:
         self._narrate(f"   In the session of {recipient.address}:\n\n{envelope}\n")
 
     async def _read_the_ledger(self) -> None:
-        async def acknowledged() -> bool:
-            self.ledger = (await self._hub.run("delivery", "list"))["deliveries"][::-1]
-            return all(row["state"] != "queued" for row in self.ledger)
-
         self._narrate("5. The ledger:\n")
-        await until(acknowledged, "the acknowledgements")
+        for sender, _, id in self.sent:
+            await until(partial(sender.sees_acknowledged, id), f"the acknowledgement of {id}")
+        self.ledger = (await self._hub.run("delivery", "list"))["deliveries"][::-1]
 
 
 def _free_port() -> int:

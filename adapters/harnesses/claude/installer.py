@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from adapters.harnesses.claude.process import config_folder
-from adapters.harnesses.installer import Installer, Item, Launch, OwnFile, Part, Problem
-from adapters.harnesses.user_files import read_settings
+from adapters.harnesses.installing.installer import Installer, Item, Launch, OwnFile, Part, Problem, skill_file
+from adapters.harnesses.installing.user_files import read_settings
 from mesh import __version__
-from mesh.client.skill import skill_text
 from mesh.protocol.tools import TOOLS
 
 _TOOL_PREFIX = "mcp__plugin_transit_transit__"
@@ -20,7 +19,6 @@ _LONGEST_TIMEOUT_SECONDS = 2_000_000  # just under what a JavaScript timer holds
 class ClaudeInstaller(Installer):
     name = "claude"
     title = "Claude Code"
-    program = "claude"
 
     def home(self) -> Path:
         return config_folder()
@@ -45,11 +43,11 @@ class ClaudeInstaller(Installer):
         }
         return [
             *(OwnFile(plugin / name, json.dumps(document, indent=2) + "\n") for name, document in documents.items()),
-            OwnFile(plugin / "skills/transit/SKILL.md", skill_text()),
+            skill_file(plugin),
             *(Item(self._settings, ("permissions", "allow"), rule) for rule in _allowed()),
         ]
 
-    def problems(self, launch: Launch) -> Iterable[Problem]:
+    def problems(self) -> Iterable[Problem]:
         settings = read_settings(self._settings)
         plugins = settings.get("enabledPlugins")
         if isinstance(plugins, dict) and plugins.get(_PLUGIN_ID) is False:

@@ -9,9 +9,9 @@ from typing import Any
 from adapters.harnesses.claude.notes import Notes
 from adapters.harnesses.claude.process import ClaudeProcess, config_folder
 from adapters.harnesses.claude.transcript import Transcript
-from adapters.harnesses.link import Identity, Link, wait
-from adapters.harnesses.relay import Relay, Route
-from adapters.harnesses.tool_server import ToolServer
+from adapters.harnesses.relaying.link import Identity, Link, wait
+from adapters.harnesses.relaying.relay import Relay, Route
+from adapters.harnesses.relaying.tool_server import ToolServer
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
 

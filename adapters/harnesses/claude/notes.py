@@ -5,8 +5,8 @@ import sys
 from typing import Any
 
 from adapters.harnesses.claude.process import ClaudeProcess
-from adapters.harnesses.relay import Mark, marks_in
-from adapters.harnesses.workspace import Workspace
+from adapters.harnesses.relaying.relay import Mark, marks_in
+from adapters.harnesses.relaying.workspace import Workspace
 from mesh.client.folder import DataFolder
 from mesh.protocol import limits
 

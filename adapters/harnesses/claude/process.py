@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from adapters.harnesses.relaying.processes import command_words, is_alive
 from mesh.protocol.errors import TransitError
 
 _SHELLS = frozenset({"sh", "ash", "bash", "dash", "zsh", "ksh", "fish", "env"})
@@ -42,9 +43,7 @@ class ClaudeProcess:
         return self._process.cwd()
 
     def is_running(self) -> bool:
-        with contextlib.suppress(psutil.Error):
-            return self._process.is_running() and self._process.status() != psutil.STATUS_ZOMBIE
-        return False
+        return is_alive(self._process)
 
     def inbox_socket(self) -> Path | None:
         path = Path(os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET", ""))
@@ -53,7 +52,7 @@ class ClaudeProcess:
 
     def waits_for_hooks(self) -> bool:
         """Whether it is a run of one prompt, which waits even for an `asyncRewake` hook to end."""
-        words = [part for word in self._process.cmdline() for part in word.split("=", 1)]
+        words = command_words(self._process)
         headless = os.environ.get("CLAUDE_CODE_ENTRYPOINT", "cli") != "cli" or bool({"-p", "--print"} & set(words))
         return headless and ("--input-format", "stream-json") not in itertools.pairwise(words)
 

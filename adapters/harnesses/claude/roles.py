@@ -9,7 +9,7 @@ from adapters.harnesses.claude.listener import Listener
 from adapters.harnesses.claude.notes import Notes
 from adapters.harnesses.claude.process import ClaudeProcess
 from adapters.harnesses.claude.routes import InboxSocket, MonitorOutput, Rewake
-from adapters.harnesses.link import complain
+from adapters.harnesses.relaying.link import complain
 from mesh.client.daemon_client import call_daemon
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from adapters.harnesses.claude.clipping import fit
-from adapters.harnesses.link import Delivery
-from adapters.harnesses.relay import NotTaken, batch
+from adapters.harnesses.relaying.link import Delivery
+from adapters.harnesses.relaying.relay import NotTaken, batch
 
 _PATIENCE_SECONDS = 45.0  # longer than the time within which Claude Code drops a repeated text
 _WRITE_SECONDS = 10.0

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from adapters.harnesses.journal import Journal
-from adapters.harnesses.relay import Mark, marks_in
+from adapters.harnesses.relaying.journal import Journal
+from adapters.harnesses.relaying.relay import Mark, marks_in
 
 _MONITOR_EVENT = re.compile(r"<event>(.*?)</event>", re.DOTALL)
 

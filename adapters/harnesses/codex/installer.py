@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from adapters.harnesses.installer import Installer, Launch, OwnFile, Part, Value, folder_from
-from mesh.client.skill import skill_text
+from adapters.harnesses.installing.installer import Installer, Launch, Part, Value, folder_from, skill_file
 from mesh.protocol import limits
 
 _LONGEST_CALL_SECONDS = limits.WAIT_SECONDS_MAX + 60
@@ -14,7 +13,6 @@ _STARTUP_SECONDS = 120  # a server that misses this on a loaded machine is gone 
 class CodexInstaller(Installer):
     name = "codex"
     title = "Codex"
-    program = "codex"
 
     def home(self) -> Path:
         return folder_from("CODEX_HOME", "~/.codex")
@@ -31,7 +29,7 @@ class CodexInstaller(Installer):
         return [
             Value(config, ("mcp_servers", "transit"), tools),
             Value(config, ("mcp_servers", "transit-inbox"), listener),
-            OwnFile(self.home() / "skills/transit/SKILL.md", skill_text()),
+            skill_file(self.home()),
         ]
 
 

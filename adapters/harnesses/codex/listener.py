@@ -11,9 +11,9 @@ from adapters.harnesses.codex.origin import Origin, from_server
 from adapters.harnesses.codex.process import CodexProcess, Window
 from adapters.harnesses.codex.rollout import created_at
 from adapters.harnesses.codex.thread import Thread
-from adapters.harnesses.link import Link, wait
-from adapters.harnesses.tool_server import ToolServer
-from adapters.harnesses.workspace import Workspace
+from adapters.harnesses.relaying.link import Link, wait
+from adapters.harnesses.relaying.tool_server import ToolServer
+from adapters.harnesses.relaying.workspace import Workspace
 from mesh.client.folder import DataFolder
 
 _SURVEY_SECONDS = 0.4

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import psutil
 
+from adapters.harnesses.relaying.processes import command_words, is_alive
 from mesh.protocol.errors import TransitError
 
 _LOCKS = "thread-writer-locks"
@@ -20,9 +21,7 @@ class Window(NamedTuple):
     resumes: bool = False
 
     def is_open(self) -> bool:
-        with contextlib.suppress(psutil.Error):
-            return self.process.is_running() and self.process.status() != psutil.STATUS_ZOMBIE
-        return False
+        return is_alive(self.process)
 
 
 class CodexProcess:
@@ -61,7 +60,7 @@ class CodexProcess:
 
 def _as_window(process: psutil.Process, folder: str | None, home: Path) -> Window | None:
     with contextlib.suppress(psutil.Error):
-        words = [part for word in process.cmdline() for part in word.split("=", 1)]
+        words = command_words(process)
         if not words or _WINDOWLESS_COMMANDS.intersection(words[1:2]) or _OTHER_SERVER.intersection(words):
             return None
         env = process.environ()

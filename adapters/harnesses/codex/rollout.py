@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from adapters.harnesses.codex.origin import Origin, from_rollout
-from adapters.harnesses.journal import Journal
-from adapters.harnesses.relay import Mark, marks_in
+from adapters.harnesses.relaying.journal import Journal
+from adapters.harnesses.relaying.relay import Mark, marks_in
 from mesh.protocol.limits import DAY
 
 _CLUES = (b"/transit", b'"session_meta"', b'"task_started"', b'"task_complete"', b'"turn_aborted"')

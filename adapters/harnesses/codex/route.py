@@ -7,8 +7,8 @@ from pathlib import Path
 
 from adapters.harnesses.codex.process import CodexProcess
 from adapters.harnesses.codex.rollout import Rollout
-from adapters.harnesses.link import Delivery, complain
-from adapters.harnesses.relay import NotTaken, batch
+from adapters.harnesses.relaying.link import Delivery, complain
+from adapters.harnesses.relaying.relay import NotTaken, batch
 
 _COMMAND_SECONDS = 15
 

@@ -9,8 +9,8 @@ from adapters.harnesses.codex.origin import Origin
 from adapters.harnesses.codex.process import CodexProcess, Window
 from adapters.harnesses.codex.rollout import Rollout
 from adapters.harnesses.codex.route import CodexQueue
-from adapters.harnesses.link import Identity, Link, complain
-from adapters.harnesses.relay import Relay
+from adapters.harnesses.relaying.link import Identity, Link, complain
+from adapters.harnesses.relaying.relay import Relay
 
 
 class Thread:

@@ -4,9 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from adapters.harnesses.installer import Launch, OwnFile
+from adapters.harnesses.installing.installer import Launch, OwnFile
 from mesh import __version__
-from mesh.client.skill import skill_text
 
 _SHARED = Path(__file__).parent
 
@@ -21,7 +20,3 @@ def plugin_files(source: str, target: Path, launch: Launch, manifest: dict[str, 
         OwnFile(target / "settings.js", f"export default {json.dumps(settings, indent=2)};\n"),
         OwnFile(target / "package.json", json.dumps(manifest, indent=2) + "\n"),
     ]
-
-
-def skill_file(home: Path) -> OwnFile:
-    return OwnFile(home / "skills/transit/SKILL.md", skill_text())

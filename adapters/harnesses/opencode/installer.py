@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from adapters.harnesses.installer import Installer, Item, Launch, OwnFile, Part, folder_from
-from adapters.harnesses.javascript import plugin_files, skill_file
+from adapters.harnesses.installing.installer import Installer, Item, Launch, OwnFile, Part, folder_from, skill_file
+from adapters.harnesses.javascript import plugin_files
 
 _ENTRY = """\
 import { server } from "../transit/opencode/server.js";
@@ -17,7 +17,6 @@ export const Transit = (input) => server(input, settings);
 class OpenCodeInstaller(Installer):
     name = "opencode"
     title = "OpenCode"
-    program = "opencode"
 
     def home(self) -> Path:
         return folder_from("XDG_CONFIG_HOME", "~/.config") / "opencode"

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from adapters.harnesses.installer import Installer, Launch, OwnFile, Part, folder_from
-from adapters.harnesses.javascript import plugin_files, skill_file
+from adapters.harnesses.installing.installer import Installer, Launch, OwnFile, Part, folder_from, skill_file
+from adapters.harnesses.javascript import plugin_files
 from mesh.protocol.tools import INSTRUCTIONS, TOOLS
 
 _ENTRY = """\
@@ -19,7 +19,6 @@ export default (pi) => extension(pi, settings);
 class PiInstaller(Installer):
     name = "pi"
     title = "Pi"
-    program = "pi"
 
     def home(self) -> Path:
         return folder_from("PI_CODING_AGENT_DIR", "~/.pi/agent")
@@ -39,7 +38,6 @@ class PiInstaller(Installer):
 class OmpInstaller(PiInstaller):
     name = "omp"
     title = "OMP"
-    program = "omp"
 
     def home(self) -> Path:
         # OMP also honours PI_CODING_AGENT_DIR. That folder is Pi's to install in, and serves both.

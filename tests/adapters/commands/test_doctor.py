@@ -1,7 +1,12 @@
+from contextlib import suppress
+
 import pytest
 
-from adapters.checks import checks_of
+from adapters.commands.checks import checks_of
 from mesh import __version__
+from mesh.client.daemon_client import call_daemon
+from mesh.client.folder import DataFolder
+from mesh.protocol.errors import TransitError
 from tests.e2e.rig import until
 
 HEALTHY = {
@@ -24,26 +29,28 @@ def findings(report):
 def test_it_follows_a_host_through_an_outage_and_a_revocation(machine, own_mesh):
     node = own_mesh.host("beta")
 
-    def doctor(status):
-        return machine.json("doctor", status=status, TRANSIT_DATA_DIR=str(node.data))
+    def doctor(exit_status):
+        return machine.json("doctor", status=exit_status, TRANSIT_DATA_DIR=str(node.data))
 
-    def link_error():
-        return node.cli("status")["link_error"] or ""
+    def status():
+        with suppress(TransitError):
+            return call_daemon(DataFolder(node.data), "status")
+        return {}
 
-    until(lambda: node.cli("status")["connected"], "the link")
+    until(lambda: status().get("connected"), "the link")
     report = doctor(0)
     assert report["ok"] and not findings(report)
     assert {"enrolment", "daemon", "hub", "clock", "versions"} <= {check["name"] for check in report["checks"]}
 
     own_mesh.hub.cli("host", "revoke", "beta")
-    until(lambda: "revoked" in link_error(), "the revocation")
+    until(lambda: "revoked" in (status().get("link_error") or ""), "the revocation")
     assert "transit enroll --force" in findings(doctor(1))["hub"]["fix"]
 
     own_mesh.hub.kill()
     node.kill()
     assert "Start `transit daemon`" in findings(doctor(1))["daemon"]["fix"]
     node.start()
-    until(lambda: node.run("status").returncode == 0 and link_error(), "a try to reach the hub")
+    until(lambda: status().get("link_error"), "a try to reach the hub")
     hub = findings(doctor(1))["hub"]
     assert own_mesh.url in hub["detail"] and "transit serve" in hub["fix"]
 

@@ -56,4 +56,4 @@ def test_the_commands_start_without_django_and_are_management_commands_too(machi
     assert machine.json("install", "pi")["changed"] == []
     for command in (["uninstall"], ["doctor"], ["service", "uninstall"]):
         imports = machine.run(*command, PYTHONPROFILEIMPORTTIME="1").stderr
-        assert "adapters.harnesses.installer" in imports and "django" not in imports
+        assert "adapters.harnesses.installing.installer" in imports and "django" not in imports

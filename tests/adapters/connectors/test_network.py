@@ -36,11 +36,15 @@ def test_a_failed_tls_handshake_had_no_effect(service):
 
 
 @pytest.mark.parametrize("hangs", [False, True])
-@pytest.mark.parametrize(("writes", "outcome"), [(True, Outcome.UNKNOWN), (False, Outcome.RETRY)])
-def test_no_answer_leaves_only_a_write_in_doubt(service, hangs, writes, outcome):
-    answer, timeout = (lambda request: service.closing.wait() and DROP, 4) if hangs else (DROP, 30)
-    assert failure(call(service, answer, writes=writes, timeout=timeout)).outcome is outcome
-    assert len(service.requests) == 1
+def test_no_answer_leaves_only_a_write_in_doubt(service, hangs):
+    answer, timeout = (lambda request: service.closing.wait() and DROP, 3) if hangs else (DROP, 30)
+
+    async def write_and_read():
+        calls = (call(service, answer, writes=writes, timeout=timeout) for writes in (True, False))
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    assert [error.outcome for error in asyncio.run(write_and_read())] == [Outcome.UNKNOWN, Outcome.RETRY]
+    assert len(service.requests) == 2
 
 
 @pytest.mark.parametrize(

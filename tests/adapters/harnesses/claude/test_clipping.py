@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from adapters.harnesses.claude.clipping import fit
 from adapters.harnesses.claude.routes import Pace
-from adapters.harnesses.relay import mark_of, marks_in
+from adapters.harnesses.relaying.relay import mark_of, marks_in
 from mesh.protocol.envelope import Channel
 from tests.adapters.harnesses.relaying.stand_ins import delivery
 

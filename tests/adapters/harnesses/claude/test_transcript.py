@@ -3,7 +3,7 @@ import html
 import pytest
 
 from adapters.harnesses.claude.transcript import Transcript
-from adapters.harnesses.relay import mark_of
+from adapters.harnesses.relaying.relay import mark_of
 from tests.adapters.harnesses.relaying.stand_ins import append, delivery
 
 TEXT, MARK = delivery(1).envelope, mark_of(delivery(1))

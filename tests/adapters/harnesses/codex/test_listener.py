@@ -11,7 +11,7 @@ import pytest
 
 from adapters.harnesses.codex.listener import Listener
 from adapters.harnesses.codex.rollout import Rollout
-from adapters.harnesses.relay import mark_of
+from adapters.harnesses.relaying.relay import mark_of
 from tests.adapters.harnesses.relaying.stand_ins import append, delivery, running_daemon
 from tests.e2e.rig import until, uuid7
 

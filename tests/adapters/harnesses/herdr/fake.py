@@ -68,12 +68,14 @@ class FakeHerdr:
 
     def start(self):
         self.path.unlink(missing_ok=True)
+        self.is_closed = False
         self._server = socketserver.ThreadingUnixStreamServer(str(self.path), self._serve)
         self._server.daemon_threads = True
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
 
     def close(self):
         """Like a crash, it leaves the socket's file behind."""
+        self.is_closed = True
         self._server.shutdown()
         self._server.server_close()
 

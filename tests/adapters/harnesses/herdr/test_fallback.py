@@ -23,11 +23,23 @@ class Desk:
         self.node, self.peer = mesh.beta, mesh.hub.bare_agent()
         (folder := Path(self.node.env()["HOME"]) / ".config/herdr").mkdir(parents=True)
         self.herdr = FakeHerdr(folder / "herdr.sock")
+        self._stranger = self.node.bare_session(pane_id="w0:p0")
 
     def open(self, kind="gemini", named=True, **more):
         pane = self.herdr.open(kind, unique("pane") if named else None, **more)
-        pane.address = until(lambda: self.live(pane), "the pane's agent")[0]["address"]
+        pane.address = self.until(lambda: self.live(pane), "the pane's agent")[0]["address"]
         return pane
+
+    def poll(self):
+        """Has the daemon act on a new list now, as it does for a caller from a pane that it does not know."""
+        lists = self.herdr.methods.count("agent.list")
+        assert self._stranger.refusal("whoami") == "no_identity"
+        assert self.herdr.methods.count("agent.list") > lists or self.herdr.is_closed
+
+    def until(self, condition, what):
+        """Without the wait for the daemon's own next poll, which `test_the_roster_follows_herdr` relies on."""
+        self.poll()
+        return until(condition, what)
 
     def live(self, pane):
         agents = self.peer.list_agents(query=pane.cwd)["agents"]
@@ -35,7 +47,7 @@ class Desk:
 
     def close(self, pane):
         self.herdr.agents.remove(pane)
-        until(lambda: not self.live(pane), "the pane's agent to be offline")
+        self.until(lambda: not self.live(pane), "the pane's agent to be offline")
 
     def send(self, pane, message="hello"):
         return self.peer.send_message(to=pane.address, message=message)["id"]
@@ -53,11 +65,6 @@ class Desk:
         session = BareSession(self.node, {"HERDR_PANE_ID": pane.pane_id})
         session.register(harness=pane.kind, cwd=pane.cwd, **fields)
         return session
-
-    def polled(self):
-        """Returns once the daemon has acted on a list that was made after this call."""
-        wanted = self.herdr.methods.count("agent.list") + 2
-        until(lambda: self.herdr.methods.count("agent.list") >= wanted, "two more polls")
 
     def problems(self):
         return " ".join(call_daemon(DataFolder(self.node.data), "status")["problems"])
@@ -178,9 +185,10 @@ def test_what_was_typed_at_an_agent_as_it_ended_goes_to_the_next_of_that_name(de
     pane = desk.open()
     pane.after_typing = [lambda: (desk.herdr.agents.remove(pane), refusing("agent_not_running")())]
     id = desk.send(pane)
-    until(lambda: not desk.live(pane), "the agent to be offline")
+    desk.until(lambda: not desk.live(pane), "the agent to be offline")
     assert desk.state(id) == "queued"
     successor = desk.herdr.open(name=pane.name)
+    desk.poll()
     desk.arrives(id)
     assert ids_typed(successor) == [id]
 
@@ -189,7 +197,7 @@ def test_the_next_agent_in_a_terminal_does_not_inherit_the_name_that_herdr_clear
     desk.close(pane := desk.open())
     pane.name = None
     desk.herdr.agents.append(pane)
-    assert until(lambda: desk.live(pane), "the next agent")[0]["address"] != pane.address
+    assert desk.until(lambda: desk.live(pane), "the next agent")[0]["address"] != pane.address
 
 
 def test_a_crash_of_the_daemon_while_typing_types_nothing_twice(desk):
@@ -207,13 +215,14 @@ def test_a_crash_of_the_daemon_while_typing_types_nothing_twice(desk):
 def test_agents_outlast_a_confused_herdr_and_come_back_with_a_stopped_one(desk):
     pane = desk.open(named=False)
     desk.herdr.is_confused = True
-    until(lambda: "does not list its agents" in desk.problems(), "the problem")
+    desk.until(lambda: "does not list its agents" in desk.problems(), "the problem")
     assert desk.live(pane)
     desk.herdr.is_confused = False
     desk.herdr.close()
-    until(lambda: not desk.live(pane), "the agent to be offline")
+    desk.until(lambda: not desk.live(pane), "the agent to be offline")
     id = desk.send(pane)
     desk.herdr.start()
+    desk.poll()
     desk.arrives(id)
     assert ids_typed(pane) == [id]
 
@@ -286,7 +295,7 @@ class TestNames:
         pinned = desk.herdr.open(name=unique("pane"), cwd=str(folder))
         pane = desk.open(named=False)
         pinned.name, pane.name = unique("pane"), unique("later")
-        until(lambda: desk.live(pane)[0]["address"] == f"{pane.name}@beta", "the new name")
+        desk.until(lambda: desk.live(pane)[0]["address"] == f"{pane.name}@beta", "the new name")
         assert [agent["address"] for agent in desk.live(pinned)] == [f"{pin}@beta"]
 
 
@@ -301,7 +310,8 @@ class TestNativeAdapters:
         assert (native.address, native.receive().id, pane.typed) == (pane.address, id, [])
 
         native.close()
-        desk.polled()
+        until(lambda: status_of(pane.address, desk.peer) != "idle", "the session to end")
+        desk.poll()
         assert desk.native(pane).address != pane.address
 
     def test_a_session_with_a_name_of_its_own_does_not_make_off_with_the_panes(self, desk):
@@ -316,10 +326,10 @@ class TestNativeAdapters:
         desk.native(pane)
         desk.herdr.agents.append(pane)
         until(lambda: desk.live(pane), "the session")
-        until(lambda: desk.live(pane)[0]["address"] == f"{pane.name}@beta", "the pane's name")
+        desk.until(lambda: desk.live(pane)[0]["address"] == f"{pane.name}@beta", "the pane's name")
         pane.move()
         desk.restart()
-        desk.polled()
+        desk.poll()
         listed = until(lambda: desk.live(pane), "the roster")
         assert [agent["address"] for agent in listed] == [f"{pane.name}@beta"]
 
@@ -328,7 +338,7 @@ class TestNativeAdapters:
         id = desk.send(pane)
         (native := desk.node.bare_session()).register(name=pane.name, cwd=pane.cwd)
         assert (native.address, native.receive().id) == (pane.address, id)
-        desk.polled()
+        desk.poll()
         assert len(desk.live(pane)) == 1
 
     def test_a_window_of_the_shared_codex_server_is_found_by_its_folder(self, desk):
@@ -338,7 +348,7 @@ class TestNativeAdapters:
         first, second = desk.herdr.open("codex", unique("pane")), desk.open("codex")
         server = Server(desk.node, {"HERDR_PANE_ID": first.pane_id})
         assert server.register(harness="codex", cwd=second.cwd)["address"] == second.address
-        desk.polled()
+        desk.poll()
         assert [len(desk.live(first)), len(desk.live(second))] == [1, 1]
         assert first.pane_id in desk.problems() and second.pane_id not in desk.problems()
 
@@ -347,7 +357,7 @@ class TestNativeAdapters:
         pane = desk.open("claude")
         desk.arrives(before := desk.send(pane))
         native = desk.native(pane)
-        desk.polled()
+        desk.poll()
         assert (native.address, desk.send(pane)) == (pane.address, native.receive().id)
         native.adapter.shutdown(socket.SHUT_RDWR)
         desk.arrives(between := desk.send(pane))

@@ -1,9 +1,9 @@
 import pytest
 
-from adapters.harnesses.installation import install, uninstall
-from adapters.harnesses.installer import Launch
+from adapters.harnesses.installing.installation import install, uninstall
+from adapters.harnesses.installing.installer import Launch
+from adapters.harnesses.installing.user_files import read_settings
 from adapters.harnesses.opencode.installer import OpenCodeInstaller
-from adapters.harnesses.user_files import read_settings
 from mesh.client.folder import DataFolder
 
 
@@ -12,12 +12,12 @@ def test_the_users_own_plugins_and_comments_stay(name, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     (home := tmp_path / "opencode").mkdir()
     (home / name).write_text(text := '{\n  // mine\n  "plugin": ["./mine.js"],\n}\n')
-    launch = Launch(("/opt/transit",), DataFolder(tmp_path / "data"))
+    launch = Launch("/opt/transit", DataFolder(tmp_path / "data"))
 
     install(OpenCodeInstaller(), launch)
     mine, ours = read_settings(home / name)["plugin"]
     assert mine == "./mine.js"
     assert (home / ours).is_file()
 
-    uninstall(OpenCodeInstaller(), launch)
+    uninstall(OpenCodeInstaller())
     assert {file.name: file.read_text() for file in home.iterdir()} == {name: text}

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from adapters.harnesses.installation import install
-from adapters.harnesses.installer import Launch
+from adapters.harnesses.installing.installation import install
+from adapters.harnesses.installing.installer import Launch
 from adapters.harnesses.pi.installer import OmpInstaller, PiInstaller
 from mesh.client.folder import DataFolder
 from mesh.protocol.tools import TOOLS
@@ -21,7 +21,7 @@ console.log(JSON.stringify({ names: tools.map((tool) => tool.name), failure }));
 @pytest.fixture
 def launch(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    return Launch((str(tmp_path / 'gone "é" \\/transit'),), DataFolder(tmp_path / "data"))
+    return Launch(str(tmp_path / 'gone "é" \\/transit'), DataFolder(tmp_path / "data"))
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
@@ -30,7 +30,7 @@ def test_the_extension_has_every_tool_and_says_when_transit_has_moved(launch, tm
     command = ["node", "--input-type=module", "--eval", LOAD, tmp_path / ".pi/agent/extensions/transit/index.js"]
     loaded = json.loads(subprocess.run(command, capture_output=True, check=True, timeout=60).stdout)
     assert loaded["names"] == [f"transit_{name}" for name in TOOLS]
-    assert loaded["failure"] == f"Cannot run {launch.program[0]} (ENOENT); repeat `transit install`."
+    assert loaded["failure"] == f"Cannot run {launch.program} (ENOENT); repeat `transit install`."
 
 
 def test_pi_and_omp_share_no_file_even_with_a_folder_chosen_for_both(launch, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from adapters.harnesses.link import Delivery
+from adapters.harnesses.relaying.link import Delivery
 from mesh.client.folder import DataFolder
 from mesh.protocol.envelope import Envelope
 from tests.e2e.rig import PATIENCE

@@ -1,6 +1,6 @@
 import pytest
 
-from adapters.harnesses.link import Identity, Link
+from adapters.harnesses.relaying.link import Identity, Link
 from tests.adapters.harnesses.relaying.stand_ins import delivery, running_daemon
 from tests.e2e.rig import until
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from adapters.harnesses.journal import Journal
-from adapters.harnesses.link import Identity, Link
-from adapters.harnesses.relay import NotTaken, Relay, batch, mark_of, marks_in
+from adapters.harnesses.relaying.journal import Journal
+from adapters.harnesses.relaying.link import Identity, Link
+from adapters.harnesses.relaying.relay import NotTaken, Relay, batch, mark_of, marks_in
 from mesh.protocol.envelope import Channel
 from tests.adapters.harnesses.relaying.stand_ins import delivery
 

@@ -3,7 +3,7 @@ import subprocess
 import sys
 import time
 
-from adapters.harnesses.tool_server import ToolServer
+from adapters.harnesses.relaying.tool_server import ToolServer
 from tests.e2e.rig import until
 
 WORKS_UNTIL_TOLD = "import os, sys\nwhile not os.path.exists(sys.argv[1]): pass\nsys.stdin.read()"

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from adapters.harnesses import edits
-from adapters.harnesses.edits import Edit
-from adapters.harnesses.installer import Installer, Item, Launch, OwnFile, Part
-from adapters.harnesses.user_files import UserFile
+from adapters.harnesses.installing import edits
+from adapters.harnesses.installing.edits import Edit
+from adapters.harnesses.installing.installer import Installer, Item, Launch, OwnFile, Part
+from adapters.harnesses.installing.user_files import UserFile
 from mesh.protocol.errors import TransitError
 
 RECEIPT = ".transit-receipt.json"
@@ -27,16 +27,11 @@ class Receipt(msgspec.Struct):
 
 def install(installer: Installer, launch: Launch) -> list[Path]:
     """Gives the paths that it changed. Where one file cannot be edited, none is."""
-    changed = _Plan(installer.home(), installer.parts(launch)).carry_out()
-    return list(dict.fromkeys([*changed, *installer.activate(launch)]))
+    return _Plan(installer.home(), installer.parts(launch)).carry_out()
 
 
-def uninstall(installer: Installer, launch: Launch) -> list[Path]:
-    if not is_installed(installer):
-        return []
-    _Plan(installer.home(), [])  # refuses a damaged file before anything is undone
-    changed = list(installer.deactivate(launch))
-    return list(dict.fromkeys([*changed, *_Plan(installer.home(), []).carry_out()]))
+def uninstall(installer: Installer) -> list[Path]:
+    return _Plan(installer.home(), []).carry_out() if is_installed(installer) else []
 
 
 def outdated(installer: Installer, launch: Launch) -> list[Path]:
@@ -102,7 +97,6 @@ class _Plan:
 
     def _add(self, edit: Edit, part: Part) -> None:
         file, receipt = self._file(edit.path), self._receipt
-        file.executable = isinstance(part, OwnFile) and part.executable
         if edits.holds(file, edit):
             return
         if isinstance(part, OwnFile):

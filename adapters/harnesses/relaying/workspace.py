@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import psutil
 
+from adapters.harnesses.relaying.processes import is_alive
 from mesh.client.folder import DataFolder
 
 _CLOCK_SLACK_SECONDS = 2
@@ -65,7 +66,7 @@ class Workspace:
             with contextlib.suppress(OSError, ValueError, psutil.Error):
                 process = psutil.Process(int(path.parent.name))
                 is_current = path.stat().st_mtime >= process.create_time() - _CLOCK_SLACK_SECONDS
-                if is_current and path.parent != self._root and process.status() != psutil.STATUS_ZOMBIE:
+                if is_current and path.parent != self._root and is_alive(process):
                     yield _read(path)
 
     def write(self, name: str, note: dict[str, Any]) -> None:

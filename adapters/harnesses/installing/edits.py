@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from adapters.harnesses.user_files import Keys, UserFile
+from adapters.harnesses.installing.user_files import Keys, UserFile
 
 _ABSENT = msgspec.UNSET
 

@@ -3,7 +3,7 @@ import tomllib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters.harnesses.editing import toml
+from adapters.harnesses.installing import toml
 
 TOP = ["model = 'm'  # which\n", "# a note\n", "\n", "ui.theme = 'dark'\n", 'text = """\n[servers.transit]\n"""\n']
 SERVERS = [
@@ -22,7 +22,7 @@ TABLES = ["# about b\n[b]\nlist = [\n  [1],\n]\n", "\n[[c]]\nx = 1\n[[c]]\nx = 2
     st.sampled_from(SERVERS),
     st.lists(st.sampled_from(TABLES), unique=True),
     st.text(max_size=8),
-    st.randoms(),
+    st.randoms(use_true_random=True),
 )
 def test_a_table_comes_and_goes_and_every_comment_stays(top, servers, tables, path, random):
     text = "".join([*top, servers[0], *random.sample([*tables, servers[1]], len(tables) + 1)])

@@ -5,9 +5,9 @@ from django import forms
 from django.contrib import admin
 
 from mesh.admin import display
-from mesh.admin.agents import InboxAdmin, OnCurrentAgent, Rename
 from mesh.admin.filters import tabs, where
 from mesh.admin.operations import Done, Operation, address_field, name_field
+from mesh.admin.pages.agents import InboxAdmin, OnCurrentAgent, Rename
 from mesh.admin.site import site
 from mesh.ledger import guests
 from mesh.models import Agent, Guest

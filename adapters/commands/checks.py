@@ -6,8 +6,9 @@ import stat
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from adapters.harnesses import INSTALLERS, installation, installer_for
-from adapters.harnesses.installer import Installer, Launch
+from adapters.harnesses import INSTALLERS, installer_for
+from adapters.harnesses.installing import installation
+from adapters.harnesses.installing.installer import Installer, Launch
 from adapters.services import manager_for
 from mesh import __version__
 from mesh.client.config import load_config
@@ -160,13 +161,13 @@ def _versions(status: Status, program: str) -> Check:
 
 
 def _harness(installer: Installer) -> Iterator[Check]:
-    name, launch = installer.name, Launch.current()
-    fix = f"Run `transit install {name}`. {installer.next_step}"
-    stale = installation.outdated(installer, launch)
+    name = installer.name
+    fix = f"Run `transit install {name}`. Restart its sessions."
+    stale = installation.outdated(installer, Launch.current())
     if stale and not installation.is_installed(installer):
         yield Check(name, "warning", f"{installer.title} is here, but not connected.", fix)
         return
-    problems = [Check(name, "failed", *problem) for problem in installer.problems(launch)]
+    problems = [Check(name, "failed", *problem) for problem in installer.problems()]
     if stale:
         files = f"{stale[0]}{f' and {len(stale) - 1} more' if stale[1:] else ''}"
         detail = f"Its plugin is stale, or belongs to another Transit or data folder ({files})."

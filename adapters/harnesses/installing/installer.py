@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mesh.client.folder import DataFolder, data_folder
+from mesh.client.skill import skill_text
 from mesh.protocol.errors import TransitError
 
 
@@ -20,7 +21,6 @@ class OwnFile:
 
     path: Path
     text: str
-    executable: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,12 @@ class Problem(NamedTuple):
 class Launch:
     """How to start this Transit from a harness, whatever its PATH and environment."""
 
-    program: tuple[str, ...]
+    program: str
     folder: DataFolder
 
     @classmethod
     def current(cls) -> "Launch":
-        return cls((str(_transit_script()),), data_folder())
+        return cls(str(_transit_script()), data_folder())
 
     @property
     def environment(self) -> dict[str, str]:
@@ -68,7 +68,7 @@ class Launch:
 
     def command(self, *arguments: str) -> list[str]:
         """To be run with `environment`."""
-        return [*self.program, *arguments]
+        return [self.program, *arguments]
 
     def shell_command(self, *arguments: str) -> str:
         """A line for `sh` that sets the environment itself. It may follow `exec`."""
@@ -87,10 +87,8 @@ def _transit_script() -> Path:
 class Installer(ABC):
     """Declares parts. Writing them, taking them out again and noticing stale ones is `installation`'s job."""
 
-    name: str  # as typed after `transit install`
+    name: str  # as typed after `transit install`, and that of its program
     title: str
-    program: str
-    next_step: str = "Restart its sessions."
 
     @abstractmethod
     def home(self) -> Path:
@@ -101,19 +99,15 @@ class Installer(ABC):
         """All that a working installation consists of. It reads what it must, and writes nothing."""
 
     def is_present(self) -> bool:
-        return bool(shutil.which(self.program)) or self.home().is_dir()
+        return bool(shutil.which(self.name)) or self.home().is_dir()
 
-    def activate(self, launch: Launch) -> Iterable[Path]:
-        """Runs after the parts are written, for what only the harness can do. Gives what changed, if anything."""
-        return ()
-
-    def deactivate(self, launch: Launch) -> Iterable[Path]:
-        """Undoes `activate`, before the parts are taken out."""
-        return ()
-
-    def problems(self, launch: Launch) -> Iterable[Problem]:
+    def problems(self) -> Iterable[Problem]:
         """What keeps an installed adapter from working, other than a missing or stale part."""
         return ()
+
+
+def skill_file(folder: Path) -> OwnFile:
+    return OwnFile(folder / "skills/transit/SKILL.md", skill_text())
 
 
 def folder_from(variable: str, default: str) -> Path:

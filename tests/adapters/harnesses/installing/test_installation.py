@@ -6,15 +6,15 @@ import tomllib
 
 import pytest
 
-from adapters.harnesses.installation import RECEIPT, install, outdated, uninstall
-from adapters.harnesses.installer import Installer, Item, Launch, OwnFile, Value
-from adapters.harnesses.user_files import LARGEST_FILE, UserFile, read_settings
+from adapters.harnesses.installing.installation import RECEIPT, install, outdated, uninstall
+from adapters.harnesses.installing.installer import Installer, Item, Launch, OwnFile, Value
+from adapters.harnesses.installing.user_files import LARGEST_FILE, UserFile, read_settings
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
 
 
 class Example(Installer):
-    name = title = program = "example"
+    name = title = "example"
 
     def __init__(self, home):
         self.folder = home
@@ -27,7 +27,7 @@ class Example(Installer):
     def parts(self, launch):
         server = {"command": f"/opt/v{self.version}/transit", "args": ["mcp"], "env": launch.environment}
         return [
-            OwnFile(self.plugin, f"#!/bin/sh\n# version {self.version}\n", executable=True),
+            OwnFile(self.plugin, f"#!/bin/sh\n# version {self.version}\n"),
             Value(self.json, ("servers", "transit"), server),
             Item(self.json, ("permissions", "allow"), self.rule),
             Value(self.json, ("inbound",), "accept"),
@@ -43,7 +43,7 @@ def harness(tmp_path):
 
 @pytest.fixture
 def launch(tmp_path):
-    return Launch(("/opt/transit",), DataFolder(tmp_path / 'données "x" \\ $y'))
+    return Launch("/opt/transit", DataFolder(tmp_path / 'données "x" \\ $y'))
 
 
 def snapshot(folder):
@@ -56,10 +56,9 @@ def test_a_fresh_home_is_left_empty_again(tmp_path, launch):
     assert set(changed) == {harness.plugin, harness.json, harness.toml, harness.folder / RECEIPT}
     assert json.loads(harness.json.read_text())["servers"]["transit"]["env"] == launch.environment
     assert tomllib.loads(harness.toml.read_text())["servers"]["transit"]["env"] == launch.environment
-    assert os.access(harness.plugin, os.X_OK)
     assert install(harness, launch) == outdated(harness, launch) == []
-    assert set(uninstall(harness, launch)) == set(changed)
-    assert list(tmp_path.iterdir()) == uninstall(harness, launch) == []
+    assert set(uninstall(harness)) == set(changed)
+    assert list(tmp_path.iterdir()) == uninstall(harness) == []
 
 
 JSON_FILES = [
@@ -116,7 +115,7 @@ def test_uninstall_gives_back_every_byte_even_after_an_upgrade(harness, launch, 
     assert path in outdated(harness, launch)
     install(harness, launch)
     assert read_settings(path)["servers"]["transit"]["command"] == "/opt/v2/transit"
-    uninstall(harness, launch)
+    uninstall(harness)
     assert snapshot(harness.folder) == before
 
 
@@ -127,7 +126,7 @@ def test_what_the_user_wrote_since_survives_uninstall(harness, launch, kind, tex
     before = {key: value for key, value in read_settings(path).items() if value is not None}
     install(harness, launch)
     path.write_text(f"{comment}{path.read_text()}\n{comment}")
-    uninstall(harness, launch)
+    uninstall(harness)
     assert repr(sorted(read_settings(path).items())) == repr(sorted(before.items()))
     assert path.read_text().count(comment) == 2
 
@@ -146,7 +145,7 @@ def test_a_table_added_below_ours_keeps_its_comment(harness, launch):
     install(harness, launch)
     later = "\n# about the UI\n[ui]\ny = 1\n"
     harness.toml.write_text(harness.toml.read_text() + later)
-    uninstall(harness, launch)
+    uninstall(harness)
     assert harness.toml.read_text() == "a = 1\n" + later
 
 
@@ -163,7 +162,7 @@ def test_the_users_own_changes_to_our_entries_are_respected(harness, launch):
     server = read_settings(harness.json)["servers"]["transit"]
     assert (server["command"], server["timeout"], server["env"]["MINE"]) == ("/opt/v2/transit", 5, "1")
     harness.json.write_text(json.dumps(read_settings(harness.json) | {"inbound": "hold"}))
-    uninstall(harness, launch)
+    uninstall(harness)
     assert read_settings(harness.json) == {"permissions": {"allow": ["ls"]}, "inbound": "hold"}
 
 
@@ -177,12 +176,12 @@ def test_an_upgrade_takes_out_what_it_no_longer_needs(harness, launch):
 
 def test_a_damaged_plugin_is_noticed_and_mended(harness, launch):
     install(harness, launch)
-    for damage in (harness.plugin.unlink, lambda: harness.plugin.write_text("x"), lambda: harness.plugin.chmod(0o644)):
+    for damage in (harness.plugin.unlink, lambda: harness.plugin.write_text("x")):
         damage()
         assert outdated(harness, launch) == [harness.plugin]
         assert harness.plugin in install(harness, launch)
         assert outdated(harness, launch) == []
-    uninstall(harness, launch)
+    uninstall(harness)
     assert list(harness.folder.iterdir()) == []
 
 
@@ -190,7 +189,7 @@ def test_a_file_that_a_plugin_replaced_comes_back(harness, launch):
     harness.plugin.parent.mkdir(parents=True)
     harness.plugin.write_text("mine")
     install(harness, launch)
-    uninstall(harness, launch)
+    uninstall(harness)
     assert harness.plugin.read_text() == "mine"
 
 
@@ -204,14 +203,14 @@ def test_a_symlinked_dotfile_stays_a_link(harness, launch, tmp_path, target_exis
     install(harness, launch)
     assert harness.json.is_symlink()
     assert "transit" in target.read_text()
-    uninstall(harness, launch)
+    uninstall(harness)
     assert snapshot(tmp_path) == before
 
 
 def test_a_copied_home_undoes_only_its_own_files(harness, launch, tmp_path):
     install(harness, launch)
     copy = Example(shutil.copytree(harness.folder, tmp_path / "copy"))
-    uninstall(copy, launch)
+    uninstall(copy)
     assert list(copy.folder.iterdir()) == outdated(harness, launch) == []
 
 

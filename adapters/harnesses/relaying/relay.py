@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
-from adapters.harnesses.link import Delivery, Link
+from adapters.harnesses.relaying.link import Delivery, Link
 from mesh.protocol import limits
 
 _BATCH_CHARACTERS = 24_000

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters.harnesses.editing import jsonc
+from adapters.harnesses.installing import jsonc
 
 COMMENTS = ['// "x": 1, }\n', "/* ], // */", "/* a\n b */"]
 texts = st.text('ab/*",:{}\\\n é😀', max_size=4)
@@ -38,7 +38,7 @@ def comments(text):
     return [text.count(comment.strip()) for comment in COMMENTS]
 
 
-@given(objects, st.lists(values, max_size=2), values, st.randoms())
+@given(objects, st.lists(values, max_size=2), values, st.randoms(use_true_random=True))
 def test_adding_and_removing_keeps_every_other_value_and_comment(mine, items, new, random):
     document = mine | {"list": items}
     text = written(document, random)
@@ -50,7 +50,7 @@ def test_adding_and_removing_keeps_every_other_value_and_comment(mine, items, ne
     assert comments(added) == comments(removed) == comments(text)
 
 
-@given(st.lists(st.integers(0, 9), min_size=1, max_size=4), st.randoms())
+@given(st.lists(st.integers(0, 9), min_size=1, max_size=4), st.randoms(use_true_random=True))
 def test_any_item_can_be_removed(items, random):
     text, index = written(items, random), random.randrange(len(items))
     removed = jsonc.drop(text, (index,))

@@ -1,4 +1,4 @@
-"""JSON with comments and trailing commas. An edit replaces a span of the text, so the rest cannot change."""
+"""JSON with comments and trailing commas. An edit replaces a span of the text, so no other byte can change."""
 
 import json
 import re

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from adapters.harnesses.editing import jsonc, toml
+from adapters.harnesses.installing import jsonc, toml
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.limits import MIB
 
@@ -34,7 +34,6 @@ class UserFile:
         text = self._decode(saved or b"")
         self._newline = "\r\n" if 0 < text.count("\n") == text.count("\r\n") else "\n"
         self.text = None if saved is None else text.replace(self._newline, "\n")
-        self.executable = False
 
     @property
     def exists(self) -> bool:
@@ -42,8 +41,7 @@ class UserFile:
 
     @property
     def is_changed(self) -> bool:
-        lacks_mode = self.executable and self.text is not None and not os.access(self._target, os.X_OK)
-        return self._encode() != self._found or lacks_mode
+        return self._encode() != self._found
 
     def settings(self) -> dict[str, Any]:
         with self._refusing(f"is not valid {self._format.NAME}"):
@@ -126,7 +124,7 @@ class UserFile:
                 if old:
                     with suppress(PermissionError):
                         os.fchown(descriptor, old.st_uid, old.st_gid)
-                os.fchmod(descriptor, (stat.S_IMODE(old.st_mode) if old else new_mode) | 0o111 * self.executable)
+                os.fchmod(descriptor, stat.S_IMODE(old.st_mode) if old else new_mode)
                 file.write(content)
                 file.flush()
                 os.fsync(descriptor)
