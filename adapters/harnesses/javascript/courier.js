@@ -23,6 +23,7 @@ export class Courier {
   #session;
   #acknowledge;
   #waiting = new Map();
+  #earlierCopies = new Map();
   #flight = null;
   #lostMs = LOST_MS;
   #round = Promise.resolve();
@@ -32,17 +33,19 @@ export class Courier {
    * `session` has:
    * - isIdle(): whether a message may start a turn now;
    * - inject(text, midTurn), which guarantees nothing;
-   * - lookUp(keys): a Map of every key in its conversation, to whether it is on disk yet. Only for `keys` need it
-   *   take the trouble to find out.
+   * - lookUp(keys): a [key, isOnDisk] for each envelope in its conversation. Only for `keys` need it take the
+   *   trouble to find out.
    */
   constructor(session, acknowledge) {
     this.#session = session;
     this.#acknowledge = acknowledge;
   }
 
-  add({ id, envelope, redelivery }) {
+  add({ id, envelope, redelivery = 0 }) {
     const key = keysIn(envelope)[0] ?? keyOf(id, redelivery);
-    this.#waiting.set(key, { key, id, envelope });
+    // Only a channel's envelope shows its redelivery. The copies of any other are told apart by counting them.
+    const repeat = key === keyOf(id, redelivery) ? 0 : redelivery;
+    this.#waiting.set(key, { key, id, envelope, repeat });
     this.#schedule(0);
   }
 
@@ -83,28 +86,35 @@ export class Courier {
     const held = await this.#settle();
     if (this.#isAwaited(held) || !isOpen()) return;
 
-    const batch = firstBatch([...this.#waiting.values()].filter(({ key }) => !held.has(key)));
+    const batch = firstBatch([...this.#waiting.values()].filter((delivery) => !this.#isAmong(held, delivery)));
     if (!batch.length) return;
-    this.#flight = { keys: batch.map(({ key }) => key), quietSince: Date.now() };
+    for (const { key, repeat } of batch) if (repeat) this.#earlierCopies.set(key, copiesOf(key, held));
+    this.#flight = { batch, quietSince: Date.now() };
     await this.#session.inject(batch.map(({ envelope }) => envelope).join("\n\n"), midTurn);
   }
 
   async #settle() {
-    const keys = [...this.#waiting.keys(), ...(this.#flight?.keys ?? [])];
-    const held = keys.length ? await this.#session.lookUp(keys) : new Map();
-    for (const { key, id } of [...this.#waiting.values()]) {
-      if (!held.get(key)) continue;
-      this.#waiting.delete(key);
-      this.#acknowledge(id);
+    const keys = [...this.#waiting.values(), ...(this.#flight?.batch ?? [])].map(({ key }) => key);
+    const held = keys.length ? await this.#session.lookUp(keys) : [];
+    const saved = held.filter(([, isOnDisk]) => isOnDisk);
+    for (const delivery of [...this.#waiting.values()]) {
+      if (!this.#isAmong(saved, delivery)) continue;
+      this.#waiting.delete(delivery.key);
+      this.#acknowledge(delivery.id);
     }
     return held;
+  }
+
+  // An earlier copy may have gone to another session, and then there are fewer here than `repeat` says.
+  #isAmong(envelopes, { key, repeat }) {
+    return copiesOf(key, envelopes) > Math.min(repeat, this.#earlierCopies.get(key) ?? repeat);
   }
 
   // Harnesses drop messages in silence. One that an idle session has not shown for long enough is sent again.
   #isAwaited(held) {
     const flight = this.#flight;
     if (!flight) return false;
-    if (flight.keys.every((key) => held.has(key))) {
+    if (flight.batch.every((delivery) => this.#isAmong(held, delivery))) {
       this.#lostMs = LOST_MS;
     } else {
       if (!this.#session.isIdle()) flight.quietSince = Date.now();
@@ -114,6 +124,10 @@ export class Courier {
     this.#flight = null;
     return false;
   }
+}
+
+function copiesOf(wanted, envelopes) {
+  return envelopes.filter(([key]) => key === wanted).length;
 }
 
 // What waits goes as one message, so that a backlog costs a few turns and a correction arrives with what it corrects.

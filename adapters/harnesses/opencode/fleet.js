@@ -79,7 +79,7 @@ export class Fleet {
       isIdle: () => sessions.isIdle(id),
       // The stand-in takes no message. It starts the session that replaces it, which is sent the message again.
       inject: (text, midTurn) => (id === HOME ? sessions.create() : sessions.inject(id, text, midTurn)),
-      lookUp: () => (id === HOME ? new Map() : sessions.lookUp(id)),
+      lookUp: () => (id === HOME ? [] : sessions.lookUp(id)),
       notify: (text, level) => id === this.#shown && this.#window.notify(text, level),
     };
     this.#adapters.set(id, new Adapter(this.#settings, registration, session));

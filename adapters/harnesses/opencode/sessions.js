@@ -74,7 +74,7 @@ export class Sessions {
   async lookUp(id) {
     const messages = await this.#messages(id);
     const texts = messages.flatMap(({ info, parts }) => parts.map((part) => incomingText(info, part)));
-    return new Map(texts.flatMap(keysIn).map((key) => [key, true]));
+    return texts.flatMap(keysIn).map((key) => [key, true]);
   }
 
   #messages(id) {

@@ -71,7 +71,7 @@ export class Session {
       .flatMap((entry) => keysIn(incomingText(entry)).map((key) => [key, entry.id]));
     // A session that is kept in memory alone (`--no-session`) is as stored as it will ever be.
     const saved = file && rows.some(([key]) => keys.includes(key)) ? await readSynced(file) : "";
-    return new Map(rows.map(([key, id]) => [key, !file || hasRow(saved, id)]));
+    return rows.map(([key, id]) => [key, !file || hasRow(saved, id)]);
   }
 
   notify(text, level) {

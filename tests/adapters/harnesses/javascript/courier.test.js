@@ -20,7 +20,7 @@ beforeEach(() => {
     rows: [],
     isIdle: () => session.idle,
     inject: (text) => ++session.attempts && !session.drops && session.rows.push(text),
-    lookUp: () => new Map(session.rows.flatMap(keysIn).map((key) => [key, session.isSaved])),
+    lookUp: () => session.rows.flatMap(keysIn).map((key) => [key, session.isSaved]),
   };
   courier = new Courier(session, (id) => acknowledged.push(id));
 });
@@ -96,6 +96,15 @@ test("what a resumed session holds is only acknowledged, but a reminder is injec
   await pass(1);
   assert.deepEqual(session.rows, [reminder(0), reminder(1)]);
 });
+
+for (const copies of [0, 1]) {
+  test(`a requeued message is injected once more into a session that holds ${copies} of it`, async () => {
+    session.rows.push(...Array(copies).fill(envelope("tx_1")));
+    courier.add({ ...delivery("tx_1"), redelivery: 1 });
+    await pass(60);
+    assert.deepEqual([session.rows.length, acknowledged], [copies + 1, ["tx_1"]]);
+  });
+}
 
 test("a backlog goes in bounded batches, in order", async () => {
   const ids = Array.from({ length: 32 }, (_, number) => `tx_${number}`);
