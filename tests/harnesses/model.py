@@ -33,6 +33,8 @@ class Request:
         self.body = body
         self.said, self.results = api.read(body)
         self.text = "\n".join(text for role, text in self.said if role != "assistant")
+        # A title or a summary is no part of the conversation. Only Claude Code asks for one with its tools attached.
+        self.is_aside = not body.get("tools") or "Respond with TEXT ONLY" in self.text
 
 
 @dataclass
@@ -60,6 +62,7 @@ class Model(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self._scripts, self._lock = [], [], threading.Lock()
+        self._summary_asked, self._summary_gate = threading.Event(), None
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def when(self, trigger, *steps):
@@ -71,10 +74,21 @@ class Model(http.server.ThreadingHTTPServer):
         """The newest request that holds `text`, if any."""
         return next((request for request in reversed(self.requests) if text in request.text), None)
 
+    @contextlib.contextmanager
+    def slow_summary(self):
+        """Holds back any summary until the block ends. Gives a function that tells whether one is awaited."""
+        self._summary_gate = gate = threading.Event()
+        try:
+            yield self._summary_asked.is_set
+        finally:
+            gate.set()
+
     def answer(self, request):
-        # Titles and summaries are asked for without tools, and are no part of the conversation.
-        if not request.body.get("tools"):
-            return Say("Untitled")
+        if request.is_aside:
+            if self._summary_gate:
+                self._summary_asked.set()
+                self._summary_gate.wait()
+            return Say("<summary>Untitled</summary>" if request.body.get("tools") else "Untitled")
         with self._lock:
             step = next(filter(None, (script.next_step(request) for script in self._scripts)), Say())
             self.requests.append(request)

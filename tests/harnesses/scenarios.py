@@ -138,6 +138,22 @@ class Scenarios:
         assert window.address in desk.call(window, "whoami")
         assert desk.live().keys() == {window.address}
 
+    def test_compacting_while_messages_arrive_keeps_the_address_and_loses_nothing(self, desk):
+        window = desk.start()
+        for ending in ("The first half.", "The second half."):  # Pi and OMP leave a short conversation as it is
+            desk.prompt(window, Say("Some words here. " * 3000 + ending))
+            window.shows(ending)
+            desk.becomes(window, "idle")
+        with desk.model.slow_summary() as is_compacting:
+            window.submit("/compact")
+            until(is_compacting, "the request for a summary")
+            ids = [desk.send(window, f"while compacting {number}") for number in range(3)]
+            time.sleep(HOLD_SECONDS)
+        assert catch_up(desk, window) == ids
+        for id in ids:
+            desk.acknowledged(id)
+        assert desk.live().keys() == {window.address}
+
     def test_a_headless_child_is_not_taken_for_its_parent(self, desk):
         name = unique("parent")
         window = desk.start(TRANSIT_AGENT_NAME=name)

@@ -2,9 +2,12 @@ import json
 import re
 import shlex
 import threading
+import time
 
 import psutil
 
+from adapters.harnesses.claude.routes import InboxSocket
+from mesh.protocol.schedules import HOLD_SECONDS
 from tests.e2e.rig import unique
 from tests.harnesses.claude_driver import Claude, OldClaude
 from tests.harnesses.model import Say
@@ -53,6 +56,15 @@ class EveryVersion(Scenarios):
         window.press("Escape")
         desk.becomes(window, "idle")
         desk.acknowledged(desk.send(window, "Are you there?"))
+
+    def test_a_tool_call_that_outlasts_the_adapters_patience_brings_one_injection(self, desk):
+        """The other adapters hand nothing over during a call."""
+        window = desk.start()
+        with running_command(desk, window):
+            id = desk.send(window, "while you work")
+            time.sleep(InboxSocket.patience + 3 * HOLD_SECONDS)
+            assert desk.state(id) == "queued"
+        assert catch_up(desk, window) == [id]
 
     def test_the_adapter_ends_with_a_killed_harness(self, desk):
         window = desk.start()
@@ -125,17 +137,6 @@ class TestClaude(EveryVersion):
         waiting = desk.send(window, "for the original")
         window.submit(f"/resume {original.stem}")
         assert catch_up(desk, window) == [earlier, waiting]
-        assert desk.live().keys() == {window.address}
-
-    def test_compacting_keeps_the_address(self, desk):
-        window = desk.start()
-        desk.acknowledged(desk.send(window, "before compacting"))
-        desk.becomes(window, "idle")
-        window.submit("/compact")
-        id = desk.send(window, "while compacting")
-        window.shows("Compacted")
-        desk.acknowledged(id)
-        desk.hears(desk.send(window, "after compacting"))
         assert desk.live().keys() == {window.address}
 
     def test_a_session_resumed_after_a_clear_keeps_the_address(self, desk):
