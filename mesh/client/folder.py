@@ -1,5 +1,6 @@
 """The data folder, which holds all state."""
 
+import errno
 import json
 import os
 from pathlib import Path
@@ -53,11 +54,19 @@ def write_private(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
-    directory = os.open(path.parent, os.O_RDONLY)
+    sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    """Puts a file, or a folder's list of names, on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(directory)
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some file systems cannot sync a folder
+            raise
     finally:
-        os.close(directory)
+        os.close(descriptor)
 
 
 def read_record(path: Path) -> dict[str, Any]:

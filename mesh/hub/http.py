@@ -27,7 +27,11 @@ def header(scope: Scope, name: str) -> str:
 
 
 def bearer_token(scope: Scope) -> str:
-    scheme, _, token = header(scope, "authorization").strip().partition(" ")
+    return token_in(header(scope, "authorization"))
+
+
+def token_in(authorization: str) -> str:
+    scheme, _, token = authorization.strip().partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
 
 

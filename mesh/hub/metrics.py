@@ -11,9 +11,11 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from mesh.hub.http import token_in
 from mesh.ledger import statistics
+from mesh.ledger.integrations import current_integrations
 from mesh.ledger.traffic import Tally, read_traffic
-from mesh.models import Integration, Message
+from mesh.models import Message
 from mesh.protocol.errors import TransitError
 
 _LATENCY_BOUNDS_MILLISECONDS = [2**power for power in (*range(11), 12, 14, 16, 18, 22, 26)]
@@ -21,10 +23,9 @@ _LATENCY_BOUNDS_MILLISECONDS = [2**power for power in (*range(11), 12, 14, 16, 1
 
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
-    scheme, _, token = request.headers.get("Authorization", "").strip().partition(" ")
     if not (wanted := settings.TRANSIT["metrics_token"]):
         return _refuse("not_found", "Metrics are off; set TRANSIT_METRICS_TOKEN on the hub, and restart it.")
-    if scheme.lower() != "bearer" or not constant_time_compare(token.strip(), wanted):
+    if not constant_time_compare(token_in(request.headers.get("Authorization", "")), wanted):
         return _refuse("unauthorized", "Send the hub's TRANSIT_METRICS_TOKEN as a Bearer token.")
     registry = CollectorRegistry()
     registry.register(_Ledger())
@@ -50,7 +51,7 @@ class _Ledger(Collector):
         yield _gauges("transit_host_up", "1 for an enrolled host that is connected.", "host", hosts)
         yield _gauges("transit_agents", "Fleet agents with each status.", "status", statistics.agents_by_status())
         yield _gauges("transit_posts", "Replies to channels, by outcome.", "outcome", statistics.posts_by_outcome())
-        failing = dict(Integration.objects.filter(removed_at=None, paused=False).values_list("name", "failing"))
+        failing = dict(current_integrations().filter(paused=False).values_list("name", "failing"))
         yield _gauges("transit_integration_failing", "1 where nothing has worked since an error.", "name", failing)
 
 

@@ -1,4 +1,4 @@
-"""Contacts and blocks. No answer tells a requester whether an address exists, or that it is blocked."""
+"""Contacts. No answer tells a requester whether an address exists, or that it is blocked."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -6,25 +6,23 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from mesh.ledger import changes
+from mesh.ledger.blocks import bind_blocks
+from mesh.ledger.counterparts import addresses_of, find_counterpart
 from mesh.ledger.entries import Filing
 from mesh.ledger.relations import Relations, across_a_block
-from mesh.ledger.routing import no_route, resolve, visible_to
 from mesh.ledger.transactions import atomic
-from mesh.models import Agent, Block, Contact, Message
+from mesh.models import Agent, Contact, Message
 from mesh.protocol import limits
-from mesh.protocol.addresses import parse_address
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import new_id, timestamp
 from mesh.protocol.text import quoted
 
 PENDING, ACCEPTED, REJECTED = Contact.State.PENDING, Contact.State.ACCEPTED, Contact.State.REJECTED
-_BLOCKS_PER_AGENT = 1000
 
 
 @atomic
 def request_contact(agent: Agent, address: str, note: str = "") -> dict[str, Any]:
-    wanted, other = _other_party(agent, address)
+    wanted, other = find_counterpart(agent, address)
     if other and other.is_operator:
         raise invalid(f"Every agent may write to {other}; just send your message.")
     bind_blocks(agent)
@@ -76,46 +74,6 @@ def list_contacts(agent: Agent) -> dict[str, Any]:
 
 
 @atomic
-def block_contact(agent: Agent, address: str) -> dict[str, Any]:
-    wanted, other = _other_party(agent, address)
-    if other and other.is_operator:
-        raise TransitError("forbidden", f"{other} cannot be blocked; tell your human instead.")
-    if not other and not agent.is_guest:
-        raise no_route(agent, parse_address(wanted))
-    is_blocked = other is not None and agent.blocks_made.filter(blocked=other).exists()
-    is_listed = agent.blocks_made.filter(address=wanted).exists() if agent.is_guest else is_blocked
-    if not is_listed and agent.blocks_made.count() >= _BLOCKS_PER_AGENT:
-        raise invalid(f"You have blocked {_BLOCKS_PER_AGENT:,} addresses, the most there can be; unblock some.")
-    if not is_listed or (other and not is_blocked):
-        Block.objects.create(blocker=agent, blocked=None if is_blocked else other, address=wanted)
-        changes.announce(changes.HOSTS, [agent.host_id])
-    return {"address": wanted}
-
-
-@atomic
-def unblock_contact(agent: Agent, address: str) -> dict[str, Any]:
-    wanted, other = _other_party(agent, address)
-    lifted = Q(address=wanted)
-    # That a block under one address ends under another would tell a guest that the two are one stranger.
-    if other and (not agent.is_guest or visible_to(agent).filter(pk=other.pk).exists()):
-        lifted = Q(blocked=other) | (lifted if agent.is_guest else lifted & Q(blocked__retired_at__isnull=False))
-    agent.blocks_made.filter(lifted).delete()
-    if other:
-        bind_blocks(other)
-    changes.announce(changes.HOSTS, [agent.host_id])
-    return {"address": wanted}
-
-
-@atomic
-def bind_blocks(agent: Agent) -> None:
-    """A guest may block an address that nobody has. The block holds for whoever comes to have it."""
-    waiting = Block.objects.filter(blocked=None, address__in=_addresses(agent)).exclude(blocker=agent)
-    for block in waiting:
-        if not Block.objects.filter(blocker=block.blocker_id, blocked=agent).exists():
-            waiting.filter(pk=block.pk).update(blocked=agent)
-
-
-@atomic
 def befriend(agent: Agent, other: Agent) -> None:
     """The operator makes two agents contacts, with no request and no notice."""
     if agent == other:
@@ -131,23 +89,6 @@ def forget_stale_requests() -> None:
     """Else requests that nobody will ever answer would use up their sender's quota for good."""
     cutoff = timezone.now() - timedelta(seconds=limits.EXPIRY_SECONDS)
     Contact.objects.exclude(state=ACCEPTED).filter(requested_at__lt=cutoff).delete()
-
-
-def _other_party(agent: Agent, address: str) -> tuple[str, Agent | None]:
-    """The full address as this agent may know it, and whoever has it."""
-    typed = parse_address(address)
-    if typed.is_room:
-        raise invalid(f"{typed} is a room; give an agent's address.")
-    other = resolve(agent, typed)
-    if other == agent:
-        raise invalid(f"{typed} is your own address; give another agent's.")
-    if not other and typed.is_bare:
-        raise no_route(agent, typed)
-    return other.address if other and (typed.is_bare or not agent.is_guest) else str(typed), other
-
-
-def _addresses(agent: Agent) -> list[str]:
-    return [agent.address, *agent.aliases.values_list("address", flat=True)]
 
 
 def _own_request(agent: Agent, wanted: str, other: Agent | None) -> Contact:
@@ -188,7 +129,7 @@ def _requests_between(first: Agent, second: Agent) -> QuerySet[Contact]:
     """With those that name an address of either and have not reached it."""
     found = Q()
     for one, other in ((first, second), (second, first)):
-        found |= Q(requester=one) & (Q(addressee=other) | Q(addressee=None, address__in=_addresses(other)))
+        found |= Q(requester=one) & (Q(addressee=other) | Q(addressee=None, address__in=addresses_of(other)))
     return Contact.objects.filter(found)
 
 

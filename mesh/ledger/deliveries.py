@@ -8,21 +8,14 @@ from django.utils import timezone
 from mesh.ledger import changes, dead_letters
 from mesh.ledger.audiences import Audiences
 from mesh.ledger.entries import Filing
+from mesh.ledger.explanations import explain, settlement_of
 from mesh.ledger.presentation import render_envelope
 from mesh.ledger.routing import current_rooms, operator, resolve
 from mesh.ledger.transactions import atomic
-from mesh.models import Agent, Attempt, Delivery, Message, Settlement
-from mesh.protocol import limits
+from mesh.models import Agent, Attempt, Delivery
 from mesh.protocol.addresses import parse_address
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import parse_id, timestamp
-
-_POST_OUTCOMES = {
-    "pending": ", and the reply waits to be posted",
-    "posted": ", and the reply was posted",
-    "uncertain": ", but whether the reply was posted is uncertain",
-    "failed": ", but posting the reply failed",
-}
 
 
 def list_deliveries(to: str | None = None, state: str | None = None, limit: int = 100) -> list[dict[str, Any]]:
@@ -56,7 +49,7 @@ def summary(delivery: Delivery) -> dict[str, Any]:
 
 
 def details(delivery: Delivery) -> dict[str, Any]:
-    settlement = _settlement(delivery)
+    settlement = settlement_of(delivery)
     return summary(delivery) | {
         "attempts": delivery.attempts,
         "explanation": explain(delivery),
@@ -72,7 +65,7 @@ def last_envelope(delivery: Delivery) -> str:
 
 
 def timeline(delivery: Delivery) -> list[dict[str, Any]]:
-    settlement = _settlement(delivery)
+    settlement = settlement_of(delivery)
     ended = "" if delivery.state == Delivery.State.INJECTED else delivery.state
     events = [
         (delivery.message.created_at, "committed", ""),
@@ -84,25 +77,6 @@ def timeline(delivery: Delivery) -> list[dict[str, Any]]:
     ]
     happened = sorted(((at, event, detail) for at, event, detail in events if at), key=lambda event: event[0])
     return [{"ts": timestamp(at), "event": event, "detail": detail} for at, event, detail in happened]
-
-
-def explain(delivery: Delivery) -> str:
-    """Where the message is and why, in words."""
-    agent = delivery.agent
-    if delivery.state == Delivery.State.DEAD or not agent:
-        return f"It was not delivered: {dead_letters.explain(delivery.reason)}."
-    if settlement := _settlement(delivery):
-        outcome = _POST_OUTCOMES[settlement.post] if settlement.post else " without a reply"
-        return f"{settlement.agent} settled it{outcome}."
-    if delivery.state == Delivery.State.HANDLED:
-        return f"{agent} has handled it."
-    if not delivery.open:
-        backlog = delivery.reason == Message.Kind.ROOM_BACKLOG
-        return f"{agent} was told of it in a backlog notice." if backlog else f"It is in the session of {agent}."
-    if delivery.state != Delivery.State.QUEUED:
-        reminding = "It will be reminded when it is idle." if delivery.remind_at else "It gets no more reminders."
-        return f"{agent} has {'read' if delivery.read_at else 'been shown'} it, but has not settled it. {reminding}"
-    return _why_queued(delivery, agent)
 
 
 @atomic
@@ -147,32 +121,9 @@ def _fresh(deliveries: list[Delivery]) -> list[Delivery]:
     return list(_addressed_to(None).filter(pk__in=[delivery.pk for delivery in deliveries]).order_by("pk"))
 
 
-def _settlement(delivery: Delivery) -> Settlement | None:
-    return getattr(delivery.message, "settlement", None) if delivery.message.is_channel else None
-
-
-def _why_queued(delivery: Delivery, agent: Agent) -> str:
-    if not agent.is_fleet:
-        return f"It waits for {agent} to read its inbox."
-    if agent.host and not agent.host.link:
-        return f"It waits for the host {agent.host}, whose daemon is not connected."
-    if agent.status == Agent.Status.OFFLINE:
-        return f"It waits for {agent}, which has no live session."
-    if not agent.push:
-        return f"It waits for {agent} to read its inbox, as no adapter pushes to it; `transit doctor` there says why."
-    if delivery.reason:
-        tried = f"{delivery.attempts} of {limits.DELIVERY_ATTEMPTS} attempts used"
-        return f"The adapter of {agent} put it off ({delivery.reason}; {tried}), and it will be tried again."
-    if agent.deliveries.filter(due_at__isnull=False, seq__lt=delivery.seq).exists():
-        return f"It waits behind earlier messages to {agent}."
-    if agent.status == Agent.Status.BUSY:
-        return f"{agent} is busy, and takes it at its next safe point."
-    return f"It waits for the adapter of {agent} to confirm that the session has it."
-
-
 def _requeue(delivery: Delivery) -> list[Delivery]:
     message = delivery.message
-    if message.body is None or _settlement(delivery):
+    if message.body is None or settlement_of(delivery):
         why = "its body has been erased" if message.body is None else "it is settled"
         raise TransitError("conflict", f"{message} cannot be delivered again, because {why}.")
     if not delivery.agent or delivery.agent.retired_at:

@@ -7,7 +7,7 @@ from typing import Any
 from django.conf import settings
 from django.db.models import QuerySet
 
-from mesh.ledger import changes, contacts, dead_letters, names
+from mesh.ledger import blocks, changes, contacts, dead_letters, names
 from mesh.ledger.routing import current_agents, find_agent
 from mesh.ledger.transactions import atomic
 from mesh.models import Agent
@@ -35,7 +35,7 @@ def add(
     guest = Agent.objects.create(
         uid=new_id("ag"), kind=Agent.Kind.GUEST, address=address, granted=_granted(permissions), listed=listed
     )
-    contacts.bind_blocks(guest)
+    blocks.bind_blocks(guest)
     for friend in friends:
         contacts.befriend(guest, friend)
     return _issue_token(guest)

@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from mesh.ledger import changes, contacts, dead_letters
+from mesh.ledger import blocks, changes, dead_letters
 from mesh.ledger.callers import Caller
 from mesh.ledger.routing import current_agents, find_agent
 from mesh.ledger.takeover import merge
@@ -126,7 +126,7 @@ def _create(host: Host, uid: str | None, address: str, named_by: str, harness: s
     agent = Agent.objects.create(
         host=host, uid=uid or new_id("ag"), address=address, named_by=label(named_by)[:16], harness=label(harness)[:32]
     )
-    contacts.bind_blocks(agent)
+    blocks.bind_blocks(agent)
     return agent
 
 
@@ -146,7 +146,7 @@ def _move(agent: Agent, address: str) -> None:
     Alias.objects.create(address=agent.address, agent=agent)
     agent.address = address
     agent.save(update_fields=["address"])
-    contacts.bind_blocks(agent)
+    blocks.bind_blocks(agent)
     # Mail that is yet to be shown must name the sender so that its hint works, whoever takes the old name.
     Message.objects.filter(sender=agent, deliveries__open=True, deliveries__injections=0).update(from_address=address)
     changes.announce(changes.AGENTS, [agent.pk])

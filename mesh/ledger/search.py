@@ -10,7 +10,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from mesh.ledger.presentation import entries_for, page_of
 from mesh.ledger.routing import unknown_room
 from mesh.ledger.takeover import selves_of
-from mesh.models import Agent, Chat, Delivery, Message, Room
+from mesh.models import Agent, Delivery, Message, Room
 from mesh.protocol import limits
 
 RECENT_MATCHES = 1000
@@ -62,11 +62,9 @@ def search_messages(
 
 
 def _history(selves: list[int], room: str | None) -> QuerySet[Any]:
-    """The keys of what these agents received or sent. Sends are indexed by idempotency key, and by chat."""
+    """The keys of what these agents received or sent. Every send has an idempotency key, and is indexed by it."""
     received = Delivery.objects.filter(agent__in=selves)
     keyed = Message.objects.filter(sender__in=selves, key__isnull=False)
     if room:
         received, keyed = received.filter(message__to_address=f"#{room}"), keyed.filter(to_address=f"#{room}")
-        return received.values("message").union(keyed.values("pk"), all=True)
-    direct = Message.objects.filter(chat__in=Chat.objects.filter(Q(first__in=selves) | Q(second__in=selves)))
-    return received.values("message").union(keyed.values("pk"), direct.values("pk"), all=True)
+    return received.values("message").union(keyed.values("pk"), all=True)

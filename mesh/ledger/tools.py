@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from mesh.ledger import attachments, contacts, directory, inbox, rooms, search, settlement
+from mesh.ledger import attachments, blocks, contacts, directory, inbox, rooms, search, settlement
 from mesh.ledger.callers import Caller, find_caller, require_permission
 from mesh.ledger.transactions import atomic
 from mesh.models import Agent
@@ -35,8 +35,8 @@ _FUNCTIONS: dict[str, Callable[..., dict[str, Any]]] = {
         contacts.accept_contact_request,
         contacts.reject_contact_request,
         contacts.list_contacts,
-        contacts.block_contact,
-        contacts.unblock_contact,
+        blocks.block_contact,
+        blocks.unblock_contact,
         attachments.upload_attachment,
         attachments.complete_attachment,
         attachments.download_attachment,

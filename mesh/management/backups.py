@@ -1,9 +1,7 @@
 """A backup: one zip file with the ledger, the attachments, and all that makes this hub the one its hosts trust."""
 
 import contextlib
-import errno
 import json
-import os
 import shutil
 import tempfile
 import zipfile
@@ -20,7 +18,7 @@ from django.utils import timezone
 
 from mesh import __version__
 from mesh.client.config import load_with_sources, read_config_text
-from mesh.client.folder import DataFolder, read_record, write_private, write_record
+from mesh.client.folder import DataFolder, read_record, sync, write_private, write_record
 from mesh.daemon import spool
 from mesh.ledger import backup
 from mesh.protocol.errors import TransitError, invalid
@@ -43,9 +41,9 @@ def save(path: Path) -> dict[str, Any]:
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
             archive.writestr(_MANIFEST, json.dumps(manifest, indent=2))
             attachments = _pack(folder, archive, Path(workplace))
-        _sync(draft)
+        sync(draft)
         draft.replace(path)
-    _sync(path.parent)
+    sync(path.parent)
     return {"file": str(path), "bytes": path.stat().st_size, "attachments": attachments, "ts": manifest["ts"]}
 
 
@@ -57,7 +55,7 @@ def restore(path: Path) -> dict[str, Any]:
         with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory(dir=folder.root) as workplace:
             manifest = _read_manifest(archive, path)
             snapshot = Path(archive.extract(_LEDGER, workplace))
-            _sync(snapshot)
+            sync(snapshot)
             attachments = _unpack(folder, archive)
             backup.load_snapshot(snapshot)
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, NotImplementedError):
@@ -140,7 +138,7 @@ def _unpack(folder: DataFolder, archive: zipfile.ZipFile) -> int:
     names = archive.namelist()
     for file in (*_plain_files(folder), folder.spool):
         if file.name in names:
-            _sync(Path(archive.extract(file.name, folder.root)))
+            sync(Path(archive.extract(file.name, folder.root)))
     attachments = [name for name in names if name.startswith(_ATTACHMENTS) and not name.endswith("/")]
     for name in attachments:
         stored_as = name.removeprefix(_ATTACHMENTS)
@@ -170,14 +168,3 @@ def _restore_settings(folder: DataFolder, manifest: dict[str, Any]) -> None:
 
 def _not_a_backup(path: Path) -> TransitError:
     return invalid(f"{path} is damaged, or is not a backup; give a file that `transit backup` wrote.")
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # some file systems cannot sync a folder
-            raise
-    finally:
-        os.close(descriptor)

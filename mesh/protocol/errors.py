@@ -13,7 +13,9 @@ CODES = {
     "invalid_argument": Code(400, "Change the argument that the message names."),
     "no_identity": Code(401, "Stop: this process is no known session. Tell your human."),
     "unauthorized": Code(401),
-    "forbidden": Code(403, "Stop: you lack the permission, or the room needs an invitation."),
+    "forbidden": Code(
+        403, "Stop: you lack the permission, the tool is not for guests, or the room needs an invitation."
+    ),
     "contact_required": Code(403, "Nothing was queued. Use request_contact, and wait for `contact.accepted`."),
     "not_member": Code(403, "Call join_room first."),
     "reserved_name": Code(403, "Choose another name."),
@@ -34,10 +36,10 @@ CODES = {
     "loop_suspected": Code(429, "Stop answering: you are trading short messages. Mark the last one handled."),
     "internal": Code(500, "Stop and tell your human."),
     "spool_full": Code(503, "Retry once the hub is back.", retryable=True),
-    "storage_full": Code(503, "Retry later, and tell your human that a disk is full.", retryable=True),
+    "storage_full": Code(503, "A disk or your quota is full: tell your human, and retry later.", retryable=True),
     "daemon_unavailable": Code(503, "The outcome is unknown: retry with the same `message_id`.", retryable=True),
     "hub_unavailable": Code(503, "The outcome is unknown: retry with the same `message_id`.", retryable=True),
-    "not_set_up": Code(503),
+    "not_set_up": Code(503, "Stop, and give your human the message: something must be set up or mended."),
 }
 
 

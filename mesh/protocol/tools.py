@@ -73,7 +73,9 @@ _ADDRESS = _required("address", parse=_address)
 _REQUEST_ID = _required("request_id", parse=_token)
 _ATTACHMENT_ID = _required("attachment_id", parse=_token)
 _AFTER = Argument("after", "integer")
-_LIMIT = Argument("limit", "integer", default=limits.PAGE_ENTRIES, minimum=1, maximum=limits.PAGE_ENTRIES_MAX)
+_LIMIT = Argument(
+    "limit", "integer", "50, at most 200", default=limits.PAGE_ENTRIES, minimum=1, maximum=limits.PAGE_ENTRIES_MAX
+)
 
 _CATALOGUE = (
     Tool("whoami", None, "Your address, permissions, and whether the hub is connected.", read_only=True),
@@ -118,7 +120,7 @@ _CATALOGUE = (
             _DELIVERY_ID,
             _required("conversation_id"),
             _MESSAGE,
-            Argument("reply_mode", choices=("thread", "root")),
+            Argument("reply_mode", description="root answers outside the thread", choices=("thread", "root")),
         ),
     ),
     Tool("mark_handled", "inbox", "Close an entry, or settle a channel delivery, without replying.", (_DELIVERY_ID,)),
@@ -126,7 +128,8 @@ _CATALOGUE = (
     Tool(
         "read_inbox",
         "inbox",
-        "Your open entries, oldest first; with after (a seq), every later entry. Changes nothing.",
+        "Your open entries, oldest first (a pushed one is closed); with after (a seq), every later entry. "
+        "Changes nothing.",
         (_AFTER, _LIMIT),
         read_only=True,
     ),
@@ -175,7 +178,10 @@ _CATALOGUE = (
         "join_room",
         "rooms",
         "Join a room, or change which posts reach your inbox; the others wait in read_room.",
-        (_ROOM, Argument("notify", choices=("all", "mentions", "none"))),
+        (
+            _ROOM,
+            Argument("notify", description="mentions: @name, or a reply to you", choices=("all", "mentions", "none")),
+        ),
     ),
     Tool("leave_room", "rooms", "Leave a room.", (_ROOM,)),
     Tool(
@@ -189,7 +195,10 @@ _CATALOGUE = (
         "request_contact",
         "contacts",
         "Ask to exchange direct messages, as is needed to or from a guest. Then wait for contact.accepted.",
-        (_ADDRESS, Argument("note", default="", longest=limits.CONTACT_NOTE_CODE_POINTS)),
+        (
+            _ADDRESS,
+            Argument("note", description="up to 500 characters", default="", longest=limits.CONTACT_NOTE_CODE_POINTS),
+        ),
     ),
     Tool("list_contact_requests", "contacts", "Pending contact requests, both ways.", read_only=True),
     Tool("accept_contact_request", "contacts", "Accept a request, if your human agrees.", (_REQUEST_ID,)),
