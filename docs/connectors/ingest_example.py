@@ -46,6 +46,9 @@ class Receiver(BaseHTTPRequestHandler):
         self.send_response(204)
         self.end_headers()
 
+    def log_request(self, *ignored: object) -> None:
+        pass
+
 
 url, text, *port = sys.argv[1:]
 server = HTTPServer(("127.0.0.1", int(port[0])), Receiver) if port else None
