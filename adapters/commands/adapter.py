@@ -8,18 +8,20 @@ import argparse
 from mesh.client.command import Actions, CliCommand, Options
 from mesh.client.folder import data_folder
 
+_STARTER = "the harness that started it"
+
 
 class Adapter(CliCommand):
-    """Runs a harness's adapter. What `transit install` sets up does this, so you need not."""
+    """Run a harness's adapter. The plugins that `transit install` sets up do this, so you need not."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         actions = Actions(parser)
         listen = actions.add("listen", self.listen, "Register the session, and deliver its messages until it ends")
-        listen.add_argument("--harness", choices=["claude", "codex"], type=str.lower, required=True)
+        listen.add_argument("--harness", choices=["claude", "codex"], type=str.lower, required=True, help=_STARTER)
         roles = ["monitor", "background", "rewake"]
         listen.add_argument("--role", choices=roles, default="monitor", help="how Claude Code started it")
         hook = actions.add("hook", self.hook, "Note the hook event on standard input")
-        hook.add_argument("--harness", choices=["claude"], type=str.lower, required=True)
+        hook.add_argument("--harness", choices=["claude"], type=str.lower, required=True, help=_STARTER)
 
     def listen(self, options: Options) -> None:
         if options.harness == "claude":

@@ -2,9 +2,11 @@
 
 import shlex
 import shutil
+import socket
 import stat
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from adapters.harnesses import INSTALLERS, installer_for
 from adapters.harnesses.installing import installation
@@ -84,7 +86,17 @@ def _mesh(folder: DataFolder) -> Iterator[Check]:
     if enrolment:
         yield Check("enrolment", "ok", f"This machine is {enrolment.get('host')}.")
     yield from _service(folder)
-    yield from _guarded("daemon", _daemon(folder))
+    yield from _guarded("daemon", _daemon(folder)) if enrolment else [_hub_without_daemon(folder)]
+
+
+def _hub_without_daemon(folder: DataFolder) -> Check:
+    parts = urlsplit(url := read_record(folder.hub_record).get("url", ""))
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    try:
+        socket.create_connection((parts.hostname, port), _PATIENCE_SECONDS).close()
+    except OSError:
+        return Check("hub", "failed", f"Nothing answers at {url}.", "Start `transit serve`.")
+    return Check("hub", "ok", f"{url} takes connections. This machine runs no daemon, so it has no agents.")
 
 
 def _service(folder: DataFolder) -> Iterator[Check]:

@@ -12,7 +12,7 @@ _MARKS = {"ok": "ok", "warning": "warn", "failed": "FAIL"}
 
 
 class Doctor(CliCommand):
-    """Checks the enrolment, the daemon, the hub, the clock, the versions and each harness, and gives each fix."""
+    """Check the enrolment, the daemon, the hub, the clock, the versions and each harness, and give each fix."""
 
     def run(self, options: Options) -> Report:
         checks = run_checks(data_folder())

@@ -26,7 +26,7 @@ class _HarnessCommand(CliCommand):
 
 
 class Install(_HarnessCommand):
-    """Gives each agent harness Transit's tools, skill and adapter. It can be repeated, and must be after an upgrade."""
+    """Give each agent harness Transit's tools, skill and adapter. Run it again after an upgrade."""
 
     def run(self, options: Options) -> Report:
         launch = Launch.current()
@@ -41,7 +41,7 @@ class Install(_HarnessCommand):
 
 
 class Uninstall(_HarnessCommand):
-    """Takes Transit out of the agent harnesses, and puts back what it replaced. Messages and names stay."""
+    """Take Transit out of the agent harnesses, and put back what it replaced. Messages and names stay."""
 
     def run(self, options: Options) -> Report:
         installers = _chosen(options.harnesses, installation.is_installed)

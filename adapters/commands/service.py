@@ -11,6 +11,7 @@ from adapters.services.manager import Manager
 from mesh.client.command import Actions, CliCommand, Options, UsageError
 from mesh.client.config import SETTINGS, load_config
 from mesh.client.daemon_client import call_daemon
+from mesh.client.enrolment import is_away_from_hub
 from mesh.client.folder import DataFolder, data_folder
 from mesh.client.output import Report
 from mesh.client.serve_options import add_serve_arguments
@@ -26,7 +27,7 @@ _CARRIED = (
 
 
 class Service(CliCommand):
-    """Keeps the hub or the daemon running: a systemd user unit on Linux, a launchd agent on macOS."""
+    """Keep the hub or the daemon running: a systemd user unit on Linux, a launchd agent on macOS."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         actions = Actions(parser)
@@ -76,7 +77,7 @@ def _uninstall(options: Options) -> Report:
 
 
 def _arguments(options: Options, folder: DataFolder) -> list[str]:
-    has_joined = folder.enrolment.exists() and not folder.hub_record.exists()
+    has_joined = is_away_from_hub(folder)
     role = options.role or ("daemon" if has_joined else "serve")
     for_serve = _serve_arguments(options)
     if role == "daemon" and for_serve:

@@ -99,7 +99,7 @@ async def call(
         ):
             body = await _read_body(response.aiter_bytes(), limit) if limit else b""
     except (httpx.InvalidURL, UnicodeError):
-        raise ServiceError(Outcome.REFUSED, f"The URL of {service} is not valid; correct it.") from None
+        raise ServiceError(Outcome.REFUSED, f"{service} cannot be called at that URL; correct it.") from None
     except (httpx.ConnectError, httpx.ProxyError) as failure:
         raise _unreachable(service, url, failure) from None
     except (httpx.HTTPError, OSError) as failure:
@@ -175,5 +175,6 @@ def _in_doubt(writes: bool) -> Outcome:
 
 
 def _unreachable(service: str, url: str, failure: Exception) -> ServiceError:
-    reason = str(failure).replace(url, "its URL") or "timed out"
-    return ServiceError(Outcome.RETRY, f"Cannot reach {service} at {urlsplit(url).netloc} ({reason}).")
+    is_refused = isinstance(failure, ConnectionRefusedError)
+    reason = "connection refused" if is_refused else str(failure).replace(url, "its URL") or "timed out"
+    return ServiceError(Outcome.RETRY, f"{service} cannot be reached at {urlsplit(url).netloc} ({reason}).")

@@ -85,6 +85,8 @@ class LedgerAdmin(ModelAdmin):
 
     def detail_view(self, request: HttpRequest, key: str) -> HttpResponse:
         subject = self._find(request, key)
+        if url_of(subject) != request.path:  # the log knows a guest only as an agent, whose page lacks its buttons
+            return redirect(url_of(subject))
         buttons = [(each, self.operation_url(subject, each)) for each in self.operations if each.offered_for(subject)]
         context = {"subject": subject, "title": str(subject), "buttons": buttons} | self.detail(request, subject)
         return self._page(request, self.detail_template, context)

@@ -25,6 +25,17 @@ def test_cancel_and_requeue_are_logged_with_who_did_them(console, ann, bob):
     assert [step.actor for step in delivery_of(sent).timeline.all()] == ["duty", "duty"]
 
 
+def test_the_action_log_says_who_did_what_and_leads_to_the_page_where_it_was_done(console, ann):
+    console.post("/admin/mesh/guest/add/", {"name": "ci", "permissions": "send"})
+    console.post("/admin/mesh/integration/add/?kind=ingest", {"name": "ci", "target": "ann"})
+    console.post("/admin/mesh/chat/add/", {"to": "ann", "message": "hello"})
+    log = console.get("/admin/admin/logentry/").text
+    assert log.index("Sent tx_") < log.index("Added the ingest integration ci.") < log.index("Added ci@guest.")
+    links = re.findall(r'<a class="t-link" href="([^"]+)"', log)
+    for link, button in zip(links, (">Send<", ">Pause<", ">Rotate token<"), strict=True):
+        assert button in console.get(link, follow=True).text
+
+
 def test_opening_an_operations_url_changes_nothing(console, ann, bob):
     sent = ann.tell(bob)
     assert console.get(page_of(delivery_of(sent), "cancel")).status_code == 200

@@ -48,7 +48,7 @@ def _prefix(text: str) -> str:
 
 
 class Ingest(Connector):
-    title = "The reply URL"
+    title = "The reply URL's server"
     route = "ingest/{name}"
     SETTINGS = (
         Setting("secret", "Signs events and replies. Made for you if left out.", secret=True, generated=True),

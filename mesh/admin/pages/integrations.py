@@ -65,7 +65,8 @@ class Add(_Configuring):
         self.add_settings(self.kind, {})
 
     def perform(self, **fields: Any) -> Done:
-        return _configured(integrations.add(self.kind, fields["name"], fields["target"], self.values()), "Added {}.")
+        added = integrations.add(self.kind, fields["name"], fields["target"], self.values())
+        return _configured(added, f"Added the {self.kind} integration {{}}.")
 
 
 class _OnCurrent(Operation):
@@ -95,7 +96,8 @@ class Change(_Configuring, _OnCurrent):
 
     def perform(self, **fields: Any) -> Done:
         values = dict.fromkeys(fields.get("forgotten", ()), "") | self.values()
-        return _configured(integrations.change(self.subject.name, values, fields["target"]), "Changed {}.")
+        changed = integrations.change(self.subject.name, values, fields["target"])
+        return _configured(changed, "Changed the settings of {}.")
 
 
 class Test(_OnCurrent):

@@ -1,3 +1,4 @@
+import socket
 from contextlib import suppress
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 from adapters.commands.checks import checks_of
 from mesh import __version__
 from mesh.client.daemon_client import call_daemon
-from mesh.client.folder import DataFolder
+from mesh.client.folder import DataFolder, write_record
 from mesh.protocol.errors import TransitError
 from tests.e2e.rig import until
 
@@ -53,6 +54,14 @@ def test_it_follows_a_host_through_an_outage_and_a_revocation(machine, own_mesh)
     until(lambda: status().get("link_error"), "a try to reach the hub")
     hub = findings(doctor(1))["hub"]
     assert own_mesh.url in hub["detail"] and "transit serve" in hub["fix"]
+
+
+def test_a_hub_that_runs_no_daemon_is_judged_by_itself(machine):
+    machine.data.mkdir(mode=0o700)
+    with socket.create_server(("127.0.0.1", 0)) as hub:
+        write_record(DataFolder(machine.data).hub_record, {"url": f"http://127.0.0.1:{hub.getsockname()[1]}"})
+        assert machine.json("doctor")["ok"]
+    assert findings(machine.json("doctor", status=1)).keys() == {"hub"}
 
 
 def test_a_new_machine_is_told_how_to_begin_and_nothing_is_created(machine):

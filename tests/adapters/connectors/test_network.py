@@ -30,6 +30,11 @@ def test_a_refused_connection_had_no_effect():
     assert error.outcome is Outcome.RETRY and "bot-secret" not in error.message
 
 
+def test_a_server_that_is_down_is_named_in_plain_words():
+    error = failure(network.reach("The service", f"http://127.0.0.1:{(port := free_port())}/bot-secret"))
+    assert error.message == f"The service cannot be reached at 127.0.0.1:{port} (connection refused)."
+
+
 def test_a_failed_tls_handshake_had_no_effect(service):
     url = service.url.replace("http", "https")
     assert failure(network.call("The service", "POST", url, writes=True, timeout=1)).outcome is Outcome.RETRY
