@@ -7,8 +7,13 @@ from typing import Any
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError, invalid
 
-# With secure_delete, a body that retention erases leaves nothing in the file.
-_SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "secure_delete=ON")
+_SQLITE_PRAGMAS = (
+    *("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON"),
+    # A body that retention erases leaves nothing in the ledger's file, or in a temporary one.
+    *("secure_delete=ON", "temp_store=MEMORY"),
+    # A batch touches a few index pages for each agent, and with fewer checkpoints most are copied only once.
+    *("wal_autocheckpoint=4000", "cache_size=-8000"),
+)
 _CONNECT_SECONDS = 5
 _POSTGRESQL_SESSION = {
     "synchronous_commit": "on",
@@ -28,6 +33,7 @@ def database(folder: DataFolder, config: dict[str, Any]) -> dict[str, Any]:
             # IMMEDIATE lets commands and tasks wait their turn beside the hub, where DEFERRED would fail them.
             "transaction_mode": "IMMEDIATE",
             "timeout": 30,
+            "cached_statements": 512,  # a batch's statements differ with its size
             "init_command": "; ".join(f"PRAGMA {pragma}" for pragma in _SQLITE_PRAGMAS),
         },
     }

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db import InterfaceError, OperationalError
 
-from mesh.ledger import receipts, sending
+from mesh.ledger import memory, receipts, sending
 from mesh.ledger.transactions import atomic, outage
 from mesh.protocol.errors import TransitError
 from mesh.runtime.group_commit import GroupCommitter
@@ -79,11 +79,12 @@ def _run(jobs: list[_Job]) -> None:
 @atomic
 def _send_and_acknowledge(jobs: list[_Job]) -> None:
     # Sends go first, because a receipt may be for a same-host message in this very batch.
-    for kind, record in ((sending.Outgoing, sending.send_all), (receipts.Receipt, receipts.record_all)):
-        if group := [job for job in jobs if isinstance(job.work, kind)]:
-            works: list[Any] = [job.work for job in group]
-            for job, outcome in zip(group, record(works), strict=True):
-                job.outcome = outcome
+    with memory.in_use():
+        for kind, record in ((sending.Outgoing, sending.send_all), (receipts.Receipt, receipts.record_all)):
+            if group := [job for job in jobs if isinstance(job.work, kind)]:
+                works: list[Any] = [job.work for job in group]
+                for job, outcome in zip(group, record(works), strict=True):
+                    job.outcome = outcome
 
 
 def _report(jobs: list[_Job]) -> None:

@@ -1,11 +1,10 @@
 """Who gets a message: its target, whether the sender may write there, and a room's members."""
 
-import contextlib
 from collections import defaultdict
 from datetime import timedelta
 from typing import Any
 
-from mesh.ledger import rows
+from mesh.ledger import memory, rows
 from mesh.ledger.callers import require_permission
 from mesh.ledger.entries import Filing
 from mesh.ledger.relations import Relations
@@ -25,19 +24,21 @@ class Audiences:
         addresses = [target for _, target in wanted if isinstance(target, Address)]
         self._agents = agents_at({str(address) for address in addresses if address.host})
         named_rooms = {address.name for address in addresses if address.is_room}
-        self._rooms = {room.name: room for room in rows.fetch(Room, name=named_rooms, deleted_at=None)}
+        self._rooms = {room.name: room for room in memory.recall(Room, "name", named_rooms, deleted_at=None)}
         self._members = _members_of([room.pk for room in self._rooms.values()])
         self._bare: dict[tuple[int, Address], Agent | None] = {}
         self._posted_to: set[Room] = set()
 
         self.routes: list[tuple[Agent, Agent | Room]] = []
         for sender, target in wanted:
-            with contextlib.suppress(TransitError):  # `find` raises it again, for that send alone
+            try:
                 if found := self._look_up(sender, target):
                     self.routes.append((sender, found))
-        recipients = [found.pk for _, found in self.routes if isinstance(found, Agent)]
+            except TransitError:
+                pass  # `find` raises it again, for that send alone
+        recipients = [found.id for _, found in self.routes if isinstance(found, Agent)]
         recipients += [key for members in self._members.values() for key in members]
-        self._relations = Relations([sender.pk for sender, _ in wanted], recipients)
+        self._relations = Relations([sender.id for sender, _ in wanted], recipients)
 
     def find(self, sender: Agent, target: Target, judged: bool = False) -> Agent | Room:
         """Where the send goes, if the sender may write there."""
@@ -100,7 +101,7 @@ class Audiences:
         return [
             member
             for member, notify in members
-            if member.pk != sender.pk
+            if member.id != sender.id
             and (notify == "all" or (notify == "mentions" and called_on & {member.pk, member.name, member.address}))
             and not (member.named_by == "auto" and member.status == "offline" and member.seen_at < forgotten_before)
             and not self._relations.blocked(sender, member)
@@ -112,11 +113,11 @@ def not_member(room: str) -> TransitError:
 
 
 def _members_of(room_keys: list[int]) -> dict[int, dict[int, tuple[Agent, str]]]:
-    memberships = rows.peek(Membership, ("room_id", "agent_id", "notify"), room_id=room_keys)
-    agents = {agent.pk: agent for agent in rows.fetch(Agent, id={each.agent_id for each in memberships})}
+    memberships = memory.recall(Membership, "room_id", room_keys)
+    agents = {agent.id: agent for agent in memory.recall(Agent, "id", {each.agent_id for each in memberships})}
     members: dict[int, dict[int, tuple[Agent, str]]] = defaultdict(dict)
-    for room_key, agent_key, notify in memberships:
-        members[room_key][agent_key] = (agents[agent_key], notify)
+    for each in memberships:
+        members[each.room_id][each.agent_id] = (agents[each.agent_id], each.notify)
     return members
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from mesh.ledger import rows
+from mesh.ledger import memory
 from mesh.ledger.routing import agents_at, successor
 from mesh.models import Agent
 from mesh.protocol.errors import TransitError
@@ -27,7 +27,7 @@ OPERATOR_CALLER = Caller(None, OPERATOR_ID)
 
 def find_callers(callers: Collection[Caller]) -> dict[Caller, Agent]:
     """The agents behind those callers that the ledger knows, retired ones included."""
-    by_uid = {(a.host_id, a.uid): a for a in rows.fetch(Agent, uid={caller.uid for caller in callers if caller.uid})}
+    by_uid = {(a.host_id, a.uid): a for a in memory.recall(Agent, "uid", {each.uid for each in callers if each.uid})}
     by_address = agents_at({caller.address for caller in callers if not caller.uid})
     found = {}
     for caller in callers:

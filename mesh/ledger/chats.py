@@ -6,7 +6,7 @@ from datetime import datetime
 from django.conf import settings
 from django.utils import timezone
 
-from mesh.ledger import rows
+from mesh.ledger import memory, rows
 from mesh.ledger.callers import Caller, find_callers
 from mesh.ledger.transactions import atomic
 from mesh.models import Agent, Chat, Room
@@ -17,7 +17,7 @@ from mesh.protocol.guards import Streak
 def chat_key(sender: Agent, target: Agent | Room) -> str:
     if isinstance(target, Room):
         return f"room-{target.pk}"
-    return f"pair-{min(sender.pk, target.pk)}-{max(sender.pk, target.pk)}"
+    return f"pair-{min(sender.id, target.id)}-{max(sender.id, target.id)}"
 
 
 class Chats:
@@ -25,16 +25,17 @@ class Chats:
 
     def __init__(self, keys: Iterable[str], now: datetime) -> None:
         self._now = now
-        self._stored = {chat.key: chat for chat in rows.fetch(Chat, key=set(keys))}
+        self._stored = {chat.key: chat for chat in memory.recall(Chat, "key", set(keys))}
+        self._changed: dict[str, Chat] = {}
         self._new: dict[str, Chat] = {}
 
     def check_loop(self, sender: Agent, target: Agent | Room, body: str) -> None:
         with_a_human = sender.is_operator or (isinstance(target, Agent) and target.is_operator)
         if not with_a_human and (chat := self._find(chat_key(sender, target))):
             try:
-                _streak(chat).check(str(sender.pk), body, self._now.timestamp(), settings.TRANSIT["loop_limit"])
+                _streak(chat).check(str(sender.id), body, self._now.timestamp(), settings.TRANSIT["loop_limit"])
             except TransitError:
-                chat.loop_stopped_at = self._now
+                chat.loop_stopped_at, self._changed[chat.key] = self._now, chat
                 raise
 
     def record(self, sender: Agent, target: Agent | Room, body: str) -> Chat:
@@ -42,14 +43,15 @@ class Chats:
         if not (chat := self._find(key)):
             parties = {"room": target} if isinstance(target, Room) else {"first": sender, "second": target}
             chat = self._new[key] = Chat(key=key, **parties)
-        streak = _streak(chat).after(str(sender.pk), body, self._now.timestamp())
+        streak = _streak(chat).after(str(sender.id), body, self._now.timestamp())
         chat.streak, chat.last_sender, chat.other_sender, _ = streak
-        chat.last_at = self._now
+        chat.last_at, self._changed[key] = self._now, chat
         return chat
 
     def save(self) -> None:
-        rows.insert(list(self._new.values()))
-        rows.update(self._stored.values(), "streak", "last_sender", "other_sender", "last_at", "loop_stopped_at")
+        memory.insert(list(self._new.values()))
+        changed = [chat for key, chat in self._changed.items() if key in self._stored]
+        rows.update(changed, "streak", "last_sender", "other_sender", "last_at", "loop_stopped_at")
 
     def _find(self, key: str) -> Chat | None:
         return self._stored.get(key) or self._new.get(key)

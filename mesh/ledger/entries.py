@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from django.utils import timezone
 
-from mesh.ledger import changes, rows
+from mesh.ledger import changes, memory, rows
 from mesh.models import Agent, Delivery, Message
 from mesh.protocol.addresses import SYSTEM
 from mesh.protocol.ids import new_id
@@ -21,7 +21,7 @@ class Filing:
 
     def add(self, message: Message, recipients: Iterable[Agent]) -> list[Delivery]:
         """Files a new or stored message for these agents."""
-        if message.pk is None:
+        if message.id is None:
             self._messages.append(message)
         deliveries = [
             rows.new(Delivery, message=message, agent=agent, queued_at=self.now, due_at=self.now)
@@ -53,7 +53,7 @@ class Filing:
         rows.insert(self._messages)
         fresh: dict[int, list[Delivery]] = defaultdict(list)
         for delivery in self._deliveries:
-            delivery.__dict__["message_id"] = delivery.message.pk  # assigning it would drop the cached message
+            delivery.__dict__["message_id"] = delivery.message.id  # assigning it would drop the cached message
             if delivery.agent_id:
                 fresh[delivery.agent_id].append(delivery)
         _number(fresh)
@@ -73,11 +73,8 @@ def append_to_inbox(agent: Agent, deliveries: list[Delivery]) -> None:
 
 def _number(by_agent: dict[int, list[Delivery]]) -> None:
     # The counters are read afresh: callers may hold several instances of one agent, or an old one.
-    agents = []
-    for key, last_seq in rows.peek(Agent, ("id", "last_seq"), id=by_agent):
-        for delivery in by_agent[key]:
-            delivery.seq = last_seq = last_seq + 1
-        if by_agent[key] and (agent := by_agent[key][-1].agent):
-            agent.last_seq = last_seq
-            agents.append(agent)
+    agents = memory.recall(Agent, "id", by_agent)
+    for agent in agents:
+        for delivery in by_agent[agent.id]:
+            delivery.seq = agent.last_seq = agent.last_seq + 1
     rows.update(agents, "last_seq")

@@ -31,6 +31,11 @@ class Receipt(NamedTuple):
 def record_all(receipts: list[Receipt]) -> list[None]:
     """A receipt that is late, repeated or about somebody else's mail changes nothing."""
     agents = find_callers({receipt.recipient for receipt in receipts})
+    # Nearly every batch only says that some queued messages were injected, which needs nothing read.
+    if all(each.refusal is None and not each.redelivery and each.recipient in agents for each in receipts):
+        injected = {(agents[each.recipient].id, each.id) for each in receipts}
+        if rows.close_injected(injected, timezone.now()) == len(injected):
+            return [None] * len(receipts)
     messages = {m.uid: m for m in rows.peek(Message, ("id", "uid", "kind", "room_id"), uid={r.id for r in receipts})}
     found = rows.fetch(
         Delivery, message_id=[m.id for m in messages.values()], agent_id={agent.pk for agent in agents.values()}

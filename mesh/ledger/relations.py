@@ -5,7 +5,7 @@ from functools import cached_property
 
 from django.db.models import Q
 
-from mesh.ledger import rows
+from mesh.ledger import memory
 from mesh.models import Agent, Block, Contact
 
 
@@ -27,15 +27,17 @@ class Relations:
         return frozenset((first.pk, second.pk)) in self._contacts
 
     def may_write(self, sender: Agent, recipient: Agent) -> bool:
-        if sender.is_operator or recipient.is_operator or sender.pk == recipient.pk:
+        if sender.is_operator or recipient.is_operator or sender.id == recipient.id:
             return True
         if self.blocked(sender, recipient):
             return False
         return (sender.is_fleet and recipient.is_fleet) or self.are_contacts(sender, recipient)
 
     @cached_property
-    def _blocks(self) -> set[frozenset[int]]:
-        return set(map(frozenset, rows.peek(Block, ("blocker_id", "blocked_id"), blocker_id=self._keys)))
+    def _blocks(self) -> set[frozenset[int | None]]:
+        return {
+            frozenset((each.blocker_id, each.blocked_id)) for each in memory.recall(Block, "blocker_id", self._keys)
+        }
 
     @cached_property
     def _contacts(self) -> set[frozenset[int]]:

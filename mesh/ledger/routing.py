@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from django.db.models import Q, QuerySet
 
-from mesh.ledger import rows
+from mesh.ledger import memory
 from mesh.models import Agent, Alias, Contact, Room
 from mesh.protocol.addresses import OPERATOR, Address, parse_address, parse_room
 from mesh.protocol.errors import TransitError, invalid
@@ -37,7 +37,7 @@ def successor(agent: Agent) -> Agent:
 
 def agents_at(addresses: Collection[str]) -> dict[str, Agent]:
     """The agents that have, or once had, these full addresses."""
-    found = {agent.address: agent for agent in rows.fetch(Agent, address=addresses, retired_at=None)}
+    found = {agent.address: agent for agent in memory.recall(Agent, "address", addresses, retired_at=None)}
     if former := [address for address in addresses if address not in found]:
         found |= {a.address: a.agent for a in Alias.objects.filter(address__in=former).select_related("agent")}
     return found

@@ -1,14 +1,17 @@
 """Set-based reads and writes of model rows, for the send and acknowledge paths.
 
-This is the ledger's only raw SQL apart from full-text search. On those paths the ORM spends several times longer
-building a statement than the database spends running it, so these few shapes are built from the models' metadata.
+This is the ledger's only raw SQL apart from full-text search and upkeep. On those paths the ORM spends several times
+longer on a statement than the database does, so these few shapes are built from the models' metadata, and run on the
+driver's own cursor.
 """
 
 import functools
+import operator
+import threading
 from collections import namedtuple
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models.base import ModelState
@@ -17,25 +20,57 @@ M = TypeVar("M", bound=models.Model)
 Filter = Collection[Any] | None  # the values that a column may have; None for IS NULL
 
 _ROWS_PER_STATEMENT = 500
+_CLOSE_INJECTED = """
+UPDATE mesh_delivery SET state = 'injected', open = false, reason = '', injections = 1, due_at = NULL,
+    injected_at = coalesce(injected_at, {0}), closed_at = {0}
+WHERE agent_id = {0} AND message_id = (SELECT id FROM mesh_message WHERE uid = {0} AND kind IN ('dm', 'room'))
+    AND state = 'queued' AND injections = 0"""
+
+
+class Revision(NamedTuple):
+    """A SQLite ledger as one connection sees it. Two are equal only if nobody has written in between."""
+
+    connection: Any
+    by_others: int
+    by_itself: int
+
+    def after_own_writes(self) -> "Revision":
+        return Revision(self.connection, self.by_others, self.connection.total_changes)
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.database: Any = connections[DEFAULT_DB_ALIAS]  # Django's own look-up costs as much as a query
+        self.is_sqlite = self.database.vendor == "sqlite"
+        self.mark = "?" if self.is_sqlite else "%s"
+
+
+_thread = _Thread()
 
 
 def new(model: type[M], **values: Any) -> M:
     """Like `model(**values)`, without the signals and descriptors that make up most of its cost."""
-    constants, computed = _defaults(model)
-    instance = _instance(model, constants, stored=False)
-    instance.__dict__.update({name: default() for name, default in computed if name not in values})
-    for name, value in values.items():
-        if isinstance(value, models.Model):
-            instance._state.fields_cache[name] = value
-            name, value = f"{name}_id", value.pk
-        instance.__dict__[name] = value
+    constants, computed, relations = _blueprint(model)
+    instance = model.__new__(model)
+    fields = instance.__dict__ = constants | values
+    state = instance._state = ModelState()
+    state.fields_cache = {}
+    for name, default in computed:
+        if name not in values:
+            fields[name] = default()
+    for name in relations.keys() & values.keys():
+        related = state.fields_cache[name] = fields.pop(name)
+        fields[relations[name]] = related and related.pk
     return instance
 
 
 def fetch(model: type[M], **filters: Filter) -> list[M]:
     """Like `filter(column__in=values, ...)`."""
-    names = _attnames(model)
-    return [_instance(model, zip(names, row, strict=True), stored=True) for row in _select(model, names, filters)]
+    names, instances = _attnames(model), []
+    for row in _select(model, names, filters):
+        instances.append(instance := model.__new__(model))
+        instance.__dict__ = dict(zip(names, row, strict=True), _state=_stored(ModelState()))
+    return instances
 
 
 def peek(model: type[models.Model], names: tuple[str, ...], **filters: Filter) -> list[Any]:
@@ -45,76 +80,111 @@ def peek(model: type[models.Model], names: tuple[str, ...], **filters: Filter) -
 
 def insert(instances: Sequence[M]) -> None:
     """Like `bulk_create`: the instances get their primary keys."""
-    if not instances:
-        return
-    meta = instances[0]._meta
-    names = tuple(field.attname for field in meta.concrete_fields if field is not meta.auto_field)
-    row = f"({_marks(names)})"
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        for chunk in _chunks(instances):
-            cursor.execute(
-                f'INSERT INTO "{meta.db_table}" ({_quoted(names)}) VALUES {",".join([row] * len(chunk))} '
-                f'RETURNING "{meta.pk.attname}"',
-                [value for values in _values(chunk, names) for value in values],
-            )
-            for instance, (key,) in zip(chunk, cursor.fetchall(), strict=True):
-                instance.pk, instance._state.adding, instance._state.db = key, False, DEFAULT_DB_ALIAS
+    for start in range(0, len(instances), _ROWS_PER_STATEMENT):
+        chunk = instances[start : start + _ROWS_PER_STATEMENT]
+        meta = chunk[0]._meta
+        names, statement, row = _insertion(type(chunk[0]))
+        statement += ",".join([row] * len(chunk))
+        values = [value for each in _values(chunk, names) for value in each]
+        keys: Sequence[Any]
+        if not meta.auto_field:
+            _execute(statement, values)
+            keys = [instance.pk for instance in chunk]
+        elif _thread.is_sqlite:  # which numbers the rows of one statement consecutively
+            last = _execute(statement, values).lastrowid
+            keys = range(last - len(chunk) + 1, last + 1)
+        else:
+            keys = [key for (key,) in _execute(f'{statement} RETURNING "{meta.pk.attname}"', values)]
+        for instance, key in zip(chunk, keys, strict=True):
+            instance.__dict__[meta.pk.attname] = key
+            _stored(instance._state)
 
 
 def update(instances: Collection[M], *names: str) -> None:
     """Like `bulk_update`."""
-    if not instances:
-        return
-    meta = next(iter(instances))._meta
-    assignments = ",".join(f'"{name}"=%s' for name in names)
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        cursor.executemany(
-            f'UPDATE "{meta.db_table}" SET {assignments} WHERE "{meta.pk.attname}"=%s',
-            list(_values(instances, (*names, meta.pk.attname))),
-        )
+    if instances:
+        names, statement = _updating(type(next(iter(instances))), names)
+        _execute(statement, _values(instances, names), many=True)
 
 
-def _instance(model: type[M], values: Any, stored: bool) -> M:
-    instance = model.__new__(model)
-    instance.__dict__.update(values)
-    instance._state = ModelState()
-    if stored:
-        instance._state.adding, instance._state.db = False, DEFAULT_DB_ALIAS
-    return instance
+def close_injected(entries: Collection[tuple[int, str]], now: datetime) -> int:
+    """Closes the direct messages and posts, given as agent and id, that are still queued. Says how many those were."""
+    moment = _thread.database.ops.adapt_datetimefield_value(now)
+    values = [(moment, moment, *entry) for entry in entries]
+    return _execute(_CLOSE_INJECTED.format(_thread.mark), values, many=True).rowcount
+
+
+def revision() -> Revision | None:
+    """None on PostgreSQL."""
+    if not _thread.is_sqlite:
+        return None
+    [(by_others,)] = _execute("PRAGMA data_version", ())
+    return Revision(_thread.database.connection, by_others, _thread.database.connection.total_changes)
+
+
+def _execute(statement: str, values: Sequence[Any], many: bool = False) -> Any:
+    database = _thread.database
+    if database.connection is None:
+        database.ensure_connection()
+    with database.wrap_database_errors:
+        cursor = database.connection.cursor()
+        (cursor.executemany if many else cursor.execute)(statement, values)
+        return cursor
 
 
 def _select(model: type[models.Model], names: tuple[str, ...], filters: dict[str, Filter]) -> list[Any]:
-    lists = [values for values in filters.values() if values is not None]
-    if not all(lists):
-        return []
-    conditions = " AND ".join(
-        f'"{name}" IS NULL' if values is None else f'"{name}" IN ({_marks(values)})' for name, values in filters.items()
-    )
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        cursor.execute(
-            f'SELECT {_quoted(names)} FROM "{model._meta.db_table}" WHERE {conditions}',
-            [value for values in lists for value in values],
-        )
-        found = [list(row) for row in cursor.fetchall()]
-        for index, column, convert in _converters(model, names):
-            for row in found:
-                if row[index] is not None:
-                    row[index] = convert(row[index], column, cursor.db)
+    conditions: list[str] = []
+    wanted: list[Any] = []
+    for name, values in filters.items():
+        if values is None:
+            conditions.append(f'"{name}" IS NULL')
+        elif not values:
+            return []
+        else:
+            conditions.append(f'"{name}" IN ({_marks(len(values))})')
+            wanted += values
+    statement, converters = _selection(model, names)
+    cursor = _execute(statement + " AND ".join(conditions), wanted)
+    with _thread.database.wrap_database_errors:
+        found = cursor.fetchall()
+    if converters:
+        found = list(map(list, found))
+    for row in found:
+        for index, column, convert in converters:
+            if row[index] is not None:
+                row[index] = convert(row[index], column, _thread.database)
     return found
 
 
-def _values(instances: Collection[M], names: tuple[str, ...]) -> Iterator[list[Any]]:
-    connection = connections[DEFAULT_DB_ALIAS]
-    adapted = _adapted(type(next(iter(instances))), names)
-    adapt_moment = functools.cache(connection.ops.adapt_datetimefield_value)  # a batch has few distinct ones
-    for instance in instances:
-        values = list(map(instance.__dict__.__getitem__, names))
-        for index, field in adapted:
-            if isinstance(value := values[index], datetime):
-                values[index] = adapt_moment(value)
-            elif value is not None:
-                values[index] = field.get_db_prep_save(value, connection)
-        yield values
+def _values(instances: Collection[M], names: tuple[str, ...]) -> list[list[Any]]:
+    database = _thread.database
+    read, moments, documents = _reader(type(next(iter(instances))), names)
+    found = [list(read(instance.__dict__)) for instance in instances]
+    moment = adapted = None  # most of a batch's moments are one and the same
+    for index in moments:
+        for row in found:
+            if row[index] is not None:
+                if row[index] is not moment:
+                    moment, adapted = row[index], database.ops.adapt_datetimefield_value(row[index])
+                row[index] = adapted
+    for index, field in documents:
+        for row in found:
+            if row[index] is not None:
+                row[index] = field.get_db_prep_save(row[index], database)
+    return found
+
+
+def _stored(state: ModelState) -> ModelState:
+    state.adding, state.db = False, DEFAULT_DB_ALIAS
+    return state
+
+
+def _marks(count: int) -> str:
+    return ",".join([_thread.mark] * count)
+
+
+def _quoted(names: Sequence[str]) -> str:
+    return ",".join(f'"{name}"' for name in names)
 
 
 def _field(model: type[models.Model], name: str) -> Any:
@@ -122,28 +192,42 @@ def _field(model: type[models.Model], name: str) -> Any:
 
 
 @functools.cache
-def _converters(model: type[models.Model], names: tuple[str, ...]) -> list[tuple[int, Any, Callable[..., Any]]]:
-    connection = connections[DEFAULT_DB_ALIAS]
-    columns = [_field(model, name).get_col(model._meta.db_table) for name in names]
-    return [
+def _selection(model: type[models.Model], names: tuple[str, ...]) -> tuple[str, list[tuple[int, Any, Any]]]:
+    database, table = _thread.database, model._meta.db_table
+    converters = [
         (index, column, convert)
-        for index, column in enumerate(columns)
-        for convert in connection.ops.get_db_converters(column) + column.get_db_converters(connection)
+        for index, column in enumerate(_field(model, name).get_col(table) for name in names)
+        for convert in database.ops.get_db_converters(column) + column.get_db_converters(database)
     ]
+    return f'SELECT {_quoted(names)} FROM "{table}" WHERE ', converters
 
 
 @functools.cache
-def _adapted(model: type[models.Model], names: tuple[str, ...]) -> list[tuple[int, Any]]:
-    """The fields whose Python values the database driver cannot take as they are."""
-    fields = enumerate(_field(model, name) for name in names)
-    return [(index, field) for index, field in fields if isinstance(field, models.DateTimeField | models.JSONField)]
+def _insertion(model: type[models.Model]) -> tuple[tuple[str, ...], str, str]:
+    names = tuple(field.attname for field in model._meta.concrete_fields if field is not model._meta.auto_field)
+    return names, f'INSERT INTO "{model._meta.db_table}" ({_quoted(names)}) VALUES ', f"({_marks(len(names))})"
 
 
 @functools.cache
-def _defaults(model: type[models.Model]) -> tuple[dict[str, Any], list[tuple[str, Callable[[], Any]]]]:
+def _updating(model: type[models.Model], names: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
+    key, assignments = model._meta.pk.attname, ",".join(f'"{name}"={_thread.mark}' for name in names)
+    return (*names, key), f'UPDATE "{model._meta.db_table}" SET {assignments} WHERE "{key}"={_thread.mark}'
+
+
+@functools.cache
+def _reader(model: type[models.Model], names: tuple[str, ...]) -> tuple[Any, list[int], list[tuple[int, Any]]]:
+    """What reads these columns from an instance, and which of them the driver cannot take as they are."""
+    fields = list(enumerate(_field(model, name) for name in names))
+    moments = [index for index, field in fields if isinstance(field, models.DateTimeField)]
+    return operator.itemgetter(*names), moments, [each for each in fields if isinstance(each[1], models.JSONField)]
+
+
+@functools.cache
+def _blueprint(model: type[models.Model]) -> tuple[dict[str, Any], list[tuple[str, Callable[[], Any]]], dict[str, str]]:
     fields = model._meta.concrete_fields
     computed = [(field.attname, field.default) for field in fields if field.has_default() and callable(field.default)]
-    return {field.attname: field.get_default() for field in fields}, computed
+    relations = {field.name: field.attname for field in fields if field.is_relation}
+    return {field.attname: field.get_default() for field in fields}, computed, relations
 
 
 @functools.cache
@@ -154,17 +238,3 @@ def _attnames(model: type[models.Model]) -> tuple[str, ...]:
 @functools.cache
 def _row_type(names: tuple[str, ...]) -> Any:
     return namedtuple("Row", names)
-
-
-@functools.cache
-def _quoted(names: tuple[str, ...]) -> str:
-    return ",".join(f'"{name}"' for name in names)
-
-
-def _marks(values: Collection[Any]) -> str:
-    return ",".join(["%s"] * len(values))
-
-
-def _chunks(instances: Sequence[M]) -> Iterator[Sequence[M]]:
-    for start in range(0, len(instances), _ROWS_PER_STATEMENT):
-        yield instances[start : start + _ROWS_PER_STATEMENT]

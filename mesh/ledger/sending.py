@@ -97,7 +97,7 @@ class _Batch:
 
         self._by_id: dict[str, Any] = {m.uid: m for m in rows.peek(Message, _RECALLED, uid={r.id for r in requests})}
         keyed = rows.peek(
-            Message, _RECALLED, sender_id={s.pk for s, _ in known}, key={r.key for r in requests if r.key}
+            Message, _RECALLED, sender_id={s.id for s, _ in known}, key={r.key for r in requests if r.key}
         )
         self._by_key: dict[tuple[int, str | None], Any] = {(m.sender_id, m.key): m for m in keyed}
 
@@ -129,7 +129,7 @@ class _Batch:
         if first := self._by_id.get(request.id):
             if not _is_from(first, sender) or first.digest not in (request.digest, ""):
                 raise TransitError("id_conflict", f"Another message has the id {request.id}; send this one again.")
-        elif request.key and (first := self._by_key.get((sender.pk, request.key))):
+        elif request.key and (first := self._by_key.get((sender.id, request.key))):
             same_content = first.digest == request.digest
             if not (same_content and self._audiences.same(sender, request.to, first.to_address)):
                 raise guards.idempotency_conflict(request.key)
@@ -150,8 +150,7 @@ class _Batch:
 
         if sender.is_guest:
             _guest_rate.spend(sender.pk, time.monotonic())
-        message = self._message(sender, request)
-        message.chat = self._chats.record(sender, target, request.body)
+        message = self._message(sender, request, self._chats.record(sender, target, request.body).key)
         if request.attachments:
             self._with_attachments.append(message)
         self._audiences.file(self._filing, message, sender, target)
@@ -165,12 +164,13 @@ class _Batch:
         self._filing.add_dead(message, error.code)
         notify_sender(self._filing, sender, request.refused_id or message.uid, message.to_address, error.code)
 
-    def _message(self, sender: Agent, request: Outgoing) -> Message:
+    def _message(self, sender: Agent, request: Outgoing, chat: str | None = None) -> Message:
         message = self._by_id[request.id] = rows.new(
             Message,
             uid=request.id,
             kind="room" if request.to.is_room else "dm",
             sender=sender,
+            chat_id=chat,
             from_address=sender.address,
             to_address=str(request.to),
             body=request.body,
@@ -182,7 +182,7 @@ class _Batch:
             created_at=self._filing.now,
         )
         if request.key:
-            self._by_key[sender.pk, request.key] = message
+            self._by_key[sender.id, request.key] = message
         return message
 
 

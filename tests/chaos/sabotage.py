@@ -22,7 +22,7 @@ SABOTAGES = {
     ),
     "forget-keys": Sabotage(
         "twice", ("cut link",),
-        "mesh/ledger/sending.py", "            key=request.key,\n", "",
+        "mesh/ledger/sending.py", "key=request.key or new_key", "key=new_key",
     ),
     "send-newest-first": Sabotage(
         "out of order", ("cut link",),
@@ -30,7 +30,7 @@ SABOTAGES = {
     ),
     "skip-numbers": Sabotage(
         "gap", ("cut link",),
-        "mesh/ledger/entries.py", "last_seq = last_seq + 1", "last_seq = last_seq + 1 + (last_seq == 50)",
+        "mesh/ledger/entries.py", "agent.last_seq + 1", "agent.last_seq + 1 + (agent.last_seq == 50)",
     ),
     "repost-blindly": Sabotage(
         "second reply", ("cut link",),

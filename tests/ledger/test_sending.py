@@ -1,14 +1,13 @@
 import time
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from mesh.ledger import hosts, names, receipts, sending
 from mesh.ledger.callers import Caller
 from mesh.models import Chat, Delivery, Message
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_key
+from tests.ledger.statements import statements
 
 
 def key():
@@ -38,17 +37,14 @@ def test_a_batch_takes_the_same_few_queries_whatever_its_size(alpha, beta):
     def queries(size):
         requests = [sender.outgoing(to.address, arguments={"message_id": key()}) for sender, to in pairs[:size]]
         acks = [receipts.Receipt(to.caller, each.id) for (_, to), each in zip(pairs, requests, strict=False)]
-        with CaptureQueriesContext(connection) as sends:
+        with statements() as sends:
             sending.send_all(requests)
-        with CaptureQueriesContext(connection) as acknowledgements:
+        with statements() as acknowledgements:
             receipts.record_all(acks)
-        return [
-            len([q for q in each if "SAVEPOINT" not in q["sql"] and "advisory" not in q["sql"]])
-            for each in (sends, acknowledgements)
-        ]
+        return [len(sends), len(acknowledgements)]
 
     queries(20)
-    assert queries(1) == queries(20) == [11, 4]
+    assert queries(1) == queries(20) == [11, 2]
     assert not Delivery.objects.exclude(state="injected").exists()
 
 
@@ -57,7 +53,7 @@ def test_a_room_post_takes_the_same_queries_whatever_the_room(ann, beta):
         room = ann.create_room(name=f"room-{members}")["room"]
         for n in range(members):
             beta.player(f"member-{members}-{n}").join_room(room=room)
-        with CaptureQueriesContext(connection) as captured:
+        with statements() as captured:
             ann.tell(room)
         return len(captured)
 
