@@ -9,9 +9,9 @@ from itertools import takewhile
 from mesh.client.folder import DataFolder
 from mesh.daemon.agents import LocalAgent, Session
 from mesh.daemon.mailbox import Mailbox
-from mesh.daemon.nesting import NATIVE_HARNESSES, is_panes_own
+from mesh.daemon.nesting import is_panes_own
 from mesh.daemon.post import Post
-from mesh.daemon.processes import Ancestor
+from mesh.daemon.processes import NATIVE_HARNESSES, Ancestor
 from mesh.daemon.registry import Arrival, Registry
 from mesh.daemon.seats import Seat, Seats
 from mesh.daemon.spool import Spool

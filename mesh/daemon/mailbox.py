@@ -23,9 +23,9 @@ class Wait(NamedTuple):
     after: int | None
     reply_to: str | None
 
-    def is_for(self, delivery: wire.Deliver) -> bool:
-        is_later = self.after is None or not delivery.seq or delivery.seq > self.after
-        return is_later and self.reply_to in (None, delivery.reply_to)
+    def is_for(self, reply_to: str | None, seq: int) -> bool:
+        is_later = self.after is None or not seq or seq > self.after
+        return is_later and self.reply_to in (None, reply_to)
 
 
 class Mailbox:
@@ -51,8 +51,9 @@ class Mailbox:
         has_room = len(self.outstanding) < limits.DELIVERY_WINDOW
         return bool(self.adapter) and has_room and not self._parked and time.monotonic() >= self._paused_until
 
-    def is_awaited(self, delivery: wire.Deliver) -> bool:
-        return any(wait.is_for(delivery) for wait in self._waits)
+    def is_awaited(self, reply_to: str | None, seq: int = 0) -> bool:
+        """A message that the hub has yet to number has no seq."""
+        return any(wait.is_for(reply_to, seq) for wait in self._waits)
 
     def deliver(self, delivery: wire.Deliver) -> None:
         pushed = self.outstanding.get(delivery.id)
@@ -62,7 +63,7 @@ class Mailbox:
             return
         elif time.monotonic() < self._paused_until:
             self.answer(wire.DeliverNak(delivery.id, code="hold"))  # it would overtake the refused one
-        elif self._parked or self.is_awaited(delivery):
+        elif self._parked or self.is_awaited(delivery.reply_to, delivery.seq):
             self._parked[delivery.id] = delivery
         else:
             self.push(delivery)

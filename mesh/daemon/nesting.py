@@ -6,11 +6,9 @@ from pathlib import PurePath
 
 import psutil
 
-from mesh.daemon.processes import Ancestor, Process
+from mesh.daemon.processes import INTERPRETERS, NATIVE_HARNESSES, Ancestor, Process
 
-NATIVE_HARNESSES = frozenset({"claude", "codex", "omp", "opencode", "pi"})
 _OTHER_PROGRAMS = frozenset({"amp", "cline", "copilot", "cursor-agent", "droid", "gemini", "kimi", "kiro-cli", "qwen"})
-_INTERPRETERS = ("bash", "bun", "dash", "node", "python", "sh", "zsh")
 
 
 def is_panes_own(harness: str, ancestors: Sequence[Ancestor]) -> bool:
@@ -36,7 +34,7 @@ def is_shared_server(process: Process) -> bool:
 def _programs(process: Process) -> list[str]:
     """The name of the program, followed by that of its script if it is an interpreter."""
     names = [PurePath(word).stem.lstrip(".") for word in _command_line(process) if not word.startswith("-")]
-    return names[:2] if names and names[0].startswith(_INTERPRETERS) else names[:1]
+    return names[:2] if names and names[0].startswith(INTERPRETERS) else names[:1]
 
 
 def _command_line(process: Process) -> list[str]:

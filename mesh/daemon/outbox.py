@@ -51,7 +51,14 @@ class Outbox:
     def add_send(self, frame: wire.Send, also: list[Statement], done: Done) -> Item:
         """Stores the send and `also` together. Nothing behind it goes up until that has succeeded or failed."""
         item = self._enqueue(frame)
-        self._spool.write([self._row(item), *also], self._after_commit(item, done, drop_on_failure=True))
+
+        def stored(failure: TransitError | None) -> None:
+            if failure:
+                self._queue.remove(item)
+            self._release(item)
+            done(failure)
+
+        self._spool.write([self._row(item), *also], stored)
         return item
 
     def add_name(self, frame: wire.Name) -> None:
@@ -59,7 +66,7 @@ class Outbox:
         item = self._enqueue(frame)
         sql, values = self._row(item)
         self._spool.defer(sql, *values)
-        self._spool.write([], self._after_commit(item, lambda failure: None, drop_on_failure=False))
+        self._spool.write([], lambda failure: self._release(item))
 
     def take(self) -> list[frames.Frame]:
         """The frames that may go up now."""
@@ -101,12 +108,6 @@ class Outbox:
     def _row(self, item: Item) -> Statement:
         return "INSERT INTO outbox VALUES (?, ?)", (item.position, frames.encode(item.frame))
 
-    def _after_commit(self, item: Item, done: Done, drop_on_failure: bool) -> Done:
-        def committed(failure: TransitError | None) -> None:
-            item.committed = True
-            if failure and drop_on_failure:
-                self._queue.remove(item)
-            done(failure)
-            self.has_work.set()
-
-        return committed
+    def _release(self, item: Item) -> None:
+        item.committed = True
+        self.has_work.set()

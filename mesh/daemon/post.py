@@ -11,12 +11,10 @@ from mesh.daemon.mailbox import REFUSAL_PAUSE_SECONDS, Adapter, Mailbox
 from mesh.daemon.outbox import Outbox
 from mesh.daemon.spool import Spool
 from mesh.daemon.uplink import Uplink
-from mesh.protocol import schedules, wire
+from mesh.protocol import limits, schedules, wire
 from mesh.protocol.envelope import Envelope
 from mesh.protocol.errors import TransitError
 from mesh.runtime.tasks import Tasks
-
-_IDS_PER_QUESTION = 100
 
 
 @dataclass(slots=True)
@@ -94,10 +92,9 @@ class Post:
                 break
             if id in mailbox.outstanding or awaited.sender in held_back:
                 continue
-            delivery = _delivery(awaited.frame) if awaited.frame else None
-            if awaited.frame and delivery and not mailbox.is_awaited(delivery):
+            if awaited.frame and not mailbox.is_awaited(awaited.frame.reply_to):
                 awaited.frame.offered = True
-                mailbox.push(delivery)
+                mailbox.push(_delivery(awaited.frame))
             else:
                 held_back.add(awaited.sender)
         if held_back:
@@ -113,8 +110,8 @@ class Post:
         try:
             await asyncio.sleep(schedules.HOLD_SECONDS)  # most are simply on their way
             at_hub = [id for id, each in self._awaited.get(agent.id, {}).items() if each.at_hub]
-            for start in range(0, len(at_hub), _IDS_PER_QUESTION):
-                ids = at_hub[start : start + _IDS_PER_QUESTION]
+            for start in range(0, len(at_hub), limits.LIST_ITEMS):
+                ids = at_hub[start : start + limits.LIST_ITEMS]
                 still_queued = (await self._uplink.call(agent.name, agent.id, "still_queued", {"ids": ids}))["ids"]
                 for id in set(ids) - set(still_queued):
                     self.no_longer_awaited(agent.id, id)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import psutil
 
+NATIVE_HARNESSES = frozenset({"claude", "codex", "omp", "opencode", "pi"})
+INTERPRETERS = ("bash", "bun", "dash", "deno", "node", "python", "sh", "zsh")
+
 _DEEPEST = 64
-_HARNESS_PROGRAMS = {"claude", "codex", "omp", "opencode", "pi"}
 _HARNESS_PACKAGES = ("/claude-code/", "/pi-coding-agent/", "/opencode-ai/", "/@openai/codex")
-_INTERPRETERS = ("bash", "bun", "dash", "deno", "node", "python", "sh", "zsh")
 
 
 class Process(NamedTuple):
@@ -60,10 +61,10 @@ def _started(process: psutil.Process) -> float:
 def _is_harness(process: psutil.Process) -> bool:
     words = process.cmdline() or [""]
     programs = [process.name(), words[0]]
-    if PurePath(words[0]).name.startswith(_INTERPRETERS) and "-c" not in words[:3]:
+    if PurePath(words[0]).name.startswith(INTERPRETERS) and "-c" not in words[:3]:
         programs += [word for word in words[1:] if not word.startswith("-")][:1]
     return any(
-        PurePath(program).stem.lstrip(".") in _HARNESS_PROGRAMS
+        PurePath(program).stem.lstrip(".") in NATIVE_HARNESSES
         or (program.endswith((".js", ".ts", ".mjs")) and any(package in program for package in _HARNESS_PACKAGES))
         for program in programs
     )

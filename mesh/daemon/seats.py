@@ -10,8 +10,8 @@ from typing import NamedTuple
 from mesh.client.folder import DataFolder
 from mesh.client.pins import pinned_name
 from mesh.daemon.agents import LocalAgent, Session
-from mesh.daemon.nesting import NATIVE_HARNESSES, is_panes_own, is_shared_server
-from mesh.daemon.processes import Ancestor, Process, ancestry
+from mesh.daemon.nesting import is_panes_own, is_shared_server
+from mesh.daemon.processes import NATIVE_HARNESSES, Ancestor, Process, ancestry
 from mesh.daemon.registry import Registry
 from mesh.daemon.typist import Typist
 from mesh.protocol.fallback import Pane

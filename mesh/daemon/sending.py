@@ -4,7 +4,7 @@ import asyncio
 import functools
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -32,7 +32,7 @@ class _Unsent:
     item: Item
     awaited: Awaited | None = None
     neighbour: LocalAgent | None = None
-    answer: asyncio.Future[dict[str, Any]] | None = None  # until its sender has been answered
+    answers: list[asyncio.Future[dict[str, Any]]] = field(default_factory=list)  # owed to its sender and any retries
     timer: asyncio.TimerHandle | None = None
 
 
@@ -69,15 +69,16 @@ class Sending:
         )
         if first := self._by_key.get((frame.agent_id, frame.message_id)):
             self._check_retry(frame, to, first.frame.to, _digest(first.frame))
-            return await asyncio.shield(first.answer) if first.answer else _result(first.frame, "spooled", neighbour)
+            return await _owe_answer(first) if first.answers else _result(first.frame, "spooled", neighbour)
         recalled = "SELECT id, address, digest FROM sent WHERE key = ? AND sender = ?"
-        for first_id, address, digest in self._spool.query(recalled, frame.message_id, frame.agent_id):
+        firsts = self._spool.query(recalled, frame.message_id, frame.agent_id) if arguments["message_id"] else ()
+        for first_id, address, digest in firsts:
             self._check_retry(frame, to, address, digest)
             frame.id, frame.to = first_id, frame.to if neighbour or not to.is_bare else address
             return _result(frame, "spooled" if frame.id in self._unsent else "committed", neighbour)
 
         self._admit(frame, sender, neighbour, to)
-        return await asyncio.shield(self._spool_it(frame, neighbour))
+        return await _owe_answer(self._spool_it(frame, neighbour))
 
     def acknowledged(self, ack: wire.SendAck) -> None:
         if not (unsent := self._forget(ack.id)):
@@ -106,7 +107,7 @@ class Sending:
             self._outbox.answered(unsent.item.position)
         elif nak.code == "id_conflict":
             self._change_id(unsent)
-        elif unsent.answer and not unsent.frame.offered:
+        elif unsent.answers and not unsent.frame.offered:
             self._withdraw(unsent, TransitError(nak.code, nak.error or f"The hub refused it ({nak.code})."))
         elif not unsent.frame.refused:
             # The sender has been told that it is safe, so the hub must record it as a dead letter.
@@ -165,20 +166,19 @@ class Sending:
         if sender:
             self._policy.admit(sender, neighbour, frame.to, frame.body)
 
-    def _spool_it(self, frame: wire.Send, neighbour: LocalAgent | None) -> asyncio.Future[dict[str, Any]]:
+    def _spool_it(self, frame: wire.Send, neighbour: LocalAgent | None) -> _Unsent:
         assert frame.agent_id and frame.message_id
         # Only the hub can vouch for attachments, so such a message goes the long way.
         frame.to_agent_id = neighbour.id if neighbour and not frame.attachments else None
         key = (frame.agent_id, frame.message_id, frame.id, frame.to, _digest(frame), self._outbox.next_position())
         row = ("INSERT INTO sent VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*key, time.time(), neighbour and neighbour.id))
-        answer = asyncio.get_running_loop().create_future()
         item = self._outbox.add_send(frame, [row], functools.partial(self._committed, frame.id))
-        unsent = _Unsent(frame, item, neighbour=neighbour, answer=answer)
+        unsent = _Unsent(frame, item, neighbour=neighbour)
         if neighbour:
             unsent.awaited = Awaited(frame.agent_id, frame.message_id)
             self._post.expect(neighbour.id, frame.id, unsent.awaited)
         self._unsent[frame.id] = self._by_key[frame.agent_id, frame.message_id] = unsent
-        return answer
+        return unsent
 
     def _committed(self, id: str, failure: TransitError | None) -> None:
         unsent = self._unsent[id]
@@ -254,12 +254,17 @@ def _result(frame: wire.Send, status: str, neighbour: LocalAgent | None) -> dict
     }
 
 
+def _owe_answer(unsent: _Unsent) -> asyncio.Future[dict[str, Any]]:
+    unsent.answers.append(asyncio.get_running_loop().create_future())
+    return unsent.answers[-1]
+
+
 def _answer(unsent: _Unsent, outcome: dict[str, Any] | TransitError) -> None:
     if unsent.timer:
         unsent.timer.cancel()
-    if unsent.answer:
-        settle(unsent.answer, outcome)
-    unsent.answer = unsent.timer = None
+    for answer in unsent.answers:
+        settle(answer, outcome)
+    unsent.answers, unsent.timer = [], None
 
 
 def _answer_spooled(unsent: _Unsent) -> None:

@@ -1,8 +1,11 @@
 """Runs the daemon until it is told to stop."""
 
 import asyncio
+import gc
 import signal
 from typing import Any
+
+import uvloop
 
 from mesh.client.enrolment import require_enrolment
 from mesh.client.folder import DataFolder
@@ -25,7 +28,8 @@ def run(folder: DataFolder, config: dict[str, Any], fallback: Fallback) -> None:
     folder.create()
     if not processes.take_lock(folder.daemon_lock, patience_seconds=10 if processes.is_supervised() else 2):
         raise TransitError("conflict", f"A daemon is already running in {folder.root}; see `transit status`.")
-    asyncio.run(_serve(folder, config, fallback))
+    gc.freeze()  # what start-up made lives for good, and need not be walked by every collection
+    uvloop.run(_serve(folder, config, fallback))
 
 
 async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback) -> None:

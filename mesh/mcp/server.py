@@ -36,9 +36,11 @@ def build_server(backend: Backend) -> Server[Any]:
                 error = error.with_key(key)
             return _result(f"{error.code}: {error.message}", {"error": error.as_dict()}, is_error=True)
 
-    return Server(
+    server: Server[Any] = Server(
         "transit", version=__version__, instructions=INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
     )
+    server.middleware.clear()  # the SDK's tracing, which nothing here collects
+    return server
 
 
 def _describe_tool(tool: Tool) -> types.Tool:

@@ -4,6 +4,7 @@ import asyncio
 import os
 from typing import Any, NoReturn
 
+import uvloop
 from mcp.server.stdio import stdio_server
 
 from mesh.client.command import CliCommand, Options
@@ -24,7 +25,7 @@ class Mcp(CliCommand):
     that up. It starts without a daemon, outlives the daemon's restarts, and ends with its input or its parent."""
 
     def run(self, options: Options) -> None:
-        asyncio.run(_serve())
+        uvloop.run(_serve())
 
 
 async def _serve() -> None:

@@ -1,5 +1,6 @@
 """Names and addresses, as they are stored and as people type them."""
 
+import functools
 import ipaddress
 import os
 import re
@@ -44,6 +45,7 @@ def _tidy(typed: str) -> str:
     return "@".join(part.strip() for part in typed.lower().split("@")).removeprefix("@")
 
 
+@functools.lru_cache(maxsize=1024)
 def parse_address(typed: str) -> Address:
     text = _tidy(typed)
     if text.startswith("#") and NAME.fullmatch(text[1:]):

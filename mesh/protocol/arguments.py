@@ -11,7 +11,6 @@ from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.text import check_text
 
 _LARGEST_INTEGER = 2**53
-_LONGEST_LIST = 100
 
 
 @dataclass(frozen=True)
@@ -66,8 +65,8 @@ class Argument:
         return self.parse(value) if self.parse else value
 
     def _list(self, value: Any) -> list[Any]:
-        if not isinstance(value, list | tuple) or len(value) > _LONGEST_LIST:
-            raise self._expected(f"a list of at most {_LONGEST_LIST} strings")
+        if not isinstance(value, list | tuple) or len(value) > limits.LIST_ITEMS:
+            raise self._expected(f"a list of at most {limits.LIST_ITEMS} strings")
         return list(dict.fromkeys(self._string(item) for item in value))
 
     def _number(self, value: Any) -> float:

@@ -11,6 +11,7 @@ SCHEMA = "transit/1"
 
 _FRAME_TAG = re.compile(r"<(?=\s*+/?\s*+(?:transit_full|transit|reply|redelivery|settle)(?![\w-]))", re.IGNORECASE)
 _MARKUP = re.compile(r"<[^<>]*>")
+_PLAIN = re.compile(r"[\w@#:.-]*")
 _ATTRIBUTE_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"})
 _EMPTY_PREVIEW = "(no text — attachments or an empty body)"
 _CHANNEL_HINT = '<reply read="read_message" settle="chat_reply|mark_handled"/>'
@@ -106,9 +107,9 @@ def preview(body: str) -> str:
 
 
 def _opening_tag(name: str, attributes: dict[str, object]) -> str:
-    pairs = " ".join(f'{key}="{_escape(str(value))}"' for key, value in attributes.items() if value is not None)
+    pairs = " ".join([f'{key}="{_escape(str(value))}"' for key, value in attributes.items() if value is not None])
     return f'<{name} {pairs} schema="{SCHEMA}">'
 
 
 def _escape(value: str) -> str:
-    return one_line(value).translate(_ATTRIBUTE_ESCAPES)
+    return value if _PLAIN.fullmatch(value) else one_line(value).translate(_ATTRIBUTE_ESCAPES)

@@ -1,5 +1,7 @@
 """JSON frames with their type in `t`: what the three socket protocols have in common."""
 
+import functools
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,6 +11,7 @@ from mesh.protocol import limits
 
 _BATCH_OPENING, _BATCH_CLOSING = b'{"t":"batch","frames":[', b"]}"
 _BATCH_ROOM = limits.FRAME_BYTES - len(_BATCH_OPENING) - len(_BATCH_CLOSING)
+_UNREADABLE = (ValueError, RecursionError, msgspec.DecodeError)
 
 
 class Frame(msgspec.Struct, tag_field="t", omit_defaults=True):
@@ -36,12 +39,19 @@ class Vocabulary:
 
     def __init__(self, *types: type[Frame]) -> None:
         self._types = {kind.__struct_config__.tag: kind for kind in types}
+        self._decoder = _decoder_for(types) if types else None
 
     def decode(self, data: str | bytes) -> list[Frame]:
         """The known frames in a line or batch. One that is wrong spoils no other."""
         try:
+            if self._decoder:
+                frame = self._decoder.decode(data)
+                return getattr(frame, "frames", [frame])
+        except _UNREADABLE:
+            pass  # something in it is unknown, null or wrong
+        try:
             value = msgspec.json.decode(data)
-        except (ValueError, RecursionError, msgspec.DecodeError):
+        except _UNREADABLE:
             return [Malformed("", "not JSON", {})]
         batched = isinstance(value, dict) and value.get("t") == "batch" and isinstance(value.get("frames"), list)
         return [frame for item in (value["frames"] if batched else [value]) if (frame := self._read(item))]
@@ -55,6 +65,12 @@ class Vocabulary:
             return msgspec.convert({k: v for k, v in fields.items() if v is not None}, self._types[kind])
         except msgspec.ValidationError as problem:
             return Malformed(kind, str(problem), fields)
+
+
+def _decoder_for(types: Iterable[type[Frame]]) -> msgspec.json.Decoder[Any]:
+    known: Any = functools.reduce(operator.or_, types)
+    batch = msgspec.defstruct("Batch", [("frames", list[known])], bases=(Frame,), tag="batch")
+    return msgspec.json.Decoder(known | batch)
 
 
 encode = msgspec.json.Encoder().encode

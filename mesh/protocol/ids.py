@@ -12,6 +12,7 @@ from mesh.protocol.errors import invalid
 from mesh.protocol.text import quoted
 
 _MESSAGE_ID = re.compile(r"(tx|dlv)_[0-9a-f]{12}")
+_TIDY_KEY = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
 
 
 def new_id(prefix: str) -> str:
@@ -28,10 +29,13 @@ def parse_id(typed: str) -> str:
 def new_key(now: float) -> str:
     """A UUIDv7 (RFC 9562)."""
     bits = int(now * 1000) << 80 | int.from_bytes(os.urandom(10))
-    return str(uuid.UUID(int=bits & ~(0xF << 76 | 3 << 62) | 7 << 76 | 2 << 62))
+    digits = f"{bits & ~(0xF << 76 | 3 << 62) | 7 << 76 | 2 << 62:032x}"
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 def parse_key(typed: str) -> str:
+    if _TIDY_KEY.fullmatch(typed):
+        return typed
     try:
         key = uuid.UUID(typed.strip())
     except ValueError:

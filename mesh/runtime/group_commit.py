@@ -1,5 +1,6 @@
 """A writer thread that commits whatever has queued while it was busy. There is no timer, so no added delay."""
 
+import asyncio
 import queue
 import threading
 from collections.abc import Callable
@@ -7,19 +8,33 @@ from typing import Generic, TypeVar
 
 Job = TypeVar("Job")
 
+_LARGEST_BATCH = 256
+
 
 class GroupCommitter(Generic[Job]):
-    def __init__(self, name: str, commit: Callable[[list[Job]], None], largest_batch: int = 256) -> None:
-        self._commit, self._largest_batch = commit, largest_batch
-        self._queue: queue.SimpleQueue[Job] = queue.SimpleQueue()
+    """Use it from the event loop. It hands over one batch at a time, once the loop has dealt with what is ready."""
+
+    def __init__(self, name: str, commit: Callable[[list[Job]], None]) -> None:
+        self._commit, self._loop = commit, asyncio.get_running_loop()
+        self._waiting: list[Job] = []
+        self._is_busy = False
+        self._batches: queue.SimpleQueue[list[Job]] = queue.SimpleQueue()
         threading.Thread(target=self._run, name=name, daemon=True).start()
 
     def submit(self, job: Job) -> None:
-        self._queue.put(job)
+        self._waiting.append(job)
+        if not self._is_busy:
+            self._is_busy = True
+            self._loop.call_soon(self._hand_over)
+
+    def _hand_over(self) -> None:
+        batch, self._waiting = self._waiting[:_LARGEST_BATCH], self._waiting[_LARGEST_BATCH:]
+        self._is_busy = bool(batch)
+        if batch:
+            self._batches.put(batch)
 
     def _run(self) -> None:
         while True:
-            batch = [self._queue.get()]
-            while len(batch) < self._largest_batch and not self._queue.empty():
-                batch.append(self._queue.get())
-            self._commit(batch)
+            self._commit(self._batches.get())
+            if not self._loop.is_closed():
+                self._loop.call_soon_threadsafe(self._loop.call_soon, self._hand_over)

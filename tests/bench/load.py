@@ -5,16 +5,18 @@ This process is the harness of them all, and tells them apart as Codex does, by 
 
 import asyncio
 import itertools
-import json
 import os
 import re
 import time
+
+from msgspec import json
 
 from tests.bench.figures import BODY
 from tests.e2e.rig import HANDSHAKE, TRANSIT, Refused, unique
 
 PAUSE = 0.005
 _LONGEST_LINE = 1 << 21
+_DELIVER = re.compile(rb'\{"t":"deliver","id":"(\w+)"')
 
 
 class Lines:
@@ -25,7 +27,7 @@ class Lines:
         self._reading = asyncio.create_task(self._read(reader))
 
     def tell(self, message):
-        self._writer.write(json.dumps(message).encode() + b"\n")
+        self._writer.write(json.encode(message) + b"\n")
 
     async def ask(self, message):
         number = next(self._ids)
@@ -38,7 +40,7 @@ class Lines:
 
     async def _read(self, reader):
         async for line in reader:
-            message = json.loads(line)
+            message = json.decode(line)
             self._waiting.pop(message[self._id_key]).set_result(message)
 
 
@@ -69,8 +71,8 @@ class Agent:
     async def attach(self):
         reader, self._adapter = await self._connect("agent.sock")
         hello = {"t": "register", "proto": 1, "harness": "bench", "session_id": self.name, "pid": os.getpid()}
-        self._adapter.write(json.dumps(hello | {"name": self.name}).encode() + b"\n")
-        capability = json.loads(await reader.readline())["capability"]
+        self._adapter.write(json.encode(hello | {"name": self.name}) + b"\n")
+        capability = json.decode(await reader.readline())["capability"]
         self._listening = asyncio.create_task(self._listen(reader, capability))
 
     def detach(self):
@@ -107,7 +109,8 @@ class Agent:
     async def arrival(self, id):
         while id not in self.arrivals:
             self._arrived.clear()
-            await asyncio.wait_for(self._arrived.wait(), 60)
+            async with asyncio.timeout(60):
+                await self._arrived.wait()
         return self.arrivals[id]
 
     async def all_acknowledged(self):
@@ -119,7 +122,7 @@ class Agent:
 
     async def _listen(self, reader, capability):
         async for line in reader:
-            if found := re.match(rb'\{"t":"deliver","id":"(\w+)"', line):
+            if found := _DELIVER.match(line):
                 self.arrivals.setdefault(found[1].decode(), time.perf_counter())
                 ack = b'{"t":"deliver_ack","id":"%s","persisted":true,"capability":"%s"}\n'
                 self._adapter.write(ack % (found[1], capability.encode()))

@@ -6,9 +6,17 @@ import signal
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+import uvloop
+from twisted.internet import asyncioreactor
+
+# Before daphne is imported, or it would install a reactor on asyncio's own, slower loop.
+asyncioreactor.install(_loop := uvloop.new_event_loop())
+
 from daphne import http_protocol
-from daphne.server import Server, twisted_loop
+from daphne.server import Server
 from OpenSSL import SSL
+from twisted.internet import reactor
+from twisted.internet.abstract import FileDescriptor
 from twisted.protocols.tls import TLSMemoryBIOFactory
 
 from mesh.hub.http import Receive, Send
@@ -33,14 +41,14 @@ def run_daphne(application: Any, address: Address, beside: Callable[[], Coroutin
         websocket_max_frame_size=4 * limits.FRAME_BYTES,
         server_name="transit",
     )
-    task = twisted_loop.create_task(beside())
+    task = _loop.create_task(beside())
     task.add_done_callback(lambda task: server.stop())
     server.endpoints, server.ready_callable = [], lambda: _adopt(server, address)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
-    twisted_loop.add_signal_handler(signal.SIGHUP, server.stop)
+    _loop.add_signal_handler(signal.SIGHUP, server.stop)
     server.run()
     task.cancel()
-    twisted_loop.run_until_complete(asyncio.wait([task]))
+    _loop.run_until_complete(asyncio.wait([task]))
     if not task.cancelled():
         task.result()
 
@@ -53,12 +61,19 @@ class _Server(Server):
 async def _paced(application: Any, scope: dict[str, Any], receive: Receive, send: Send) -> None:
     if isinstance(request := scope.pop(_REQUEST), PacedRequest):
         receive, send = functools.partial(request.receive, receive), functools.partial(request.send, send)
+    elif isinstance(request.transport, FileDescriptor):
+        send = functools.partial(_send_at_once, request.transport, send)
     await application(scope, receive, send)
 
 
-def _adopt(server: Server, address: Address) -> None:
-    from twisted.internet import reactor  # only after daphne has installed its own
+async def _send_at_once(transport: FileDescriptor, send: Send, event: Any) -> None:
+    """Twisted would hold a frame until the loop's next turn. If this write fails, its own finds that out."""
+    await send(event)
+    if event["type"] == "websocket.send" and transport.connected and not transport.disconnecting:
+        transport.doWrite()
 
+
+def _adopt(server: Server, address: Address) -> None:
     http_protocol.WebRequest = PacedRequest  # daphne has no setting for it
     factory: Any = server.http_factory
     if address.certificate:
