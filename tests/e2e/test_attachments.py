@@ -72,7 +72,7 @@ class TestTransfer:
         assert b"sha256" in connection.getresponse().read()
         connection.request("GET", "/healthz")
         assert connection.getresponse().status == 200
-        assert "Traceback" not in shared_mesh.hub.log.read_text()
+        assert "Traceback" not in shared_mesh.logs()
 
     def test_a_download_that_fails_midway_is_broken_off(self, shared_mesh, ann):
         attachment = attach(ann, CONTENT)
@@ -80,7 +80,7 @@ class TestTransfer:
         connection = begin("GET", ann.download_attachment(attachment_id=attachment)["url"], {})
         with pytest.raises((ConnectionError, http.client.IncompleteRead)):
             connection.getresponse().read()
-        assert f"{attachment} is shorter" in shared_mesh.hub.log.read_text()
+        assert f"{attachment} is shorter" in shared_mesh.logs()
 
 
 class TestCutOff:
@@ -141,14 +141,14 @@ class TestSendAttach:
         loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
         assert not {"httpx", "rich", "ssl", "django"} & set(loaded.split())
 
-    def test_another_host_trusts_the_hub_as_it_enrolled(self, mesh, tmp_path):
+    def test_another_host_trusts_the_hub_as_it_enrolled(self, mesh, ready_ledger, tmp_path):
         certificates = [tmp_path / "hub", tmp_path / "impostor"]
         for name in certificates:
             request = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN={name.name} -keyout {name}.key -out {name}"
             subprocess.run(request.split(), capture_output=True, check=True)
         hub, host, port = Node(mesh, "tls"), Node(mesh, "far"), free_port()
         hub.data.mkdir()
-        (hub.data / "ledger.sqlite3").write_bytes(mesh.ready_ledger.read_bytes())
+        (hub.data / "ledger.sqlite3").write_bytes(ready_ledger.read_bytes())
         hub.spawn(
             [TRANSIT, "serve", f"--port={port}", f"--tls-cert={certificates[0]}", f"--tls-key={certificates[0]}.key"]
         )
@@ -179,7 +179,7 @@ def test_pruning_leaves_no_trace_in_the_ledger_s_files(mesh, ann, bob):
     ann.send_message(to=bob.address, message="x", attachments=[attach(ann, b"zqcanary", filename="zqcanary")])
     ann.request_contact(address=bob.address, note="zqcanary")
     mesh.source(bob.address).deliver(content="zqcanary", meta={"subject": "zqcanary"})
-    assert len(traces()) >= 2
+    assert len(traces()) >= 1 + (mesh.hub.data / "ledger.sqlite3").exists()
     erased = mesh.hub.cli("prune", env={"TRANSIT_RETENTION_DAYS": "0"})["erased"]
     assert erased["messages"] > 100 and erased["notes"] == 1
     assert traces() == []

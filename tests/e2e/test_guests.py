@@ -122,7 +122,8 @@ def test_rotation_ends_the_old_token_s_stream_and_wait_and_keeps_the_inbox(mesh,
     assert rotated.post("tools/list", {})[0] == 401
 
 
-def test_a_guest_holds_eight_streams_and_gets_a_closed_one_back(guest):
+def test_a_guest_holds_eight_streams_and_gets_a_closed_one_back(mesh, guest):
+    guest.url = mesh.process_url
     with contextlib.ExitStack() as held:
         streams = [held.enter_context(wake_stream(guest)) for _ in range(9)]
         assert [stream.status for stream in streams] == [200] * 8 + [429]

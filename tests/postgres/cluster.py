@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 from tests.e2e.rig import Mesh, Node, end, fetch, free_port, until
 from tests.postgres.services import Balancer, new_database
 
+MIGRATED = "migrated"  # a database to start from, which saves each hub a few seconds
+
 
 class HubProcess(Node):
     def __init__(self, mesh, name, *options, folder=None):
@@ -48,12 +50,14 @@ class ClusterMesh(Mesh):
 
     def __init__(self, postgres_url=None, redis_url=None, **settings):
         super().__init__(**settings)
+        server = [postgres_url] if postgres_url else [os.environ["TEST_POSTGRES_URL"], MIGRATED]
         self.backends = {
-            "TRANSIT_DATABASE_URL": new_database(postgres_url or os.environ["TEST_POSTGRES_URL"]),
+            "TRANSIT_DATABASE_URL": new_database(*server),
             "TRANSIT_REDIS_URL": redis_url or os.environ["TEST_REDIS_URL"],
             "TRANSIT_PUBLIC_URL": self.settings.get("TRANSIT_PUBLIC_URL", self.url),
         }
         self.hub = WholeHub(self)
+        self.process_url = self.hub.url
         self._stack = contextlib.ExitStack()
 
     def __enter__(self):

@@ -121,9 +121,9 @@ class Postgres(Service):
         super().__exit__()
 
 
-def new_database(server_url):
+def new_database(server_url, template="template1"):
     name = f"transit_{secrets.token_hex(6)}"
-    query(f"{server_url}/postgres", f"CREATE DATABASE {name}")
+    query(f"{server_url}/postgres", f"CREATE DATABASE {name} TEMPLATE {template}")
     return f"{server_url}/{name}"
 
 
