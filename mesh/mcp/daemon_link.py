@@ -26,6 +26,8 @@ class DaemonLink:
         rid = next(self._rids)
         line = encode_call(rid, method, params, self._hints | hints)
         writer, calls = self._connection or await self._connect()
+        if writer.is_closing():
+            raise daemon_unavailable(self._folder)
         answer = calls[rid] = asyncio.get_running_loop().create_future()
         writer.write(line)
         try:

@@ -34,6 +34,7 @@ async def _lines(finish: Callable[[], Awaitable[None]]) -> AsyncIterator[str]:
             loop.remove_reader(0)
 
     loop.add_reader(0, read)
+    os.set_blocking(0, True)  # uvloop has unset that, and standard output may be the same socket
     started = bytearray()
     while chunk := await chunks.get():
         *ends, rest = chunk.split(b"\n")

@@ -1,4 +1,7 @@
-"""Runs the ASGI application in daphne, on a socket that is already listening."""
+"""Runs the ASGI application in daphne, on a socket that is already listening.
+
+Unlike the daemon, it stays on asyncio's own loop: on uvloop, Twisted never hears that a connection was reset.
+"""
 
 import asyncio
 import functools
@@ -6,16 +9,9 @@ import signal
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-import uvloop
-from twisted.internet import asyncioreactor
-
-# Before daphne is imported, or it would install a reactor on asyncio's own, slower loop.
-asyncioreactor.install(_loop := uvloop.new_event_loop())
-
 from daphne import http_protocol
-from daphne.server import Server
+from daphne.server import Server, twisted_loop
 from OpenSSL import SSL
-from twisted.internet import reactor
 from twisted.internet.abstract import FileDescriptor
 from twisted.protocols.tls import TLSMemoryBIOFactory
 
@@ -41,14 +37,14 @@ def run_daphne(application: Any, address: Address, beside: Callable[[], Coroutin
         websocket_max_frame_size=4 * limits.FRAME_BYTES,
         server_name="transit",
     )
-    task = _loop.create_task(beside())
+    task = twisted_loop.create_task(beside())
     task.add_done_callback(lambda task: server.stop())
     server.endpoints, server.ready_callable = [], lambda: _adopt(server, address)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
-    _loop.add_signal_handler(signal.SIGHUP, server.stop)
+    twisted_loop.add_signal_handler(signal.SIGHUP, server.stop)
     server.run()
     task.cancel()
-    _loop.run_until_complete(asyncio.wait([task]))
+    twisted_loop.run_until_complete(asyncio.wait([task]))
     if not task.cancelled():
         task.result()
 
@@ -74,6 +70,8 @@ async def _send_at_once(transport: FileDescriptor, send: Send, event: Any) -> No
 
 
 def _adopt(server: Server, address: Address) -> None:
+    from twisted.internet import reactor  # only after daphne has installed its own
+
     http_protocol.WebRequest = PacedRequest  # daphne has no setting for it
     factory: Any = server.http_factory
     if address.certificate:
