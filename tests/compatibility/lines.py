@@ -79,8 +79,10 @@ class LocalSocket:
         self._socket.sendall(json.dumps(frame | ({"pid": os.getpid()} if "pid" in frame else {})).encode() + b"\n")
 
     def receive(self):
+        deadline = time.monotonic() + PATIENCE
         while (frame := json.loads(self._stream.readline()))["t"] == "ping":
-            pass
+            if time.monotonic() > deadline:
+                raise TimeoutError
         return frame
 
     def close(self):
