@@ -1,21 +1,76 @@
-"""Standard input and output on the event loop. The SDK's own take three trips to a thread for each call."""
+"""The MCP transport on standard input and output.
+
+The SDK's own takes three trips to a thread and two between tasks for each call, which nearly doubles its cost.
+"""
 
 import asyncio
+import contextlib
 import os
 import stat
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any
+from typing import Any, Self
+
+from mcp.server._malformed import check_request_id, error_reply
+from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
+from mcp_types import jsonrpc_message_adapter
+from pydantic import ValidationError
 
 _CHUNK = 1 << 16
 
 
-def standard_streams(finish: Callable[[], Awaitable[None]]) -> dict[str, Any]:
-    """Arguments for the SDK's `stdio_server`. A file or terminal cannot be polled, and gets the SDK's own.
+def standard_streams(finish: Callable[[], Awaitable[None]]) -> contextlib.AbstractAsyncContextManager[Any]:
+    """The two streams for `Server.run`. A file or terminal cannot be polled, and gets the SDK's own.
 
     `finish` is awaited at the end of the input, since the SDK then abandons the calls that are under way.
     """
     mode = os.fstat(0).st_mode
-    return {"stdin": _lines(finish), "stdout": _Output()} if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) else {}
+    if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
+        return stdio_server()
+    output = _Output()
+    return contextlib.nullcontext((_Input(_lines(finish), output), output))
+
+
+class _Stream:
+    async def aclose(self) -> None:
+        pass
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *failure: object) -> None:
+        pass
+
+
+class _Output(_Stream):
+    def __init__(self) -> None:
+        os.set_blocking(1, True)
+        self._file = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)  # a stray print must not reach the harness
+
+    async def send(self, item: SessionMessage) -> None:
+        self._file.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+        self._file.flush()
+
+
+class _Input(_Stream):
+    def __init__(self, lines: AsyncIterator[str], output: _Output) -> None:
+        self._lines, self._output = lines, output
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> SessionMessage:
+        while True:
+            line = await anext(self._lines)
+            try:
+                message = jsonrpc_message_adapter.validate_json(line, by_name=False)
+                check_request_id(message, line)
+            except ValidationError as problem:
+                if reply := error_reply(line, problem):
+                    await self._output.send(SessionMessage(reply))
+            else:
+                return SessionMessage(message)
 
 
 async def _lines(finish: Callable[[], Awaitable[None]]) -> AsyncIterator[str]:
@@ -45,16 +100,3 @@ async def _lines(finish: Callable[[], Awaitable[None]]) -> AsyncIterator[str]:
     if started:
         yield started.decode("utf-8-sig", errors="replace")
     await finish()
-
-
-class _Output:
-    def __init__(self) -> None:
-        os.set_blocking(1, True)
-        self._file = os.fdopen(os.dup(1), "wb")
-        os.dup2(2, 1)  # a stray print must not reach the harness
-
-    async def write(self, text: str) -> None:
-        self._file.write(text.encode())
-
-    async def flush(self) -> None:
-        self._file.flush()

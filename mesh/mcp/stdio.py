@@ -1,11 +1,11 @@
 """`transit mcp`: the tools for a harness on this host."""
 
 import asyncio
+import gc
 import os
 from typing import Any, NoReturn
 
 import uvloop
-from mcp.server.stdio import stdio_server
 
 from mesh.client.command import CliCommand, Options
 from mesh.client.folder import data_folder
@@ -48,7 +48,8 @@ async def _serve() -> None:
 
     tasks.start(_end_with_parent())
     server = build_server(call)
-    async with stdio_server(**standard_streams(finish)) as (incoming, outgoing):
+    gc.freeze()  # the SDK's many models need not be walked by every collection
+    async with standard_streams(finish) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
