@@ -2,9 +2,10 @@
 
 import asyncio
 import itertools
-import json
 import os
 from typing import Any
+
+import msgspec
 
 from mesh.client.daemon_client import caller_hints, daemon_unavailable, encode_call, patience, unwrap
 from mesh.client.folder import DataFolder
@@ -30,12 +31,11 @@ class DaemonLink:
             raise daemon_unavailable(self._folder)
         answer = calls[rid] = asyncio.get_running_loop().create_future()
         writer.write(line)
+        timer = answer.get_loop().call_later(patience(method), lambda: settle(answer, daemon_unavailable(self._folder)))
         try:
-            async with asyncio.timeout(patience(method)):
-                return unwrap(await answer)
-        except TimeoutError:
-            raise daemon_unavailable(self._folder) from None
+            return unwrap(await answer)
         finally:
+            timer.cancel()
             if calls.pop(rid, None) and not writer.is_closing():
                 writer.write(b'{"t":"cancel","rid":%d}\n' % rid)
 
@@ -54,10 +54,10 @@ class DaemonLink:
     async def _read_answers(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, calls: Calls) -> None:
         try:
             async for line in reader:
-                answer = json.loads(line)
+                answer = msgspec.json.decode(line)
                 if waiting := calls.pop(answer.get("rid"), None):
                     settle(waiting, answer)
-        except (OSError, ValueError):
+        except (OSError, ValueError, msgspec.DecodeError):
             pass
         finally:
             self._connection = None

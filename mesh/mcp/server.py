@@ -23,7 +23,7 @@ def build_server(backend: Backend) -> Server[Any]:
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
         return listing
 
-    async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(context: Any, params: types.CallToolRequestParams) -> Any:
         arguments = dict(params.arguments or {})
         if params.name == "send_message" and arguments.get("message_id") in (None, ""):
             arguments["message_id"] = new_key(time.time())
@@ -48,6 +48,7 @@ def _describe_tool(tool: Tool) -> types.Tool:
     return types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema(), annotations=hints)
 
 
-def _result(text: str, structured: dict[str, Any], is_error: bool = False) -> types.CallToolResult:
-    content: list[Any] = [types.TextContent(type="text", text=text)]
-    return types.CallToolResult(content=content, structured_content=structured, is_error=is_error)
+def _result(text: str, structured: dict[str, Any], is_error: bool = False) -> dict[str, Any]:
+    """A `CallToolResult` as the SDK would dump it, which it does anyway before it checks a result."""
+    content = [{"type": "text", "text": text}]
+    return {"content": content, "structuredContent": structured, "isError": is_error, "resultType": "complete"}

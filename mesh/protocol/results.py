@@ -7,6 +7,7 @@ from mesh.protocol.envelope import Channel, Envelope, render_full
 
 _ERASED = "(the body has been erased)"
 _ENTRY_LISTS = ("entries", "messages")
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def describe(tool: str, result: dict[str, Any]) -> str:
@@ -64,4 +65,4 @@ def _inbox_line(entry: dict[str, Any]) -> str:
 
 def _as_json(value: dict[str, Any]) -> str:
     # Titles, notes and file names are other people's text too, and must not pass for an envelope.
-    return json.dumps(value, ensure_ascii=False).replace("<", "\\u003c")
+    return _encode(value).replace("<", "\\u003c")

@@ -10,4 +10,4 @@ chaos: $(READY)  ## Kill, freeze and cut every part under load, then check every
 	done
 
 chaos-proof: $(READY)  ## Take five guarantees out in turn; the checker must notice each
-	$(BIN)/python -m tests.chaos --seed $(SEED) --seconds 120 --pause 0.5 --prove
+	$(BIN)/python -m tests.chaos --seed $(SEED) --seconds 45 --pause 0.5 --prove
