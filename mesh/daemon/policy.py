@@ -48,6 +48,10 @@ class Policy:
                 del self._streaks[next(iter(self._streaks))]
         self._rate.spend(sender.id, now)
 
+    def refund(self, sender_id: str | None) -> None:
+        """The hub has refused the send, and a refused call changes nothing."""
+        self._rate.spend(sender_id, time.monotonic(), cost=-1)
+
     def _adopt(self, briefing: wire.Briefing) -> None:
         self.briefing, self._rate.rate = briefing, briefing.send_rate
         self._blocks = set(map(frozenset, briefing.blocks))

@@ -202,6 +202,7 @@ class Sending:
             unsent.timer.cancel()
         self._stop_awaiting(frame.id)
         del self._unsent[frame.id]
+        self._policy.refund(frame.agent_id)
         self._outbox.answered(position)
         self._spool.defer("DELETE FROM sent WHERE key = ? AND sender = ?", frame.message_id, frame.agent_id)
 

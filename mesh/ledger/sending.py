@@ -127,7 +127,9 @@ class _Batch:
     def _repeat(self, sender: Agent, request: Outgoing) -> Sent | None:
         """The first outcome, if this send has been made before."""
         if first := self._by_id.get(request.id):
-            if not _is_from(first, sender) or first.digest not in (request.digest, ""):
+            # A keyed send may be replayed after its recipient's old address has gone to another agent.
+            elsewhere = not request.key and not self._audiences.same(sender, request.to, first.to_address)
+            if elsewhere or not _is_from(first, sender) or first.digest not in (request.digest, ""):
                 raise TransitError("id_conflict", f"Another message has the id {request.id}; send this one again.")
         elif request.key and (first := self._by_key.get((sender.id, request.key))):
             same_content = first.digest == request.digest

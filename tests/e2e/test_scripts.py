@@ -4,6 +4,8 @@ import json
 
 from tests.e2e.rig import HANDSHAKE, has
 
+SETTINGS = {"TRANSIT_SEND_RATE": "0.5"}
+
 
 def test_calls_piped_into_the_mcp_server_are_answered_before_it_ends(mesh):
     messages = [
@@ -21,3 +23,8 @@ def test_a_prompt_retry_gives_the_full_address_of_a_bare_name(mesh):
     send = {"to": bob.address.partition("@")[0], "message": "hello"}
     first = ann.send_message(**send)
     assert has(ann.send_message(**send, message_id=first["message_id"]), {"id": first["id"], "to": bob.address})
+
+
+def test_refused_sends_use_up_none_of_the_rate(mesh):
+    ann = mesh.hub.bare_agent()
+    assert {ann.refusal("send_message", to="nobody@nowhere", message="hello") for _ in range(15)} == {"no_route"}

@@ -204,3 +204,9 @@ class TestLoops:
         self.trade(operator, ann)
         self.trade(operator, ann)
         assert len(ann.entries()) == 4
+
+
+def test_an_id_that_went_to_another_recipient_is_a_conflict(ann, bob, cat):
+    first = sending.send(ann.outgoing(bob.address))
+    with pytest.raises(TransitError, match="Another message"):
+        sending.send(ann.outgoing(cat.address, id=first.id))
