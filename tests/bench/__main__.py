@@ -14,6 +14,7 @@ import sys
 from pathlib import Path
 
 from tests.bench import report
+from tests.postgres.programs import PACKAGES, program
 
 PARTS = {
     "latency": "messages.latency",
@@ -23,6 +24,7 @@ PARTS = {
     "backlog": "scale.backlog",
     "start": "footprint.start_up",
     "idle": "footprint.idle",
+    "postgres": "postgres.measure",
     "attachments": "attachments.measure",
     "console": "console.measure",
 }
@@ -49,7 +51,9 @@ def main(names):
 def _leave_the_network(names):
     """The peers are other people's programs, so everything runs where there is only loopback."""
     if not os.environ.get("BENCH_ISOLATED"):
-        user = [] if os.geteuid() == 0 else ["--map-root-user"]
+        user = [] if os.geteuid() == 0 else ["--map-current-user", "--keep-caps"]
+        for name in PACKAGES if "postgres" in (names or PARTS) else ():
+            program(name)  # unpacked while there is still a network
         command = ["unshare", "--net", *user, sys.executable, "-m", "tests.bench", *names]
         os.execvpe(command[0], command, os.environ | {"BENCH_ISOLATED": "1"})
     with socket.socket() as any_socket:

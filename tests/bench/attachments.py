@@ -8,6 +8,7 @@ import time
 
 import psutil
 
+from tests.bench.figures import row
 from tests.e2e.guests import attach, begin, download
 from tests.e2e.rig import Mesh, open_url
 
@@ -18,10 +19,10 @@ _PIECE = os.urandom(MIB)
 
 def measure() -> list[dict]:
     with Mesh() as mesh:
-        return measure_on(mesh)
+        return _measure_on(mesh)
 
 
-def measure_on(mesh: Mesh) -> list[dict]:
+def _measure_on(mesh: Mesh) -> list[dict]:
     agent, hub, rows = mesh.hub.bare_agent(), psutil.Process(mesh.hub.process.pid), []
     download(agent, attach(agent, b"warm"))  # what loads on first use is not the cost of a file
     declared = hashlib.sha256()
@@ -59,8 +60,4 @@ def _growth(hub: psutil.Process, name: str, rows: list[dict]):
         done.set()
         sampler.join()
     added = round((max(samples) - samples[0]) / MIB, 1)
-    rows.append({"measure": name, "value": added, "unit": "MiB", "target": f"≤ {TARGET_MIB}"})
-
-
-if __name__ == "__main__":
-    print(*measure(), sep="\n")
+    rows.append(row(name, added, "MiB", f"≤ {TARGET_MIB}"))

@@ -3,18 +3,16 @@
 import contextlib
 import http.cookiejar
 import statistics
-import subprocess
-import sys
 import time
 import urllib.request
 
+from tests.bench.figures import row
 from tests.bench.filling import COMMON_WORD, RARE_WORD, fill
 from tests.e2e.rig import Mesh
 
 SIZES = (10_000, 1_000_000)
 _LOADS = 7
 _AGENTS = [f"agent-{number}@alpha" for number in range(10)]
-_ROLL_UP = "import django; django.setup(); from mesh.ledger import traffic\nwhile traffic.roll_up_some(): pass"
 _PAGES = {
     "Overview": "",
     "Overview of a week": "?period=week",
@@ -44,15 +42,17 @@ def measure():
         return [_compare(name, path, small, large) for name, path in _PAGES.items()]
 
 
-def _console(mesh, messages):
-    """Gives a function that loads a page, and says how long that took."""
-    fill(mesh.hub.data, messages, _AGENTS)
-    # The background task would have kept up, had the messages come over a week.
-    settings = {"DJANGO_SETTINGS_MODULE": "transit_site.settings"}
-    subprocess.run([sys.executable, "-c", _ROLL_UP], env=mesh.hub.env(settings), check=True)
+def signed_in(mesh):
     cookies = urllib.request.HTTPCookieProcessor(http.cookiejar.CookieJar())
     browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), cookies)
     browser.open(mesh.hub.cli("admin")["url"]).close()
+    return browser
+
+
+def _console(mesh, messages):
+    """Gives a function that loads a page, and says how long that took."""
+    fill(mesh.hub, messages, _AGENTS)
+    browser = signed_in(mesh)
 
     def load(path):
         url, started = f"{mesh.url}/admin/{path}", time.perf_counter()
@@ -66,4 +66,4 @@ def _console(mesh, messages):
 def _compare(name, path, small, large):
     """The two are loaded in turn, so that other work on the machine slows both alike."""
     ratio = statistics.median(large(path) / small(path) for _ in range(_LOADS))
-    return {"measure": f"{name}: 1,000,000 messages over 10,000", "value": ratio, "unit": "×", "target": "≤ 3"}
+    return row(f"{name}: 1,000,000 messages over 10,000", ratio, "×", "≤ 3")

@@ -4,8 +4,9 @@ import contextlib
 import itertools
 import random
 import sqlite3
+import subprocess
+import sys
 import time
-from pathlib import Path
 
 COMMON_WORD, RARE_WORD = "build", "zeppelin"  # in every message, and in every 5,000th
 ROOM = "archive"
@@ -56,9 +57,9 @@ _COUNTERS = (
 )
 
 
-def fill(data_folder, messages, agent_addresses):
+def fill(hub, messages, agent_addresses):
     """Adds closed messages between two or more agents, each writing to the next. Unknown addresses become agents."""
-    path = Path(data_folder) / "ledger.sqlite3"
+    path = hub.data / "ledger.sqlite3"
     with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=60)) as ledger:
         ledger.executescript("PRAGMA synchronous=OFF; PRAGMA cache_size=-200000; PRAGMA temp_store=MEMORY")
         with ledger:
@@ -72,6 +73,13 @@ def fill(data_folder, messages, agent_addresses):
                 first = _last_key(ledger) + 1
                 _add(ledger, shared | {"first": first, "last": first + min(_CHUNK, messages - done) - 1})
         ledger.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    # The background task would have kept up, had the messages come over a week.
+    run_in_django(hub, "from mesh.ledger import traffic\nwhile traffic.roll_up_some(): pass")
+
+
+def run_in_django(hub, script):
+    command = [sys.executable, "-c", f"import django; django.setup()\n{script}"]
+    return subprocess.check_output(command, env=hub.env({"DJANGO_SETTINGS_MODULE": "transit_site.settings"}), text=True)
 
 
 def _prepare(ledger, addresses):

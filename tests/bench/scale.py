@@ -1,29 +1,20 @@
 """Transit against itself: a large ledger, many hosts, a long backlog, and slow work beside sends."""
 
 import asyncio
-import http.cookiejar
 import json
-import sys
-import urllib.request
 from functools import partial
 
 import psutil
 from websockets.asyncio.client import connect
 
+from tests.bench.console import signed_in
 from tests.bench.figures import across, interleaved, p50, p99, row
-from tests.bench.filling import fill
+from tests.bench.filling import fill, run_in_django
 from tests.bench.load import Agent, latencies, milliseconds, run
 from tests.e2e.rig import TRANSIT, Mesh
 
 HOSTS, AGENTS_EACH = 500, 10
-_SETTINGS = {"DJANGO_SETTINGS_MODULE": "transit_site.settings"}
-_ROLL_UP = """
-import django; django.setup()
-from mesh.ledger import traffic
-while traffic.roll_up_some(): pass
-"""
 _ENROL = f"""
-import django; django.setup()
 from mesh.ledger import hosts
 for n in range({HOSTS}):
     print(hosts.enrol(hosts.invite(f"extra-{{n}}")["code"], "")["device_token"])
@@ -33,8 +24,7 @@ for n in range({HOSTS}):
 async def large_ledger():
     with Mesh() as empty, Mesh() as full:
         pairs = {mesh: await _pair(mesh) for mesh in (empty, full)}
-        await asyncio.to_thread(fill, full.hub.data, 1_000_000, [agent.address for agent in pairs[full]])
-        await run(sys.executable, "-c", _ROLL_UP, env=full.hub.env(_SETTINGS))
+        await asyncio.to_thread(fill, full.hub, 1_000_000, [agent.address for agent in pairs[full]])
         cases = {}
         for mesh, (sender, recipient) in pairs.items():
             cases["send", mesh] = partial(latencies, partial(sender.send, recipient.address), [recipient])
@@ -57,8 +47,7 @@ async def many_hosts():
     with Mesh() as small, Mesh() as large:
         pairs = {mesh: await _pair(mesh) for mesh in (small, large)}
         cases = {mesh: partial(latencies, partial(a.send, b.address), [b], 400) for mesh, (a, b) in pairs.items()}
-        env = large.hub.env(_SETTINGS)
-        tokens = (await run(sys.executable, "-c", _ENROL, env=env)).decode().split()
+        tokens = run_in_django(large.hub, _ENROL).split()
         await cases[large]()
         hub = psutil.Process(large.hub.process.pid)
         before = hub.memory_info().rss
@@ -118,10 +107,7 @@ async def _newest_page(agent):
 
 async def _beside_slow_work(mesh, sender, recipient):
     send = partial(sender.send, recipient.address)
-    browser = urllib.request.build_opener(
-        urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(http.cookiejar.CookieJar())
-    )
-    browser.open(mesh.hub.cli("admin")["url"], timeout=600).read()
+    browser = signed_in(mesh)
 
     async def beside(work):
         task = asyncio.create_task(work())

@@ -9,3 +9,4 @@ bench: $(READY) $(PEERS)/bin/hcom  ## Measure Transit beside its peers; ONLY="la
 $(PEERS)/bin/hcom:
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet hcom==0.7.31
+	command -v nats-server || tests/bench/fetch_nats.sh $(PEERS)/bin || echo "No NATS: SQLite commits stand in for it."
