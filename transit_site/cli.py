@@ -1,12 +1,13 @@
 """The `transit` command. It loads Django only for the commands that need it."""
 
+import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 
 from mesh import __version__
-from mesh.client.command import UsageError, exit_status
+from mesh.client.command import CliCommand, UsageError, exit_status
 from mesh.protocol.text import quoted
 
 # name: (what it does, where its class is). One under `management` needs Django; the others start without it.
@@ -70,10 +71,19 @@ def _run(arguments: Sequence[str]) -> int:
         return 0
     if name not in COMMANDS:
         raise _unknown(name)
-    module, _, command = COMMANDS[name][1].partition(":")
-    if ".management." in module:
-        importlib.import_module("django").setup()
-    return getattr(importlib.import_module(module), command)().main(name, rest)
+    return _load(COMMANDS[name][1]).main(name, rest)
+
+
+def _load(path: str) -> CliCommand:
+    module, _, name = path.partition(":")
+    gc.disable()  # what imports make lives for good, and walking it takes an eighth of a short command's time
+    try:
+        if ".management." in module:
+            importlib.import_module("django").setup()
+        return getattr(importlib.import_module(module), name)()
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _unknown(name: str) -> UsageError:

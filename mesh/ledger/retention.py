@@ -15,18 +15,22 @@ from mesh.ledger import attachment_files, dead_letters
 from mesh.ledger.transactions import atomic
 from mesh.models import Attachment, Contact, Delivery, Message, Settlement
 
-BATCH = 200
+BATCH = 50
 _UNFINISHED_UPLOAD_AGE = timedelta(days=1)
 _INDEX_PAGES_PER_STEP = 64
 _CHECKPOINT_TRIES, _CHECKPOINT_PATIENCE_MS = 10, 50
-# A sender that finds the ledger locked polls for it ever more slowly, up to this long apart.
-_PAUSE_SECONDS = 0.1
+_CHECKPOINT_PAUSE_SECONDS = 0.1
+# A sender that finds the ledger locked polls for it ever more slowly, so the pause grows with the step.
+_PAUSE_IN_STEPS, _SHORTEST_PAUSE_SECONDS = 3, 0.02
 
 
 def in_batches(do_some: Callable[[], bool]) -> None:
     """Repeats a step for as long as it says that there may be more, and lets sends through in between."""
-    while do_some():
-        time.sleep(_PAUSE_SECONDS)
+    while True:
+        started = time.monotonic()
+        if not do_some():
+            return
+        time.sleep(max(_SHORTEST_PAUSE_SECONDS, _PAUSE_IN_STEPS * (time.monotonic() - started)))
 
 
 def sweep(always_scrub: bool = False) -> dict[str, int]:
@@ -57,11 +61,14 @@ def sweep(always_scrub: bool = False) -> dict[str, int]:
 def _erase_all(due: QuerySet[Any], erase: Callable[[QuerySet[Any]], int]) -> int:
     """The search takes no lock. `erase` gets the batch as a query, so it passes over what is no longer due."""
     erased = 0
-    while keys := list(due.values_list("pk", flat=True)[:BATCH]):
-        erased += erase(due.filter(pk__in=keys))
-        if len(keys) < BATCH:
-            break
-        time.sleep(_PAUSE_SECONDS)
+
+    def erase_some() -> bool:
+        nonlocal erased
+        keys = list(due.values_list("pk", flat=True)[:BATCH])
+        erased += erase(due.filter(pk__in=keys)) if keys else 0
+        return len(keys) == BATCH
+
+    in_batches(erase_some)
     return erased
 
 
@@ -123,7 +130,7 @@ def _scrub_sqlite() -> None:
                 is_busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
                 if not is_busy:
                     return
-                time.sleep(_PAUSE_SECONDS)
+                time.sleep(_CHECKPOINT_PAUSE_SECONDS)
         finally:
             cursor.execute(f"PRAGMA busy_timeout={patience}")
 

@@ -1,7 +1,6 @@
 """`transit mcp`: the tools for a harness on this host."""
 
 import asyncio
-import gc
 import os
 from typing import Any, NoReturn
 
@@ -48,7 +47,6 @@ async def _serve() -> None:
 
     tasks.start(_end_with_parent())
     server = build_server(call)
-    gc.freeze()  # the SDK's many models need not be walked by every collection
     async with standard_streams(finish) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 

@@ -21,8 +21,8 @@ SABOTAGES = {
         "mesh/daemon/outbox.py", "FROM outbox ORDER BY position", "FROM outbox WHERE 0",
     ),
     "forget-keys": Sabotage(
-        "twice", ("cut link",),
-        "mesh/ledger/sending.py", "key=request.key or new_key", "key=new_key",
+        "twice", ("kill daemon",),
+        "mesh/daemon/sending.py", 'message_id=arguments["message_id"] or ', "message_id=",
     ),
     "send-newest-first": Sabotage(
         "out of order", ("cut link",),

@@ -45,7 +45,7 @@ def run_hub(folder: DataFolder, address: Address, enrolment: Enrolment | None, r
 
     connection.close()
     gc.freeze()  # what start-up made lives for good, and need not be walked by every collection
-    sys.setswitchinterval(0.001)  # the writer takes the interpreter back after each statement, from a busy loop
+    sys.setswitchinterval(0.0002)  # a send takes the interpreter back many times, from a page that is being rendered
     try:
         run_daphne(application, address, live)
     finally:
