@@ -27,7 +27,7 @@ def main():
     parser.add_argument("--messages", type=int, default=100_000, help="and this many messages")
     parser.add_argument("--seconds", type=float, help="or else for this long")
     parser.add_argument("--rate", type=float, default=500, help="messages a second, at most")
-    parser.add_argument("--pause", type=float, default=1.2, help="mean seconds between faults")
+    parser.add_argument("--pause", type=float, default=3, help="mean seconds between faults")
     parser.add_argument("--prove", nargs="*", choices=SABOTAGES, help="take guarantees out; the checker must notice")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)

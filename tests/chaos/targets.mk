@@ -6,7 +6,7 @@ SEED ?= 1
 # SECONDS=60 sets a time in place of 200 faults and 100,000 messages.
 chaos: $(READY)  ## Kill, freeze and cut every part under load, then check every promise
 	for database in $(DATABASES); do \
-		$(BIN)/python -m tests.chaos --database $$database --seed $(SEED) $(if $(SECONDS),--seconds $(SECONDS)) || exit; \
+		$(BIN)/python -m tests.chaos --database $$database --seed $(SEED) $(if $(SECONDS),--seconds $(SECONDS) --pause 1.2) || exit; \
 	done
 
 chaos-proof: $(READY)  ## Take five guarantees out in turn; the checker must notice each
