@@ -28,8 +28,11 @@ class Tasks:
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
-        if not task.cancelled() and task.exception():
-            logger.error("A background task failed", exc_info=task.exception())
+        failure = None if task.cancelled() else task.exception()
+        if isinstance(failure, TransitError):  # an outage, which needs no traceback
+            logger.warning("A background task was cut short: %s", failure.message)
+        elif failure:
+            logger.error("A background task failed", exc_info=failure)
 
 
 async def every(seconds: float, work: Callable[[], Awaitable[object]]) -> NoReturn:

@@ -46,7 +46,7 @@ async def large_ledger():
 async def many_hosts():
     with Mesh() as small, Mesh() as large:
         pairs = {mesh: await _pair(mesh) for mesh in (small, large)}
-        cases = {mesh: partial(latencies, partial(a.send, b.address), [b], 400) for mesh, (a, b) in pairs.items()}
+        cases = {mesh: partial(latencies, partial(a.send, b.address), [b]) for mesh, (a, b) in pairs.items()}
         tokens = run_in_django(large.hub, _ENROL).split()
         await cases[large]()
         hub = psutil.Process(large.hub.process.pid)
