@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from mesh.daemon.agents import LocalAgent
+from mesh.daemon.keys import Keys, digest_of
 from mesh.daemon.names import Names
 from mesh.daemon.outbox import Item, Outbox
 from mesh.daemon.policy import Policy
@@ -18,7 +19,7 @@ from mesh.daemon.uplink import Uplink
 from mesh.protocol import guards, limits, wire
 from mesh.protocol.addresses import OPERATOR, Address, parse_address
 from mesh.protocol.errors import TransitError
-from mesh.protocol.ids import content_digest, new_id, new_key, timestamp
+from mesh.protocol.ids import new_id, new_key, timestamp
 from mesh.runtime.tasks import settle
 
 logger = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ class Sending:
     def __init__(self, spool: Spool, outbox: Outbox, uplink: Uplink, names: Names, policy: Policy, post: Post) -> None:
         self._spool, self._outbox, self._uplink = spool, outbox, uplink
         self._names, self._policy, self._post = names, policy, post
-        self._host = uplink.enrolment.host
+        self._host, self.keys = uplink.enrolment.host, Keys(spool)
         self._unsent: dict[str, _Unsent] = {}
         self._by_key: dict[tuple[str | None, str | None], _Unsent] = {}
         self.problems: list[str] = []
@@ -68,13 +69,11 @@ class Sending:
             attachments=list(arguments["attachments"]),
         )
         if first := self._by_key.get((frame.agent_id, frame.message_id)):
-            self._check_retry(frame, to, first.frame.to, _digest(first.frame))
+            self._check_retry(frame, to, first.frame.to, digest_of(first.frame))
             return await _owe_answer(first) if first.answers else _result(first.frame, "spooled", neighbour)
-        recalled = "SELECT id, address, digest FROM sent WHERE key = ? AND sender = ?"
-        firsts = self._spool.query(recalled, frame.message_id, frame.agent_id) if arguments["message_id"] else ()
-        for first_id, address, digest in firsts:
-            self._check_retry(frame, to, address, digest)
-            frame.id, frame.to = first_id, frame.to if neighbour or not to.is_bare else address
+        if arguments["message_id"] and (earlier := self.keys.first_try(frame)):
+            self._check_retry(frame, to, earlier.to, earlier.digest)
+            frame.id, frame.to = earlier.id, frame.to if neighbour or not to.is_bare else earlier.to
             return _result(frame, "spooled" if frame.id in self._unsent else "committed", neighbour)
 
         self._admit(frame, sender, neighbour, to)
@@ -90,7 +89,7 @@ class Sending:
             if ack.first_id:
                 self._stop_awaiting(frame.id)
             frame.id, frame.to = ack.first_id or frame.id, ack.to or frame.to
-            self._remember(frame)
+            self.keys.correct(frame)
         result = _result(frame, "committed", unsent.neighbour)
         result["recipient_status"] = result["recipient_status"] or ack.recipient_status
         if corrected:  # a retry reads the spool, and must find the id and address that this answer gives
@@ -131,12 +130,6 @@ class Sending:
             if unsent.item.committed:
                 _answer_spooled(unsent)
 
-    def forget_old_keys(self) -> None:
-        """Keys are kept as long as the hub keeps bodies, and at least a day."""
-        cutoff = time.time() - max(self._policy.briefing.retention_days, 1) * limits.DAY
-        oldest_unsent = "(SELECT coalesce(min(position), 9e18) FROM outbox)"
-        self._spool.defer(f"DELETE FROM sent WHERE at < ? AND position < {oldest_unsent}", cutoff)
-
     def _resume(self, frame: wire.Send, item: Item) -> None:
         frame.spooled = True
         if frame.sender != OPERATOR:  # the machine may have been enrolled again, under another name
@@ -154,7 +147,7 @@ class Sending:
             or (neighbour and retry.to == f"{neighbour.name}@{self._host}")
             or ((typed.is_bare or first.is_bare) and (typed.name, typed.is_room) == (first.name, first.is_room))
         )
-        if not same_recipient or first_digest != _digest(retry):
+        if not same_recipient or first_digest != digest_of(retry):
             raise guards.idempotency_conflict(retry.message_id or "")
 
     def _admit(self, frame: wire.Send, sender: LocalAgent | None, neighbour: LocalAgent | None, to: Address) -> None:
@@ -170,8 +163,7 @@ class Sending:
         assert frame.agent_id and frame.message_id
         # Only the hub can vouch for attachments, so such a message goes the long way.
         frame.to_agent_id = neighbour.id if neighbour and not frame.attachments else None
-        key = (frame.agent_id, frame.message_id, frame.id, frame.to, _digest(frame), self._outbox.next_position())
-        row = ("INSERT INTO sent VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*key, time.time(), neighbour and neighbour.id))
+        row = self.keys.row(frame, self._outbox.next_position(), neighbour.id if neighbour else None)
         item = self._outbox.add_send(frame, [row], functools.partial(self._committed, frame.id))
         unsent = _Unsent(frame, item, neighbour=neighbour)
         if neighbour:
@@ -204,7 +196,7 @@ class Sending:
         del self._unsent[frame.id]
         self._policy.refund(frame.agent_id)
         self._outbox.answered(position)
-        self._spool.defer("DELETE FROM sent WHERE key = ? AND sender = ?", frame.message_id, frame.agent_id)
+        self.keys.free(frame)
 
         def withdrawn(failure: TransitError | None) -> None:
             del self._by_key[frame.agent_id, frame.message_id]
@@ -221,13 +213,9 @@ class Sending:
             frame.refused, frame.refused_id, frame.spooled = "id_conflict", frame.refused_id or frame.id, True
         frame.id, frame.to_agent_id = new_id("tx"), None
         if not frame.refused:
-            self._remember(frame)
+            self.keys.correct(frame)
         self._unsent[frame.id] = unsent
         self._outbox.send_again(unsent.item)
-
-    def _remember(self, frame: wire.Send) -> None:
-        update = "UPDATE sent SET id = ?, address = ? WHERE key = ? AND sender = ?"
-        self._spool.defer(update, frame.id, frame.to, frame.message_id, frame.agent_id)
 
     def _forget(self, id: str) -> _Unsent | None:
         if unsent := self._unsent.pop(id, None):
@@ -239,10 +227,6 @@ class Sending:
     def _stop_awaiting(self, id: str) -> None:
         if found := self._post.awaited(id):
             self._post.no_longer_awaited(found[0], id)
-
-
-def _digest(frame: wire.Send) -> str:
-    return content_digest(frame.body, frame.reply_to, frame.attachments)
 
 
 def _result(frame: wire.Send, status: str, neighbour: LocalAgent | None) -> dict[str, Any]:

@@ -1,0 +1,46 @@
+"""The idempotency keys of this host's sends, kept in the spool so that a retry is known while the hub is away."""
+
+import time
+from typing import NamedTuple
+
+from mesh.daemon.spool import Spool, Statement
+from mesh.protocol import limits, wire
+from mesh.protocol.ids import content_digest
+
+
+class FirstTry(NamedTuple):
+    id: str
+    to: str
+    digest: str
+
+
+class Keys:
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+
+    def first_try(self, retry: wire.Send) -> FirstTry | None:
+        select = "SELECT id, address, digest FROM sent WHERE key = ? AND sender = ?"
+        return next(map(FirstTry._make, self._spool.query(select, retry.message_id, retry.agent_id)), None)
+
+    def row(self, send: wire.Send, position: int, awaited_by: str | None) -> Statement:
+        """To be committed together with the send."""
+        values = (send.agent_id, send.message_id, send.id, send.to, digest_of(send), position, time.time(), awaited_by)
+        return "INSERT INTO sent VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values
+
+    def correct(self, send: wire.Send) -> None:
+        """The send has another id or address now."""
+        update = "UPDATE sent SET id = ?, address = ? WHERE key = ? AND sender = ?"
+        self._spool.defer(update, send.id, send.to, send.message_id, send.agent_id)
+
+    def free(self, send: wire.Send) -> None:
+        self._spool.defer("DELETE FROM sent WHERE key = ? AND sender = ?", send.message_id, send.agent_id)
+
+    def forget_old(self, retention_days: float) -> None:
+        """Keys are kept as long as the hub keeps bodies, and at least a day."""
+        cutoff = time.time() - max(retention_days, 1) * limits.DAY
+        oldest_unsent = "(SELECT coalesce(min(position), 9e18) FROM outbox)"
+        self._spool.defer(f"DELETE FROM sent WHERE at < ? AND position < {oldest_unsent}", cutoff)
+
+
+def digest_of(send: wire.Send) -> str:
+    return content_digest(send.body, send.reply_to, send.attachments)
