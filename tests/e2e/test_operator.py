@@ -1,6 +1,8 @@
 """The operator's commands in their corners."""
 
-from tests.e2e.rig import Endpoint, unique, uuid7
+import pytest
+
+from tests.e2e.rig import Endpoint, Mesh, mesh_class, unique, uuid7
 
 
 def test_a_send_with_an_attachment_can_be_retried(mesh):
@@ -29,6 +31,7 @@ def test_a_failed_test_of_an_integration_is_one_sentence(mesh):
     site.shutdown()
 
 
+@pytest.mark.skipif(mesh_class() is not Mesh, reason="of several hub processes, a dead one's leases must lapse")
 def test_a_killed_hubs_hosts_are_offline_at_once(own_mesh):
     assert own_mesh.hub.cli("host", "list")["hosts"][0]["connected"]
     own_mesh.hub.kill()
