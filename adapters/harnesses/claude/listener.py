@@ -43,8 +43,9 @@ class Listener:
         self._transcript.catch_up(self._transcript_path(session), busy, map(tuple, session.get("prompted", [])))
         self.link.report(busy, self._transcript.title)
         self.link.exchange()
-        if self.link.registered:
+        if self.link.was_registered:  # the daemon may have answered and gone within one exchange
             self._registered_id = self.link.identity.session_id
+        if self.link.registered:
             self._relay.step(self.link, self._transcript)
             self._leave_handover()
 
