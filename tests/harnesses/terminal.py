@@ -10,6 +10,7 @@ import psutil
 from tests.e2e import rig
 
 PATIENCE = 240
+_ECHO_SECONDS = 30
 _PR_SET_CHILD_SUBREAPER = 36
 _PASTE_GUARD_SECONDS = 0.5  # a harness takes an Enter that follows text at once for part of a paste
 
@@ -70,8 +71,13 @@ class Window:
         self.terminal.tmux("send-keys", "-t", self.pane, *keys)
 
     def type(self, text):
-        self.press("-l", "--", text)
-        self.shows(text[-30:])
+        """A harness that is still drawing its prompt drops what is typed, which is then typed again."""
+        for _ in range(PATIENCE // _ECHO_SECONDS):
+            self.press("-l", "--", text)
+            with contextlib.suppress(AssertionError):
+                return until(lambda: text[-30:] in self.screen(), "the echo", _ECHO_SECONDS)
+            self.press("C-u")
+        raise AssertionError(f"{text!r} never showed on the screen")
 
     def submit(self, text):
         self.type(text)

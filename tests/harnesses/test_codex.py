@@ -89,8 +89,10 @@ class TestLoneCodex(EveryMode):
     def test_clearing_keeps_the_address_and_loses_nothing(self, desk):
         """Mail waits for the new conversation's first turn."""
         window = desk.start()
+        locks = desk.home / ".codex/thread-writer-locks"
+        earlier = set(locks.glob("[!.]*"))
         window.submit("/new")
-        until(lambda: "Noted." not in window.screen(), "an empty conversation")
+        until(lambda: set(locks.glob("[!.]*")) - earlier, "the new conversation")
         ids = [desk.send(window, f"around the clear {number}") for number in range(3)]
         desk.prompt(window, Say())
         assert catch_up(desk, window) == ids

@@ -103,7 +103,8 @@ class Listener:
             thread.join(free[0] if len(free) == 1 else None)
             return
         earlier = next((other for other in self._threads.values() if [other.window] == windows), None)
-        if not earlier or earlier.rollout.busy:
+        # A window cannot leave a running turn, but mail may have started one in the thread that it had just left.
+        if not earlier or (earlier.rollout.busy and not earlier.rollout.last_turn_was_mail):
             thread.join(None)
         elif created_at(thread.id) > earlier.noticed and not (thread.origin and thread.origin.is_fork):
             thread.join(earlier.window, replaces=earlier.id)

@@ -22,7 +22,7 @@ class Rollout:
     def __init__(self, home: Path, thread_id: str, codex_started: float) -> None:
         self.held: Counter[Mark] = Counter()
         self.queued: set[Mark] = set()
-        self.busy = False
+        self.busy = self.last_turn_was_mail = False
         self.prompts = 0  # the turns that did not come from the queue
         self.origin: Origin | None = None
         self._home, self._id = home, thread_id
@@ -74,7 +74,8 @@ class Rollout:
             # A turn of an earlier process was cut off, and has no row for its end.
             case "event_msg", {"type": "task_started"} if row.get("timestamp", "") >= self._since:
                 self.busy = True
-                self.prompts += (row["payload"].get("turn_attribution") or {}).get("turn_trigger") != "queue"
+                self.last_turn_was_mail = (row["payload"].get("turn_attribution") or {}).get("turn_trigger") == "queue"
+                self.prompts += not self.last_turn_was_mail
             case "event_msg", {"type": "task_complete" | "turn_aborted"}:
                 self.busy = False
 

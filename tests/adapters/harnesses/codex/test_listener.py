@@ -98,6 +98,14 @@ def test_a_new_conversation_in_the_only_window_keeps_the_address(codex):
     assert codex.joined()[2] == earlier
 
 
+@pytest.mark.parametrize(("trigger", "keeps_the_address"), [("queue", True), ("user", False)])
+def test_only_a_prompts_turn_shows_that_the_window_has_not_moved_on(codex, trigger, keeps_the_address):
+    earlier, *_ = codex.joined(Window())
+    codex.write(earlier, "event_msg", type="task_started", turn_attribution={"turn_trigger": trigger})
+    codex.says("status", earlier, status="busy")
+    assert (codex.joined()[2] == earlier) == keeps_the_address
+
+
 def test_a_new_conversation_beside_another_window_takes_nobodys_address(codex):
     codex.joined(Window())
     codex.joined(Window())
