@@ -90,8 +90,11 @@ def test_it_follows_the_turns_a_clear_and_a_resume(daemon, claude):
     daemon.next("status", status="idle")
     claude.hook("SessionStart", "s2", source="clear")
     assert daemon.next("register", session_id="s2")["replaces"] == "s1"
+    daemon.next("status", session_id="s2")
     claude.hook("SessionStart", "other", source="resume")
-    frames = [daemon.frames.get(timeout=PATIENCE) for _ in range(3)]
+    frames = []  # they come on two connections, in either order
+    while not {"unregister", "register"} <= {frame["t"] for frame in frames}:
+        frames.append(daemon.frames.get(timeout=PATIENCE))
     assert {"t": "unregister", "capability": "key", "session_id": "s2"} in frames
     assert [frame.get("replaces") for frame in frames if frame["t"] == "register"] == [None]
 
