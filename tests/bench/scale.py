@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from functools import partial
 
 import psutil
@@ -132,11 +133,19 @@ async def _beside_slow_work(mesh, sender, recipient):
         process.terminate()
         await process.wait()
 
-    cases = {"quiet": partial(latencies, send, [recipient], 400)}
+    async def at_rest():
+        await asyncio.to_thread(os.sync)  # the disk is still busy with what the last case wrote
+        await asyncio.sleep(5)
+        return await latencies(send, [recipient], 400)
+
+    cases = {"quiet": at_rest}
     work = {"the admin's overview": overview, "a backup": back_up, "a retention sweep": sweep}
     runs = await interleaved(cases | {name: partial(beside, each) for name, each in work.items()}, runs=3)
     quiet = across(runs["quiet"], p99)
-    return [row(f"p99 during {name}, over quiet", across(runs[name], p99) / quiet, "×", "≤ 3") for name in work]
+    return [
+        row("Quiet p99 with 1,000,000 messages", quiet, "ms"),
+        *(row(f"p99 during {name}, over quiet", across(runs[name], p99) / quiet, "×", "≤ 3") for name in work),
+    ]
 
 
 async def _idle_host(url, token):
