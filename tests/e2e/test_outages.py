@@ -1,7 +1,5 @@
 """The hub or a daemon goes away, and nothing is lost."""
 
-import os
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.e2e.rig import Refused, until, uuid7
@@ -60,12 +58,8 @@ def test_a_hub_that_freezes_gets_each_send_once_and_its_late_refusal_is_not_lost
     mesh = own_mesh
     beta = mesh.host("beta")
     ann, bob = mesh.host("gamma").bare_agent(), beta.bare_agent()
-    os.killpg(mesh.hub.process.pid, signal.SIGSTOP)
-    try:
-        with ThreadPoolExecutor(2) as pool:
-            good, astray = pool.map(lambda to: bob.send_message(to=to, message="once"), [ann.address, "nobody@gamma"])
-    finally:
-        os.killpg(mesh.hub.process.pid, signal.SIGCONT)
+    with mesh.hub.frozen(), ThreadPoolExecutor(2) as pool:
+        good, astray = pool.map(lambda to: bob.send_message(to=to, message="once"), [ann.address, "nobody@gamma"])
     assert ann.receive().id == good["id"] and bob.receive().attrs["reply_to"] == astray["id"]
     assert (good["status"], astray["status"]) == ("spooled", "spooled")
 

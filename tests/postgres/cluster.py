@@ -23,7 +23,7 @@ class HubProcess(Node):
 
 
 class WholeHub(HubProcess):
-    """The process that runs the host `alpha`. Killing or starting it does the same to the second, in its folder."""
+    """The process that runs the host `alpha`. What is done to it is done to the second too, in its folder."""
 
     def __init__(self, mesh):
         super().__init__(mesh, "alpha", "--name", "alpha")
@@ -41,6 +41,11 @@ class WholeHub(HubProcess):
     def kill(self, how=signal.SIGKILL):
         end(self.second.process, how)
         super().kill(how)
+
+    @contextlib.contextmanager
+    def frozen(self):
+        with self.second.frozen(), super().frozen():
+            yield
 
 
 class ClusterMesh(Mesh):
