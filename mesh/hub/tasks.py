@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from django_q.models import Schedule
 
-from mesh.ledger import contacts, dead_letters, retention, traffic
-from mesh.ledger.transactions import atomic
+from mesh.ledger import contacts, dead_letters, retention, traffic, word_index
+from mesh.ledger.transactions import atomic, in_batches
 
 
 def expire() -> None:
-    retention.in_batches(dead_letters.expire_some)
+    in_batches(dead_letters.expire_some)
     contacts.forget_stale_requests()
 
 
@@ -17,15 +17,18 @@ def prune() -> dict[str, int]:
     return retention.sweep()
 
 
-def roll_up_traffic() -> None:
-    retention.in_batches(traffic.roll_up_some)
+def catch_up() -> None:
+    in_batches(traffic.roll_up_some)
+    word_index.catch_up()
 
 
-_MINUTES_BETWEEN_RUNS: dict[Callable[[], object], int] = {expire: 10, prune: 60, roll_up_traffic: 1}
+_MINUTES_BETWEEN_RUNS: dict[Callable[[], object], int] = {expire: 10, prune: 60, catch_up: 1}
 
 
 @atomic
 def install_schedules() -> None:
+    ours = Schedule.objects.filter(func__startswith=f"{__name__}.")
+    ours.exclude(name__in=[task.__name__ for task in _MINUTES_BETWEEN_RUNS]).delete()  # an earlier version's
     for task, minutes in _MINUTES_BETWEEN_RUNS.items():
         timing = {"func": f"{__name__}.{task.__name__}", "schedule_type": Schedule.MINUTES, "minutes": minutes}
         Schedule.objects.update_or_create(name=task.__name__, defaults=timing)

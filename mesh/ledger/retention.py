@@ -11,26 +11,14 @@ from django.db import connection
 from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
-from mesh.ledger import attachment_files, dead_letters
-from mesh.ledger.transactions import atomic
+from mesh.ledger import attachment_files, dead_letters, word_index
+from mesh.ledger.transactions import atomic, in_batches
 from mesh.models import Attachment, Contact, Delivery, Message, Settlement
 
 BATCH = 50
 _UNFINISHED_UPLOAD_AGE = timedelta(days=1)
-_INDEX_PAGES_PER_STEP = 64
 _CHECKPOINT_TRIES, _CHECKPOINT_PATIENCE_MS = 10, 50
 _CHECKPOINT_PAUSE_SECONDS = 0.1
-# A sender that finds the ledger locked polls for it ever more slowly, so the pause grows with the step.
-_PAUSE_IN_STEPS, _SHORTEST_PAUSE_SECONDS = 3, 0.02
-
-
-def in_batches(do_some: Callable[[], bool]) -> None:
-    """Repeats a step for as long as it says that there may be more, and lets sends through in between."""
-    while True:
-        started = time.monotonic()
-        if not do_some():
-            return
-        time.sleep(max(_SHORTEST_PAUSE_SECONDS, _PAUSE_IN_STEPS * (time.monotonic() - started)))
 
 
 def sweep(always_scrub: bool = False) -> dict[str, int]:
@@ -116,8 +104,7 @@ def _forget_files(keys: list[int]) -> None:
 
 def _scrub_sqlite() -> None:
     """The full-text index keeps a deleted word until it is rewritten, and the log a page until it is emptied."""
-    _merge_index(-_INDEX_PAGES_PER_STEP)  # a negative number begins a rewrite of the whole
-    in_batches(lambda: _merge_index(_INDEX_PAGES_PER_STEP))
+    word_index.rewrite()
     if connection.in_atomic_block:
         return
     with connection.cursor() as cursor:
@@ -133,12 +120,3 @@ def _scrub_sqlite() -> None:
                 time.sleep(_CHECKPOINT_PAUSE_SECONDS)
         finally:
             cursor.execute(f"PRAGMA busy_timeout={patience}")
-
-
-@atomic
-def _merge_index(pages: int) -> bool:
-    """Whether there was work to do, which FTS5 shows by making at least two changes."""
-    before = connection.connection.total_changes
-    with connection.cursor() as cursor:
-        cursor.execute("INSERT INTO mesh_message_words(mesh_message_words, rank) VALUES ('merge', %s)", [pages])
-    return connection.connection.total_changes - before >= 2

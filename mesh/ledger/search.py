@@ -1,5 +1,6 @@
 """Full-text search, on SQLite's FTS5 or PostgreSQL's own. The migration that makes the index explains it."""
 
+import contextlib
 import re
 import unicodedata
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 from django.db import connection
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from mesh.ledger import word_index
 from mesh.ledger.presentation import entries_for, page_of
 from mesh.ledger.routing import unknown_room
 from mesh.ledger.takeover import selves_of
 from mesh.models import Agent, Delivery, Message, Room
 from mesh.protocol import limits
+from mesh.protocol.errors import TransitError
 
 RECENT_MATCHES = 1000
 _FEW_KEYS = 2000
@@ -29,6 +32,8 @@ def newest_matches(query: str, most: int, before: int | None = None, among: Quer
     words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", query))[:_MOST_WORDS]
     if not words:
         return []
+    with contextlib.suppress(TransitError):  # with a full disk, all but the latest can still be found
+        word_index.catch_up()
     if connection.vendor == "postgresql":
         statement, key, terms = _POSTGRESQL, "id", " ".join(words)
     else:

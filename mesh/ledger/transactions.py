@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import threading
+import time
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -18,6 +19,8 @@ _END_FROZEN_WRITER = """
 SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
 WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = %s
 AND datname = current_database() AND wait_event_type = 'Client' AND state_change < now() - interval '10 seconds'"""
+# A sender that finds the ledger locked polls for it ever more slowly, so the pause grows with the step.
+_PAUSE_IN_STEPS, _SHORTEST_PAUSE_SECONDS = 3, 0.02
 _thread = threading.local()
 
 
@@ -42,6 +45,15 @@ def atomic(function: Callable[P, R]) -> Callable[P, R]:
             _thread.writing = False
 
     return in_transaction
+
+
+def in_batches(do_some: Callable[[], bool]) -> None:
+    """Repeats a step for as long as it says that there may be more, and lets sends through in between."""
+    while True:
+        started = time.monotonic()
+        if not do_some():
+            return
+        time.sleep(max(_SHORTEST_PAUSE_SECONDS, _PAUSE_IN_STEPS * (time.monotonic() - started)))
 
 
 def end_frozen_writer() -> None:

@@ -1,5 +1,6 @@
-"""The full-text index of bodies. The database keeps it current, so an erased body leaves it too.
+"""The full-text index of bodies. An erased body leaves it at once.
 
+On SQLite it holds the messages up to the key in mesh_message_indexed, and mesh/ledger/word_index.py adds the rest.
 A later migration that makes SQLite rebuild mesh_message drops these triggers, and must create them again.
 """
 
@@ -12,14 +13,16 @@ _FORGET = (
     "SELECT 'delete', old.id, old.body WHERE old.body IS NOT NULL;"
 )
 _LEARN = "INSERT INTO mesh_message_words(rowid, body) SELECT new.id, new.body WHERE new.body IS NOT NULL;"
+_IF_INDEXED = "ON mesh_message WHEN old.id <= (SELECT up_to FROM mesh_message_indexed)"
 
 STATEMENTS = {
     "sqlite": [
         "CREATE VIRTUAL TABLE mesh_message_words USING fts5(body, content='mesh_message', content_rowid='id', "
         "columnsize=0, tokenize='unicode61 remove_diacritics 0')",
-        f"CREATE TRIGGER mesh_message_said AFTER INSERT ON mesh_message BEGIN {_LEARN} END",
-        f"CREATE TRIGGER mesh_message_erased AFTER UPDATE OF body ON mesh_message BEGIN {_FORGET} {_LEARN} END",
-        f"CREATE TRIGGER mesh_message_deleted AFTER DELETE ON mesh_message BEGIN {_FORGET} END",
+        "CREATE TABLE mesh_message_indexed (up_to INTEGER NOT NULL)",
+        "INSERT INTO mesh_message_indexed VALUES (0)",
+        f"CREATE TRIGGER mesh_message_erased AFTER UPDATE OF body {_IF_INDEXED} BEGIN {_FORGET} {_LEARN} END",
+        f"CREATE TRIGGER mesh_message_deleted AFTER DELETE {_IF_INDEXED} BEGIN {_FORGET} END",
     ],
     # PostgreSQL's parser would keep a path such as db/schema.py whole, so punctuation becomes spaces first.
     "postgresql": [

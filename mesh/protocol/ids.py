@@ -1,7 +1,6 @@
 """Message ids, idempotency keys, secrets and timestamps."""
 
 import hashlib
-import json
 import os
 import re
 import uuid
@@ -46,8 +45,8 @@ def parse_key(typed: str) -> str:
 
 
 def content_digest(body: str, reply_to: str | None, attachments: Sequence[str]) -> str:
-    """Tells a retry from other content under the same key, without keeping the content."""
-    return hashlib.sha256(json.dumps([body, reply_to, list(attachments)]).encode()).hexdigest()[:32]
+    """Tells a retry from other content under the same key, without keeping the content, none of which has a NUL."""
+    return hashlib.sha256("\0".join([body, reply_to or "", *attachments]).encode()).hexdigest()[:32]
 
 
 def new_secret(prefix: str) -> str:

@@ -55,6 +55,11 @@ _COUNTERS = (
     "UPDATE mesh_agent SET last_seq = (SELECT ifnull(max(seq), 0) FROM mesh_delivery WHERE agent_id = mesh_agent.id)",
     "UPDATE mesh_room SET last_seq = (SELECT ifnull(max(room_seq), 0) FROM mesh_message WHERE room_id = mesh_room.id)",
 )
+_CATCH_UP = """
+from mesh.ledger import traffic, word_index
+while traffic.roll_up_some(): pass
+while word_index.index_some(): pass
+"""
 
 
 def fill(hub, messages, agent_addresses):
@@ -74,7 +79,7 @@ def fill(hub, messages, agent_addresses):
                 _add(ledger, shared | {"first": first, "last": first + min(_CHUNK, messages - done) - 1})
         ledger.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     # The background task would have kept up, had the messages come over a week.
-    run_in_django(hub, "from mesh.ledger import traffic\nwhile traffic.roll_up_some(): pass")
+    run_in_django(hub, _CATCH_UP)
 
 
 def run_in_django(hub, script):

@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,7 +16,7 @@ from mesh.runtime.processes import SUPERVISED
 
 logger = logging.getLogger("mesh.server")
 
-_POLL_SECONDS = 1
+_FIRST_PAUSE_SECONDS = 1
 _LONGEST_PAUSE_SECONDS = 30
 _STOP_SECONDS = 5
 
@@ -29,13 +30,12 @@ class Child:
         self._process: subprocess.Popen[bytes] | None = None
 
     async def keep_running(self) -> NoReturn:
-        pause, loop = _POLL_SECONDS, asyncio.get_running_loop()
+        pause, loop = _FIRST_PAUSE_SECONDS, asyncio.get_running_loop()
         while True:
             process, started = self._start(), loop.time()
-            while process.poll() is None:
-                await asyncio.sleep(_POLL_SECONDS)
+            await _exit_of(process)
             self.stop()
-            pause = _POLL_SECONDS if loop.time() - started > _LONGEST_PAUSE_SECONDS else pause
+            pause = _FIRST_PAUSE_SECONDS if loop.time() - started > _LONGEST_PAUSE_SECONDS else pause
             await asyncio.sleep(pause)
             logger.warning("The %s ended with status %s; starting it again", self._name, process.returncode)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
@@ -64,3 +64,16 @@ class Child:
             start_new_session=self._own_group,
         )
         return self._process
+
+
+async def _exit_of(process: subprocess.Popen[bytes]) -> None:
+    """A thread of its own waits, since polling would keep an idle hub awake, and a pool's would hold up its exit."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+    def wait() -> None:
+        process.wait()
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(ended.set)
+
+    threading.Thread(target=wait, name="child watcher", daemon=True).start()
+    await ended.wait()

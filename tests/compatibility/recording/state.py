@@ -31,7 +31,7 @@ from mesh.hub import tasks
 from mesh.ledger import sign_in
 sign_in.use_link(sign_in.make_link()["url"].split("/")[-2])
 sign_in.begin_try("operator", "127.0.0.1")
-tasks.roll_up_traffic()
+tasks.catch_up()
 """
 
 
