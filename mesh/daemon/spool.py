@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import sqlite3
 import time
@@ -14,7 +15,7 @@ import msgspec
 from mesh.protocol import wire
 from mesh.protocol.errors import TransitError, storage_full
 from mesh.protocol.ids import new_id
-from mesh.runtime.group_commit import GroupCommitter
+from mesh.runtime.group_commit import GroupCommitter, Report
 
 logger = logging.getLogger(__name__)
 
@@ -105,7 +106,7 @@ class Spool:
         self._written_at = None
         self._committer.submit(_EMPTY_LOG)
 
-    def _commit(self, jobs: list[_Job]) -> None:
+    def _commit(self, jobs: list[_Job]) -> Report:
         failure = None
         try:
             with self._writer:
@@ -121,8 +122,7 @@ class Spool:
         if jobs[-1] is _EMPTY_LOG:
             with contextlib.suppress(sqlite3.Error):
                 self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        if not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(_report, jobs, failure)
+        return functools.partial(_report, jobs, failure)
 
 
 def save_copy(path: Path, copy: Path) -> None:

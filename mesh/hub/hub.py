@@ -33,10 +33,9 @@ class Hub:
 
     def open(self) -> None:
         """Call it on the loop that will serve."""
-        loop = asyncio.get_running_loop()
-        self.writer = Writer()
+        self.writer = Writer(self._changed)
         self.relay = Relay(self.wakeups.publish) if settings.CHANNEL_LAYERS else None
-        changes.listen(lambda change: loop.call_soon_threadsafe(self._changed, change))
+        changes.listen(self.writer.hear)
 
     async def commit(self, work: Work) -> Any:
         outcome = asyncio.get_running_loop().create_future()

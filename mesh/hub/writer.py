@@ -1,17 +1,20 @@
 """The hub's one writing thread. It gathers sends and receipts into lists; the rules are the ledger's."""
 
 import asyncio
+import functools
 import itertools
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from django.db import InterfaceError, OperationalError
 
 from mesh.ledger import memory, receipts, sending
+from mesh.ledger.changes import Change
 from mesh.ledger.transactions import atomic, outage
 from mesh.protocol.errors import TransitError
-from mesh.runtime.group_commit import GroupCommitter
+from mesh.runtime.group_commit import GroupCommitter, Report
 from mesh.runtime.tasks import as_refusal
 
 Work = sending.Outgoing | receipts.Receipt | Callable[[], Any]
@@ -33,19 +36,43 @@ class _Job:
 
 
 class Writer:
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
+    def __init__(self, publish: Callable[[Change], object]) -> None:
+        self._loop, self._publish = asyncio.get_running_loop(), publish
+        self._thread: int | None = None
+        self._changes: list[Change] = []
         self._committer = GroupCommitter("ledger writer", self._commit)
 
     def submit(self, work: Work, done: Callable[[Any], object], stream: Stream | None = None) -> None:
         """`done` gets the outcome or a TransitError, on the loop, after the commit and in the order of commits."""
         self._committer.submit(_Job(work, done, stream))
 
-    def _commit(self, jobs: list[_Job]) -> None:
-        for alone, run in itertools.groupby(jobs, lambda job: callable(job.work)):
-            for group in [[job] for job in run] if alone else [list(run)]:
-                _run(group)
-                self._loop.call_soon_threadsafe(_report, group)
+    def hear(self, change: Change) -> None:
+        """Any thread may have committed it. The writer's own changes reach the loop together with their outcomes."""
+        if threading.get_ident() == self._thread:
+            self._changes.append(change)
+        else:
+            self._loop.call_soon_threadsafe(self._publish, change)
+
+    def _commit(self, jobs: list[_Job]) -> Report:
+        self._thread = threading.get_ident()
+        *earlier, last = _groups(jobs)
+        for group in earlier:
+            self._loop.call_soon_threadsafe(self._commit_group(group))
+        return self._commit_group(last)
+
+    def _commit_group(self, jobs: list[_Job]) -> Report:
+        _run(jobs)
+        changes, self._changes = self._changes, []
+        return functools.partial(self._report, changes, jobs)
+
+    def _report(self, changes: list[Change], jobs: list[_Job]) -> None:
+        for change in changes:
+            self._publish(change)
+        for job in jobs:
+            try:
+                job.done(job.outcome)
+            except Exception as failure:
+                as_refusal(failure)
 
 
 def guarded(function: Callable[[], Any]) -> Any:
@@ -54,6 +81,13 @@ def guarded(function: Callable[[], Any]) -> Any:
         return function()
     except (OperationalError, InterfaceError) as failure:
         raise outage(failure) from failure
+
+
+def _groups(jobs: list[_Job]) -> Iterator[list[_Job]]:
+    """Sends and receipts that follow one another share a transaction. Other work has its own."""
+    for alone, run in itertools.groupby(jobs, lambda job: callable(job.work)):
+        jobs_in_run = list(run)
+        yield from [[job] for job in jobs_in_run] if alone else [jobs_in_run]
 
 
 def _run(jobs: list[_Job]) -> None:
@@ -85,11 +119,3 @@ def _send_and_acknowledge(jobs: list[_Job]) -> None:
                 works: list[Any] = [job.work for job in group]
                 for job, outcome in zip(group, record(works), strict=True):
                     job.outcome = outcome
-
-
-def _report(jobs: list[_Job]) -> None:
-    for job in jobs:
-        try:
-            job.done(job.outcome)
-        except Exception as failure:
-            as_refusal(failure)

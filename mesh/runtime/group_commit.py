@@ -7,14 +7,18 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 Job = TypeVar("Job")
+Report = Callable[[], object]
 
 _LARGEST_BATCH = 256
 
 
 class GroupCommitter(Generic[Job]):
-    """Use it from the event loop. It hands over one batch at a time, once the loop has dealt with what is ready."""
+    """Use it from the event loop. It hands over one batch at a time, once the loop has dealt with what is ready.
 
-    def __init__(self, name: str, commit: Callable[[list[Job]], None]) -> None:
+    What `commit` returns is run on the loop. Waking that costs as much as a small query, so it is done once a batch.
+    """
+
+    def __init__(self, name: str, commit: Callable[[list[Job]], Report]) -> None:
         self._commit, self._loop = commit, asyncio.get_running_loop()
         self._waiting: list[Job] = []
         self._is_busy = False
@@ -35,6 +39,12 @@ class GroupCommitter(Generic[Job]):
 
     def _run(self) -> None:
         while True:
-            self._commit(self._batches.get())
+            report = self._commit(self._batches.get())
             if not self._loop.is_closed():
-                self._loop.call_soon_threadsafe(self._loop.call_soon, self._hand_over)
+                self._loop.call_soon_threadsafe(self._committed, report)
+
+    def _committed(self, report: Report) -> None:
+        try:
+            report()
+        finally:
+            self._loop.call_soon(self._hand_over)
