@@ -11,6 +11,7 @@ from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
 
 _PATIENCE_SECONDS = 45
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def caller_hints(**more: object) -> dict[str, object]:
@@ -26,7 +27,7 @@ def caller_hints(**more: object) -> dict[str, object]:
 def encode_call(rid: int, method: str, params: dict[str, Any], caller: dict[str, object]) -> bytes:
     call = {"t": "call", "proto": 1, "rid": rid, "method": method, "params": params, "caller": caller}
     try:
-        line = json.dumps(call, ensure_ascii=False).encode() + b"\n"
+        line = _encode(call).encode() + b"\n"
     except UnicodeEncodeError:
         raise TransitError("invalid_argument", "An argument is not valid Unicode; send it as UTF-8 text.") from None
     if len(line) > limits.FRAME_BYTES:

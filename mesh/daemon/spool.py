@@ -37,6 +37,7 @@ CREATE INDEX awaited ON sent (position) WHERE awaited_by IS NOT NULL;
 """
 _DEFERRAL_SECONDS = 0.25
 _IDLE_SECONDS = 1
+_QUICK_COMMIT_SECONDS = 0.005
 
 Statement = tuple[str, tuple[Any, ...]]
 Done = Callable[[TransitError | None], object]
@@ -58,7 +59,7 @@ class Spool:
         self._reader = sqlite3.connect(path, isolation_level=None)
         self._deferred: list[Statement] = []
         self._owed: list[Statement] = []
-        self._committer = GroupCommitter("spool writer", self._commit)
+        self._committer = GroupCommitter("spool writer", self._commit, _QUICK_COMMIT_SECONDS)
         self._written_at: float | None = None  # since the log was last emptied
         self.id = self.fact("id")
 
@@ -114,6 +115,7 @@ class Spool:
                 for statements in (self._owed, *(job.bookkeeping + job.statements for job in jobs)):
                     for sql, values in statements:
                         self._writer.execute(sql, values)
+                self._writer.execute("COMMIT")  # the driver would compile its own each time
             self._owed = []
         except sqlite3.Error as error:
             logger.error("Cannot write the spool %s: %s", self._path, error)

@@ -4,13 +4,14 @@ The SDK's own takes three trips to a thread and two between tasks for each call,
 """
 
 import asyncio
-import contextlib
 import os
 import stat
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Self
 
 from mcp.server._malformed import check_request_id, error_reply
+from mcp.server.lowlevel import Server
+from mcp.server.runner import serve_loop
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
@@ -19,16 +20,23 @@ from pydantic import ValidationError
 _CHUNK = 1 << 16
 
 
-def standard_streams(finish: Callable[[], Awaitable[None]]) -> contextlib.AbstractAsyncContextManager[Any]:
-    """The two streams for `Server.run`. A file or terminal cannot be polled, and gets the SDK's own.
+async def serve_standard_streams(server: Server[Any], finish: Callable[[], Awaitable[None]]) -> None:
+    """A file or terminal cannot be polled, and gets the SDK's own transport.
 
     `finish` is awaited at the end of the input, since the SDK then abandons the calls that are under way.
     """
-    mode = os.fstat(0).st_mode
+    mode, options = os.fstat(0).st_mode, server.create_initialization_options()
     if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
-        return stdio_server()
-    output = _Output()
-    return contextlib.nullcontext((_Input(_lines(finish), output), output))
+        async with stdio_server() as (read, write):
+            await server.run(read, write, options)
+        return
+    outgoing: Any = _Output()
+    incoming: Any = _Input(_lines(finish), outgoing)
+    if await incoming.opens_with_handshake():
+        # `run` would choose this loop too, but pass each message to it through one more task.
+        await serve_loop(server, incoming, outgoing, lifespan_state={}, init_options=options)
+    else:
+        await server.run(incoming, outgoing, options)
 
 
 class _Stream:
@@ -56,11 +64,19 @@ class _Output(_Stream):
 class _Input(_Stream):
     def __init__(self, lines: AsyncIterator[str], output: _Output) -> None:
         self._lines, self._output = lines, output
+        self._first: SessionMessage | None = None
+
+    async def opens_with_handshake(self) -> bool:
+        self._first = await anext(self, None)
+        return self._first is not None and getattr(self._first.message, "method", None) == "initialize"
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> SessionMessage:
+        if first := self._first:
+            self._first = None
+            return first
         while True:
             line = await anext(self._lines)
             try:

@@ -10,7 +10,7 @@ from mesh.client.command import CliCommand, Options
 from mesh.client.folder import data_folder
 from mesh.mcp.callers import session_hints
 from mesh.mcp.daemon_link import DaemonLink
-from mesh.mcp.pipes import standard_streams
+from mesh.mcp.pipes import serve_standard_streams
 from mesh.mcp.server import build_server
 from mesh.runtime.tasks import Tasks
 
@@ -46,9 +46,7 @@ async def _serve() -> None:
                 return
 
     tasks.start(_end_with_parent())
-    server = build_server(call)
-    async with standard_streams(finish) as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
+    await serve_standard_streams(build_server(call), finish)
 
 
 async def _end_with_parent() -> NoReturn:

@@ -7,6 +7,7 @@ import asyncio
 import itertools
 import os
 import re
+import socket
 import time
 
 from msgspec import json
@@ -15,39 +16,61 @@ from tests.bench.figures import BODY
 from tests.e2e.rig import HANDSHAKE, TRANSIT, Refused, unique
 
 PAUSE = 0.005
-_LONGEST_LINE = 1 << 21
+_ACK = b'{"t":"deliver_ack","id":"%s","persisted":true,"capability":"%s"}\n'
 _DELIVER = re.compile(rb'\{"t":"deliver","id":"(\w+)"')
 
 
-class Lines:
-    """Requests and their answers over a pair of streams."""
+class Lines(asyncio.BufferedProtocol):
+    """Gives each line to `hear`. asyncio's streams would cost a fifth as much as the hub does."""
 
-    def __init__(self, reader, writer, id_key):
-        self._writer, self._id_key, self._ids, self._waiting = writer, id_key, itertools.count(1), {}
-        self._reading = asyncio.create_task(self._read(reader))
+    _buffer = memoryview(bytearray(1 << 16))
+
+    def __init__(self, hear):
+        self._hear, self._started = hear, b""
+
+    def connection_made(self, transport):
+        self.write, self.close = transport.write, transport.close
+
+    def get_buffer(self, sizehint):
+        return self._buffer
+
+    def buffer_updated(self, nbytes):
+        *lines, self._started = (self._started + self._buffer[:nbytes]).split(b"\n")
+        for line in lines:
+            self._hear(line)
 
     def tell(self, message):
-        self._writer.write(json.encode(message) + b"\n")
+        self.write(json.encode(message) + b"\n")
 
-    async def ask(self, message):
+    async def connect(self, path=None, sock=None):
+        await asyncio.get_running_loop().create_unix_connection(lambda: self, path, sock=sock)
+        return self
+
+
+class Calls(Lines):
+    """Requests and their answers."""
+
+    def __init__(self, id_key):
+        super().__init__(self._answered)
+        self._id_key, self._ids, self._waiting = id_key, itertools.count(1), {}
+
+    def ask(self, message):
         number = next(self._ids)
         answer = self._waiting[number] = asyncio.get_running_loop().create_future()
         self.tell(message | {self._id_key: number})
-        return await answer
+        return answer
 
-    def close(self):
-        self._writer.close()
-
-    async def _read(self, reader):
-        async for line in reader:
-            message = json.decode(line)
-            self._waiting.pop(message[self._id_key]).set_result(message)
+    def _answered(self, line):
+        message = json.decode(line)
+        self._waiting.pop(message[self._id_key]).set_result(message)
 
 
 async def start_mcp(command, env):
-    pipe = asyncio.subprocess.PIPE
-    process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe, env=env, limit=_LONGEST_LINE)
-    lines = Lines(process.stdout, process.stdin, "id")
+    """On a socket pair, as the harnesses that run on Node start it."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = await asyncio.create_subprocess_exec(*command, stdin=theirs, stdout=theirs, env=env)
+    lines = await Calls("id").connect(sock=ours)
     await lines.ask({"jsonrpc": "2.0", "method": "initialize", "params": HANDSHAKE})
     lines.tell({"jsonrpc": "2.0", "method": "notifications/initialized"})
     return process, lines
@@ -56,24 +79,24 @@ async def start_mcp(command, env):
 class Agent:
     def __init__(self, node, name):
         self.node, self.name, self.address = node, name, f"{name}@{node.name}"
-        self.arrivals, self._arrived, self._mcp = {}, asyncio.Event(), None
+        self.arrivals, self._awaited, self._mcp = {}, {}, None
 
     @classmethod
     async def start(cls, node, name=None, mcp=False):
         agent = cls(node, name or unique("agent"))
         await agent.attach()
-        agent._socket = Lines(*await agent._connect("transit.sock"), "rid")
+        agent._socket = await Calls("rid").connect(agent._path("transit.sock"))
         if mcp:
             agent._process, agent._mcp = await start_mcp([TRANSIT, "mcp"], node.env())
         await agent.call("check_inbox")  # by its answer, the hub knows of the agent
         return agent
 
     async def attach(self):
-        reader, self._adapter = await self._connect("agent.sock")
+        self._capability = asyncio.get_running_loop().create_future()
+        self._adapter = await Lines(self._hear).connect(self._path("agent.sock"))
         hello = {"t": "register", "proto": 1, "harness": "bench", "session_id": self.name, "pid": os.getpid()}
-        self._adapter.write(json.encode(hello | {"name": self.name}) + b"\n")
-        capability = json.decode(await reader.readline())["capability"]
-        self._listening = asyncio.create_task(self._listen(reader, capability))
+        self._adapter.tell(hello | {"name": self.name})
+        await self._capability
 
     def detach(self):
         self._adapter.close()
@@ -107,26 +130,27 @@ class Agent:
         return sent["id"]
 
     async def arrival(self, id):
-        while id not in self.arrivals:
-            self._arrived.clear()
+        if id not in self.arrivals:
+            self._awaited[id] = asyncio.get_running_loop().create_future()
             async with asyncio.timeout(60):
-                await self._arrived.wait()
+                await self._awaited[id]
         return self.arrivals[id]
 
     async def all_acknowledged(self):
         while (await self.call("check_inbox"))["open"]:
             await asyncio.sleep(0.002)
 
-    async def _connect(self, name):
-        return await asyncio.open_unix_connection(os.path.realpath(self.node.data / name), limit=_LONGEST_LINE)
+    def _path(self, name):
+        return os.path.realpath(self.node.data / name)
 
-    async def _listen(self, reader, capability):
-        async for line in reader:
-            if found := _DELIVER.match(line):
-                self.arrivals.setdefault(found[1].decode(), time.perf_counter())
-                ack = b'{"t":"deliver_ack","id":"%s","persisted":true,"capability":"%s"}\n'
-                self._adapter.write(ack % (found[1], capability.encode()))
-                self._arrived.set()
+    def _hear(self, line):
+        if found := _DELIVER.match(line):
+            self.arrivals.setdefault(id := found[1].decode(), time.perf_counter())
+            self._adapter.write(_ACK % (found[1], self._capability.result()))
+            if awaited := self._awaited.pop(id, None):
+                awaited.set_result(None)
+        elif not self._capability.done():
+            self._capability.set_result(json.decode(line)["capability"].encode())
 
 
 async def latencies(send, recipients, count=200, keep_going=lambda: False):

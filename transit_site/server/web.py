@@ -63,10 +63,17 @@ async def _paced(application: Any, scope: dict[str, Any], receive: Receive, send
 
 
 async def _send_at_once(transport: FileDescriptor, send: Send, event: Any) -> None:
-    """Twisted would hold a frame until the loop's next turn. If this write fails, its own finds that out."""
-    await send(event)
-    if event["type"] == "websocket.send" and transport.connected and not transport.disconnecting:
-        transport.doWrite()
+    """Twisted would ask the kernel when it may write, and hold the frame until then. It is left only what remains."""
+    if event["type"] != "websocket.send" or not transport.connected or transport.disconnecting:
+        await send(event)
+        return
+    vars(transport)["startWriting"] = lambda: None
+    try:
+        await send(event)  # which does not wait
+    finally:
+        del transport.startWriting
+    if transport.doWrite() or transport.dataBuffer or transport._tempDataLen:
+        transport.startWriting()
 
 
 def _adopt(server: Server, address: Address) -> None:
