@@ -12,7 +12,6 @@ from typing import Any
 from daphne import http_protocol
 from daphne.server import Server, twisted_loop
 from OpenSSL import SSL
-from twisted.internet.abstract import FileDescriptor
 from twisted.protocols.tls import TLSMemoryBIOFactory
 
 from mesh.hub.http import Receive, Send
@@ -20,6 +19,7 @@ from mesh.protocol import limits
 from transit_site.server.address import Address
 from transit_site.server.certificates import Certificate
 from transit_site.server.requests import PacedRequest
+from transit_site.server.sockets import PromptSocket
 
 CONNECTIONS = 4096
 
@@ -57,29 +57,14 @@ class _Server(Server):
 async def _paced(application: Any, scope: dict[str, Any], receive: Receive, send: Send) -> None:
     if isinstance(request := scope.pop(_REQUEST), PacedRequest):
         receive, send = functools.partial(request.receive, receive), functools.partial(request.send, send)
-    elif isinstance(request.transport, FileDescriptor):
-        send = functools.partial(_send_at_once, request.transport, send)
     await application(scope, receive, send)
-
-
-async def _send_at_once(transport: FileDescriptor, send: Send, event: Any) -> None:
-    """Twisted would ask the kernel when it may write, and hold the frame until then. It is left only what remains."""
-    if event["type"] != "websocket.send" or not transport.connected or transport.disconnecting:
-        await send(event)
-        return
-    vars(transport)["startWriting"] = lambda: None
-    try:
-        await send(event)  # which does not wait
-    finally:
-        del transport.startWriting
-    if transport.doWrite() or transport.dataBuffer or transport._tempDataLen:
-        transport.startWriting()
 
 
 def _adopt(server: Server, address: Address) -> None:
     from twisted.internet import reactor  # only after daphne has installed its own
 
     http_protocol.WebRequest = PacedRequest  # daphne has no setting for it
+    server.ws_factory.protocol = PromptSocket
     factory: Any = server.http_factory
     if address.certificate:
         factory = TLSMemoryBIOFactory(_Tls(address.certificate), False, factory)  # type: ignore[arg-type]
