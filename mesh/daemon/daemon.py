@@ -8,6 +8,7 @@ from mesh.client.folder import DataFolder
 from mesh.daemon.agents import LocalAgent
 from mesh.daemon.fallback import Panes
 from mesh.daemon.identity import Identity
+from mesh.daemon.keys import Keys
 from mesh.daemon.names import Names
 from mesh.daemon.outbox import Outbox
 from mesh.daemon.policy import Policy
@@ -26,14 +27,15 @@ class Daemon:
     def __init__(self, folder: DataFolder, enrolment: Enrolment, config: dict[str, Any], fallback: Fallback) -> None:
         self.folder, self.host = folder, enrolment.host
         self.spool = Spool(folder.spool)
+        self.keys = Keys(self.spool)
         self.outbox = Outbox(self.spool)
         self.uplink = Uplink(folder, enrolment, self.outbox)
-        self.names = Names(self.spool, self.outbox)
-        self.post = Post(self.spool, self.outbox, self.uplink)
+        self.names = Names(self.spool, self.keys, self.outbox)
+        self.post = Post(self.keys, self.outbox, self.uplink)
         self.registry = Registry(self.spool, self.names, self.post, self._publish)
         until_briefed = wire.Briefing(config["send_rate"], config["loop_limit"], operator=folder.hub_record.exists())
         self.policy = Policy(self.spool, self.outbox, until_briefed)
-        self.sending = Sending(self.spool, self.outbox, self.uplink, self.names, self.policy, self.post)
+        self.sending = Sending(self.spool, self.keys, self.outbox, self.uplink, self.names, self.policy, self.post)
         self.panes = Panes(fallback, config["delivery_mode"], folder, self.spool, self.registry, self.post)
         self.identity = Identity(self.registry, self.panes, self.policy)
 

@@ -1,4 +1,7 @@
-"""The idempotency keys of this host's sends, kept in the spool so that a retry is known while the hub is away."""
+"""The spool's record of this host's sends, by idempotency key.
+
+With the hub away, it tells a retry from a new send, and which same-host messages a session has yet to get.
+"""
 
 import time
 from typing import NamedTuple
@@ -34,6 +37,20 @@ class Keys:
 
     def free(self, send: wire.Send) -> None:
         self._spool.defer("DELETE FROM sent WHERE key = ? AND sender = ?", send.message_id, send.agent_id)
+
+    def change_sender(self, former_id: str, agent_id: str) -> None:
+        self._spool.defer("UPDATE OR IGNORE sent SET sender = ? WHERE sender = ?", agent_id, former_id)
+
+    def awaited(self) -> list[tuple[str, str, str, str]]:
+        """Recipient, id, sender and key, in the order sent."""
+        select = "SELECT awaited_by, id, sender, key FROM sent WHERE awaited_by IS NOT NULL ORDER BY position"
+        return self._spool.query(select)
+
+    def change_awaiter(self, former_id: str, agent_id: str) -> None:
+        self._spool.defer("UPDATE sent SET awaited_by = ? WHERE awaited_by = ?", agent_id, former_id)
+
+    def stop_awaiting(self, key: str, id: str) -> None:
+        self._spool.defer("UPDATE sent SET awaited_by = NULL WHERE key = ? AND id = ?", key, id)
 
     def forget_old(self, retention_days: float) -> None:
         """Keys are kept as long as the hub keeps bodies, and at least a day."""

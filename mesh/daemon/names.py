@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from mesh.daemon.agents import LocalAgent
+from mesh.daemon.keys import Keys
 from mesh.daemon.outbox import Outbox
 from mesh.daemon.spool import Spool
 from mesh.protocol import wire
@@ -11,8 +12,8 @@ from mesh.protocol.ids import new_id
 
 
 class Names:
-    def __init__(self, spool: Spool, outbox: Outbox) -> None:
-        self._spool, self._outbox = spool, outbox
+    def __init__(self, spool: Spool, keys: Keys, outbox: Outbox) -> None:
+        self._spool, self._keys, self._outbox = spool, keys, outbox
         self.by_id = {row[0]: LocalAgent(*row) for row in spool.query("SELECT * FROM agents")}
         self._by_name = {agent.name: agent for agent in self.by_id.values()}
         self._aliases: dict[str, str] = dict(spool.query("SELECT name, agent FROM aliases"))
@@ -48,7 +49,7 @@ class Names:
         for name in [former.name, *self._aliases_of(former)]:
             self._forward(name, agent)
         self._remove(former)
-        self._spool.defer("UPDATE OR IGNORE sent SET sender = ? WHERE sender = ?", agent.id, former.id)
+        self._keys.change_sender(former.id, agent.id)
         self._tell_hub(agent.id, agent.name, named_by=agent.named_by, absorbs=former.id)
 
     def forget(self, agent_id: str) -> None:

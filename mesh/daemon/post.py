@@ -7,9 +7,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from mesh.daemon.agents import LocalAgent
+from mesh.daemon.keys import Keys
 from mesh.daemon.mailbox import REFUSAL_PAUSE_SECONDS, Adapter, Mailbox
 from mesh.daemon.outbox import Outbox
-from mesh.daemon.spool import Spool
 from mesh.daemon.uplink import Uplink
 from mesh.protocol import limits, schedules, wire
 from mesh.protocol.envelope import Envelope
@@ -29,15 +29,12 @@ class Awaited:
 
 
 class Post:
-    def __init__(self, spool: Spool, outbox: Outbox, uplink: Uplink) -> None:
-        self._spool, self._outbox, self._uplink = spool, outbox, uplink
+    def __init__(self, keys: Keys, outbox: Outbox, uplink: Uplink) -> None:
+        self._keys, self._outbox, self._uplink = keys, outbox, uplink
         self._tasks = Tasks()
         self._asking: set[str] = set()
         self._awaited: dict[str, dict[str, Awaited]] = defaultdict(dict)
-        rows = spool.query(
-            "SELECT awaited_by, id, sender, key FROM sent WHERE awaited_by IS NOT NULL ORDER BY position"
-        )
-        for recipient, id, sender, key in rows:
+        for recipient, id, sender, key in keys.awaited():
             self._awaited[recipient][id] = Awaited(sender, key, at_hub=True)
 
     def mailbox(self, agent: LocalAgent) -> Mailbox:
@@ -62,7 +59,7 @@ class Post:
         self._awaited[agent.id] |= self._awaited.pop(former.id, {})
         for awaited in (each for by_id in self._awaited.values() for each in by_id.values()):
             awaited.sender = agent.id if awaited.sender == former.id else awaited.sender
-        self._spool.defer("UPDATE sent SET awaited_by = ? WHERE awaited_by = ?", agent.id, former.id)
+        self._keys.change_awaiter(former.id, agent.id)
         _next_generation(agent)
 
     def forget(self, agent: LocalAgent) -> None:
@@ -78,7 +75,7 @@ class Post:
     def no_longer_awaited(self, recipient_id: str, id: str) -> None:
         by_id = self._awaited.get(recipient_id, {})
         if awaited := by_id.pop(id, None):
-            self._spool.defer("UPDATE sent SET awaited_by = NULL WHERE key = ? AND id = ?", awaited.key, id)
+            self._keys.stop_awaiting(awaited.key, id)
         if not by_id:
             self._awaited.pop(recipient_id, None)
 

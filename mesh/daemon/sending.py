@@ -38,10 +38,12 @@ class _Unsent:
 
 
 class Sending:
-    def __init__(self, spool: Spool, outbox: Outbox, uplink: Uplink, names: Names, policy: Policy, post: Post) -> None:
+    def __init__(
+        self, spool: Spool, keys: Keys, outbox: Outbox, uplink: Uplink, names: Names, policy: Policy, post: Post
+    ) -> None:
         self._spool, self._outbox, self._uplink = spool, outbox, uplink
         self._names, self._policy, self._post = names, policy, post
-        self._host, self.keys = uplink.enrolment.host, Keys(spool)
+        self._host, self._keys = uplink.enrolment.host, keys
         self._unsent: dict[str, _Unsent] = {}
         self._by_key: dict[tuple[str | None, str | None], _Unsent] = {}
         self.problems: list[str] = []
@@ -71,7 +73,7 @@ class Sending:
         if first := self._by_key.get((frame.agent_id, frame.message_id)):
             self._check_retry(frame, to, first.frame.to, digest_of(first.frame))
             return await _owe_answer(first) if first.answers else _result(first.frame, "spooled", neighbour)
-        if arguments["message_id"] and (earlier := self.keys.first_try(frame)):
+        if arguments["message_id"] and (earlier := self._keys.first_try(frame)):
             self._check_retry(frame, to, earlier.to, earlier.digest)
             frame.id, frame.to = earlier.id, frame.to if neighbour or not to.is_bare else earlier.to
             return _result(frame, "spooled" if frame.id in self._unsent else "committed", neighbour)
@@ -89,7 +91,7 @@ class Sending:
             if ack.first_id:
                 self._stop_awaiting(frame.id)
             frame.id, frame.to = ack.first_id or frame.id, ack.to or frame.to
-            self.keys.correct(frame)
+            self._keys.correct(frame)
         result = _result(frame, "committed", unsent.neighbour)
         result["recipient_status"] = result["recipient_status"] or ack.recipient_status
         if corrected:  # a retry reads the spool, and must find the id and address that this answer gives
@@ -163,7 +165,7 @@ class Sending:
         assert frame.agent_id and frame.message_id
         # Only the hub can vouch for attachments, so such a message goes the long way.
         frame.to_agent_id = neighbour.id if neighbour and not frame.attachments else None
-        row = self.keys.row(frame, self._outbox.next_position(), neighbour.id if neighbour else None)
+        row = self._keys.row(frame, self._outbox.next_position(), neighbour.id if neighbour else None)
         item = self._outbox.add_send(frame, [row], functools.partial(self._committed, frame.id))
         unsent = _Unsent(frame, item, neighbour=neighbour)
         if neighbour:
@@ -196,7 +198,7 @@ class Sending:
         del self._unsent[frame.id]
         self._policy.refund(frame.agent_id)
         self._outbox.answered(position)
-        self.keys.free(frame)
+        self._keys.free(frame)
 
         def withdrawn(failure: TransitError | None) -> None:
             del self._by_key[frame.agent_id, frame.message_id]
@@ -213,7 +215,7 @@ class Sending:
             frame.refused, frame.refused_id, frame.spooled = "id_conflict", frame.refused_id or frame.id, True
         frame.id, frame.to_agent_id = new_id("tx"), None
         if not frame.refused:
-            self.keys.correct(frame)
+            self._keys.correct(frame)
         self._unsent[frame.id] = unsent
         self._outbox.send_again(unsent.item)
 

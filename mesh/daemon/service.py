@@ -44,7 +44,7 @@ async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback)
         daemon.registry.sweep()
 
     async def sweep_keys() -> None:
-        daemon.sending.keys.forget_old(daemon.policy.briefing.retention_days)
+        daemon.keys.forget_old(daemon.policy.briefing.retention_days)
         for agent in daemon.names.agents():
             daemon.post.drop_closed(agent)
 

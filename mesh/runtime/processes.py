@@ -32,7 +32,7 @@ def is_supervised() -> bool:
     return bool(os.environ.get(SUPERVISED))
 
 
-def when_supervisor_ends(action: Callable[[], object]) -> None:
+def when_supervisor_ends(action: Callable[[], object], in_forks_too: bool = False) -> None:
     """The supervisor holds the other end of standard input, which closes however the supervisor ends."""
     pipe = os.dup(sys.stdin.fileno())
 
@@ -41,7 +41,12 @@ def when_supervisor_ends(action: Callable[[], object]) -> None:
             pass
         action()
 
-    threading.Thread(target=watch, name="supervisor", daemon=True).start()
+    def start_watching() -> None:
+        threading.Thread(target=watch, name="supervisor", daemon=True).start()
+
+    start_watching()
+    if in_forks_too:
+        os.register_at_fork(after_in_child=start_watching)
 
 
 def prepare_to_serve() -> None:

@@ -47,10 +47,15 @@ async def start_up():
     seconds, memory = ({name: across([each[n] for each in mcp[name]]) for name in mcp} for n in (0, 1))
     return [
         row("transit mcp, time to the tool list", seconds["transit"] * 1000, "ms"),
-        row("That time, over a bare server's", seconds["transit"] / seconds["bare"], "×", "≤ 1.2"),
+        row(
+            "transit mcp's time to the tool list, over a bare server's",
+            seconds["transit"] / seconds["bare"],
+            "×",
+            "≤ 1.2",
+        ),
         row("transit mcp's memory, over a bare server's", memory["transit"] / memory["bare"], "×", "≤ 1.2"),
         row("transit send, whole process", across(timed["send"]), "ms"),
-        row("That time, over python -c pass", across(timed["send"]) / across(timed["python"]), "×", "≤ 6"),
+        row("transit send, over python -c pass", across(timed["send"]) / across(timed["python"]), "×", "≤ 6"),
     ]
 
 
@@ -59,7 +64,7 @@ async def idle():
         beta = mesh.host("beta")
         sender, recipient = await Agent.start(mesh.hub), await Agent.start(beta)
         await recipient.arrival(await sender.send(recipient.address))
-        await asyncio.sleep(40)  # the task cluster starts, and runs its schedules for the first time
+        await asyncio.sleep(60)  # the task cluster starts, and runs its schedules for the first time
         trees = {name: _tree(node.process.pid) for name, node in (("serve", mesh.hub), ("daemon", beta))}
         before = {name: _cpu_seconds(tree) for name, tree in trees.items()}
         await asyncio.sleep(IDLE_SECONDS)

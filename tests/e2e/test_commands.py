@@ -139,7 +139,9 @@ def test_serve_sets_itself_up_and_however_it_ends_leaves_no_orphan():
         )
 
         family = whole_family(hub)
-        hub.process.kill()  # the hub alone, not its process group
+        (process := psutil.Process(hub.process.pid)).suspend()
+        next(child for child in process.children() if "cluster" in child.cmdline()[-1]).kill()
+        process.kill()  # not its process group, and with no time to notice that its child has gone
         hub.process.wait()
         until(lambda: all(map(is_gone, family)), "the children to end")
 
