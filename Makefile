@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# Python compiles what is used. pip would compile everything, which takes minutes.
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
 .PHONY: run test lint setup format skill pins
 
@@ -20,7 +22,11 @@ setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) '.[dev]'
+	touch $@
+
+$(READY)-%: $(READY)  # another of pyproject.toml's extras
+	$(INSTALL) '.[$*]'
 	touch $@
 
 format: $(READY)
@@ -31,7 +37,7 @@ skill: $(READY)  ## Regenerate the tool reference in SKILL.md and its copy in th
 	$(BIN)/python -m scripts.sync_skill
 
 pins:  ## Pin the newest versions that pyproject.toml allows (needs uv)
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --upgrade --output-file constraints.txt
 
 # Suites that install more than Python packages bring their own targets.

@@ -3,7 +3,7 @@
 PEERS := .cache/peers
 BENCH_PATH := $(CURDIR)/$(PEERS)/bin:$(PATH)
 
-bench: $(READY) $(PEERS)/bin/hcom  ## Measure Transit beside its peers; ONLY="latency rate" picks parts
+bench: $(READY)-bench $(PEERS)/bin/hcom  ## Measure Transit beside its peers; ONLY="latency rate" picks parts
 	PATH="$(BENCH_PATH)" $(BIN)/python -m tests.bench $(ONLY)
 
 $(PEERS)/bin/hcom:
