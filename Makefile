@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-# Python compiles what is used. pip would compile everything, which takes minutes.
-INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
+PINNED := --quiet --constraint constraints.txt
+# uv takes seconds where pip takes minutes, but only pip knows of a mirror that is set in pip.conf.
+install = $(BIN)/uv pip install --python $(BIN)/python $(PINNED) --editable $1 || $(BIN)/pip install $(PINNED) --editable $1
 
 .PHONY: run test lint setup format skill pins
 
@@ -10,7 +11,7 @@ run: $(READY)  ## Set up and serve
 	$(BIN)/transit serve
 
 test: lint  ## Every check that needs nothing but Python
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 4 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -22,11 +23,12 @@ setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) '.[dev]'
+	$(BIN)/pip install $(PINNED) uv
+	$(call install,'.[dev]')
 	touch $@
 
 $(READY)-%: $(READY)  # another of pyproject.toml's extras
-	$(INSTALL) '.[$*]'
+	$(call install,'.[$*]')
 	touch $@
 
 format: $(READY)
@@ -36,8 +38,8 @@ format: $(READY)
 skill: $(READY)  ## Regenerate the tool reference in SKILL.md and its copy in the docs
 	$(BIN)/python -m scripts.sync_skill
 
-pins:  ## Pin the newest versions that pyproject.toml allows (needs uv)
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+pins: $(READY)  ## Pin the newest versions that pyproject.toml allows
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --upgrade --output-file constraints.txt
 
 # Suites that install more than Python packages bring their own targets.

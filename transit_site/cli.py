@@ -1,6 +1,5 @@
 """The `transit` command. It loads Django only for the commands that need it."""
 
-import gc
 import importlib
 import os
 import sys
@@ -8,6 +7,7 @@ from collections.abc import Sequence
 
 from mesh import __version__
 from mesh.client.command import CliCommand, UsageError, exit_status
+from mesh.client.start_up import loading
 from mesh.protocol.text import quoted
 
 # name: (what it does, where its class is). One under `management` needs Django; the others start without it.
@@ -76,14 +76,10 @@ def _run(arguments: Sequence[str]) -> int:
 
 def _load(path: str) -> CliCommand:
     module, _, name = path.partition(":")
-    gc.disable()  # what imports make lives for good, and walking it takes an eighth of a short command's time
-    try:
+    with loading():
         if ".management." in module:
             importlib.import_module("django").setup()
         return getattr(importlib.import_module(module), name)()
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _unknown(name: str) -> UsageError:

@@ -1,7 +1,6 @@
 """Runs the daemon until it is told to stop."""
 
 import asyncio
-import gc
 import signal
 from typing import Any
 
@@ -28,7 +27,6 @@ def run(folder: DataFolder, config: dict[str, Any], fallback: Fallback) -> None:
     folder.create()
     if not processes.take_lock(folder.daemon_lock, patience_seconds=10 if processes.is_supervised() else 2):
         raise TransitError("conflict", f"A daemon is already running in {folder.root}; see `transit status`.")
-    gc.freeze()  # what start-up made lives for good, and need not be walked by every collection
     uvloop.run(_serve(folder, config, fallback))
 
 

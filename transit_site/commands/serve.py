@@ -12,6 +12,7 @@ from mesh.client.enrolment import Enrolment, find_enrolment
 from mesh.client.folder import DataFolder, data_folder, read_record, write_record
 from mesh.client.output import Report
 from mesh.client.serve_options import add_serve_arguments
+from mesh.client.start_up import loading
 from mesh.protocol.addresses import parse_host
 from mesh.protocol.errors import TransitError
 from mesh.runtime import processes
@@ -30,7 +31,7 @@ class Serve(CliCommand):
         config = load_config(folder)
         options.name = options.name and parse_host(options.name)
         _claim(folder, is_one_of_several=bool(options.no_daemon and config["database_url"] and config["redis_url"]))
-        with _taking_turns(folder):
+        with _taking_turns(folder), loading():
             address = open_address(folder, options, options.public_url or config["public_url"])
             enrolment = _set_up(folder, address, options)
         _serve(folder, address, enrolment, options)
@@ -81,8 +82,9 @@ def _set_up(folder: DataFolder, address: Address, options: Options) -> Enrolment
 
 
 def _serve(folder: DataFolder, address: Address, enrolment: Enrolment | None, options: Options) -> None:
-    from mesh.ledger import sign_in
-    from transit_site.server.hub import run_hub
+    with loading():
+        from mesh.ledger import sign_in
+        from transit_site.server.hub import run_hub
 
     host, link = enrolment and enrolment.host, sign_in.make_link()["url"]
     welcome = Report(

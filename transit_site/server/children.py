@@ -29,7 +29,8 @@ class Child:
         self._command = [sys.executable, "-m", *module_and_arguments]
         self._process: subprocess.Popen[bytes] | None = None
 
-    async def keep_running(self) -> NoReturn:
+    async def keep_running(self, delay_seconds: float = 0) -> NoReturn:
+        await asyncio.sleep(delay_seconds)
         pause, loop = _FIRST_PAUSE_SECONDS, asyncio.get_running_loop()
         while True:
             process, started = self._start(), loop.time()

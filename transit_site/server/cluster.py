@@ -5,14 +5,16 @@ import signal
 
 import django
 
+from mesh.client.start_up import loading
 from mesh.runtime.processes import when_supervisor_ends
 
 
 def main() -> None:
     # The cluster is five processes, which would carry on as orphans, so whichever is left ends the whole group.
     when_supervisor_ends(lambda: os.killpg(0, signal.SIGKILL), in_forks_too=True)
-    django.setup()
-    from django_q.cluster import Cluster
+    with loading():
+        django.setup()
+        from django_q.cluster import Cluster
 
     cluster = Cluster()
     cluster.start()

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import sys
 from collections.abc import Callable
 
@@ -21,6 +20,7 @@ from transit_site.server.children import Child
 from transit_site.server.web import run_daphne
 
 _DAEMON_START_SECONDS = 15
+_CLUSTER_DELAY_SECONDS = 15  # nothing of its work is urgent, while hosts that come back have backlogs to send
 
 
 def run_hub(folder: DataFolder, address: Address, enrolment: Enrolment | None, ready: Callable[[], None]) -> None:
@@ -37,14 +37,13 @@ def run_hub(folder: DataFolder, address: Address, enrolment: Enrolment | None, r
                 await _until_connected(enrolment)
             hub.ready = True
             ready()
-            tasks.start(cluster.keep_running())
+            tasks.start(cluster.keep_running(_CLUSTER_DELAY_SECONDS))
             await running
         finally:
             tasks.cancel()
             await service.let_go_of_links()
 
     connection.close()
-    gc.freeze()  # what start-up made lives for good, and need not be walked by every collection
     sys.setswitchinterval(0.0002)  # a send takes the interpreter back many times, from a page that is being rendered
     try:
         run_daphne(application, address, live)
