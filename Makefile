@@ -5,13 +5,18 @@ PINNED := --quiet --constraint constraints.txt
 # uv takes seconds where pip takes minutes, but only pip knows of a mirror that is set in pip.conf.
 install = $(BIN)/uv pip install --python $(BIN)/python $(PINNED) --editable $1 || $(BIN)/pip install $(PINNED) --editable $1
 
-.PHONY: run test lint setup format skill pins
+.PHONY: run test collect lint setup format skill pins
 
 run: $(READY)  ## Set up and serve
 	$(BIN)/transit serve
 
-test: lint  ## Every check that needs nothing but Python
-	$(BIN)/pytest -n 4 --dist loadfile
+test: $(READY)  ## Every check that needs nothing but Python
+	$(MAKE) --no-print-directory --jobs 2 lint collect
+	$(BIN)/pytest tests --warm -n 4 --dist loadfile
+
+collect: $(READY)  # compiles what the tests import, which each worker would otherwise do for itself
+	-$(BIN)/pytest --collect-only >/dev/null
+	$(BIN)/python -c 'import daphne.server, django.contrib.admin, django.db.migrations, mcp.server.stdio'
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -24,6 +24,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--warm", action="store_true", help="start hubs, daemons and commands with the libraries loaded")
+
+
+def pytest_configure(config):
+    Mesh.starts_warm = config.getoption("warm")
+
+
 @pytest.fixture(scope="session")
 def ready_ledger(tmp_path_factory):
     """Migrates one ledger for all the hubs of a run, whichever worker comes first."""

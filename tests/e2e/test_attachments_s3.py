@@ -2,9 +2,7 @@
 
 import random
 
-import boto3
 import pytest
-from moto.server import ThreadedMotoServer
 
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
@@ -17,6 +15,9 @@ CONTENT = random.Random(2).randbytes(9 * 2**20)  # enough for an upload in parts
 
 @pytest.fixture
 def s3(monkeypatch):
+    import boto3  # here, or every worker would spend seconds on them
+    from moto.server import ThreadedMotoServer
+
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
     server.start()

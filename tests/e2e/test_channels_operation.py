@@ -19,7 +19,7 @@ SETTINGS = {"TRANSIT_REDELIVERY_SECONDS": "0.05", "TRANSIT_SEND_RATE": "2"}
 @pytest.fixture(scope="module")
 def agent(shared_mesh):
     """An agent whose pushes, reminders included, nobody looks at."""
-    return shared_mesh.hub.agent()
+    return shared_mesh.hub.bare_agent()
 
 
 def test_the_example_sends_an_event_and_prints_the_reply(mesh, agent):
@@ -68,7 +68,7 @@ def test_a_flood_is_told_to_wait(mesh, agent):
 
 
 def test_reminders_wait_for_an_idle_agent_and_end_after_six(mesh):
-    agent = mesh.hub.agent()
+    agent = mesh.hub.bare_agent()
     agent.tell(t="status", status="busy")
     source = mesh.source(agent.address)
     delivery = source.deliver()
@@ -82,7 +82,7 @@ def test_reminders_wait_for_an_idle_agent_and_end_after_six(mesh):
 
 def test_a_paused_listener_lets_go_and_misses_nothing(mesh):
     with FakeTelegram() as telegram:
-        channel = Channel(mesh, telegram, mesh.hub.agent())
+        channel = Channel(mesh, telegram, mesh.hub.bare_agent())
         channel.agent.tell(t="status", status="busy")  # so that it gets no reminders
         asked = channel.ask()
         assert channel.command("test")["ok"]
@@ -99,7 +99,7 @@ def test_a_paused_listener_lets_go_and_misses_nothing(mesh):
 def test_a_hub_killed_in_mid_air_skips_nothing_and_posts_nothing_twice(own_mesh):
     mesh = own_mesh
     with FakeTelegram() as telegram, FakeSlack() as slack, FakeSite() as site:
-        agent = mesh.host("beta").agent()
+        agent = mesh.host("beta").bare_agent()
         polled, looked_up, blind = (Channel(mesh, service, agent) for service in (telegram, slack, site))
         questions = {channel: channel.ask() for channel in (looked_up, blind)}
         for channel, asked in questions.items():

@@ -33,7 +33,7 @@ CAN_LOOK = ("slack", "mattermost", "gmail", "kaneo")
 
 @pytest.fixture(scope="module")
 def channels(shared_mesh):
-    mesh, agent = shared_mesh, shared_mesh.beta.agent()
+    mesh, agent = shared_mesh, shared_mesh.beta.bare_agent()
     with contextlib.ExitStack() as services:
         yield {mode: Channel(mesh, services.enter_context(fake(hook)), agent) for mode, (fake, hook) in MODES.items()}
 

@@ -128,7 +128,7 @@ def whole_family(hub):
 
 def test_serve_sets_itself_up_and_however_it_ends_leaves_no_orphan():
     mesh = Mesh()
-    mesh.ready_ledger = None
+    mesh.ready_ledger, mesh.starts_warm = None, False
     with mesh:
         hub, port = mesh.hub, int(mesh.url.rpartition(":")[2])
         until(lambda: "transit install" in hub.log.read_text(), "the next step")

@@ -1,6 +1,6 @@
-"""Runs `transit` commands in processes forked from one that has imported the libraries, which halves their cost.
+"""Starts `transit` in a fork of a process that has imported the libraries, which saves over half of its start-up.
 
-Transit's own code is loaded afresh in each. Run as a script, this is that first process.
+Each is a process of its own, and loads Transit's code afresh. Run as a script, this is the process that they come from.
 """
 
 import functools
@@ -8,37 +8,72 @@ import gc
 import importlib
 import json
 import os
+import select
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
 import threading
-import traceback
 
+# None of them reads a setting or opens a file that it keeps. daphne and django-q2 would.
 _LIBRARIES = """
-asyncio cryptography.fernet importlib.metadata msgspec multiprocessing prometheus_client psutil rich.console rich.table
-tomllib django.contrib.admin django.contrib.auth.hashers django.core.management django.db.backends.sqlite3.base
-django.db.migrations.recorder django.urls django.utils.log
+asyncio autobahn.twisted.websocket cryptography.fernet cryptography.x509 django.contrib.admin django.core.asgi
+django.core.management django.db.backends.sqlite3.base django.db.migrations.executor msgspec multiprocessing
+prometheus_client psutil rich.console rich.table tomllib twisted.internet.asyncioreactor twisted.web.http uvloop
+websockets.asyncio.client
 """
-_starting = threading.Lock()
+_NUMBER = struct.Struct("i")
+_asking = threading.Lock()
 
 
-def run(arguments, env, cwd, timeout):
-    """Gives the exit status, and what was written to standard output and error."""
-    ours, theirs = socket.socketpair()
-    with ours, tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        with theirs, _starting:
-            request = json.dumps([arguments, env, str(cwd)]).encode()
-            socket.send_fds(_parent(), [request], [theirs.fileno(), output.fileno(), errors.fileno()])
-        ours.settimeout(timeout)
-        status = int(ours.recv(8) or -1)
-        output.seek(0), errors.seek(0)
-        return status, output.read(), errors.read()
+class Process:
+    """As much of `subprocess.Popen` as the tests use. It leads a new session."""
+
+    returncode = None
+
+    def __init__(self, command, env, cwd, stdout, stderr):
+        self._news, theirs = socket.socketpair()
+        request = json.dumps([list(map(str, command)), env, str(cwd)]).encode()
+        with theirs, _asking:
+            socket.send_fds(_origin(), [request], [theirs.fileno(), stdout.fileno(), stderr.fileno()])
+        self._command, self._waiting, self.pid = command, threading.Lock(), self._next_number()
+
+    def poll(self, timeout=0):
+        with self._waiting:
+            if self.returncode is None and select.select([self._news], [], [], timeout)[0]:
+                self.returncode = self._next_number()
+                self._news.close()
+        return self.returncode
+
+    def wait(self, timeout=None):
+        if self.poll(timeout) is None:
+            raise subprocess.TimeoutExpired(self._command, timeout)
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+    def _next_number(self):
+        return _NUMBER.unpack(self._news.recv(_NUMBER.size))[0]
+
+
+def run(command, env, cwd, timeout):
+    """Like `subprocess.run`, with its output captured."""
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        process = Process(command, env, cwd, stdout, stderr)
+        try:
+            process.wait(timeout)
+        finally:
+            process.send_signal(signal.SIGKILL)
+        stdout.seek(0), stderr.seek(0)
+        return subprocess.CompletedProcess(command, process.returncode, stdout.read(), stderr.read())
 
 
 @functools.cache
-def _parent():
+def _origin():
     """It ends with this process, which holds the other end of its socket."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
@@ -47,43 +82,43 @@ def _parent():
     return ours
 
 
-def _serve():
-    gc.disable()
-    for name in _LIBRARIES.split():
-        importlib.import_module(name)
-    gc.freeze()
+def _fork_for_each_request():
+    """Returns only in a fork."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    requests = socket.socket(fileno=0)
-    while (received := socket.recv_fds(requests, 1 << 18, 3))[0]:
-        request, descriptors, *_ = received
-        if not os.fork():
-            _become_command(*json.loads(request), *descriptors)
-        for descriptor in descriptors:
-            os.close(descriptor)
+    with socket.socket(fileno=os.dup(0)) as requests:
+        while (received := socket.recv_fds(requests, 1 << 18, 3))[0]:
+            request, descriptors, *_ = received
+            if not os.fork():
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                return *json.loads(request), *descriptors
+            for descriptor in descriptors:
+                os.close(descriptor)
+    os._exit(0)
 
 
-def _become_command(arguments, env, cwd, answer, output, errors):
-    status = 1
-    try:
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        for target, descriptor in enumerate([os.open(os.devnull, os.O_RDONLY), output, errors]):
-            os.dup2(descriptor, target)
-        os.environ.clear()
-        os.environ.update(env)
-        os.chdir(cwd)
-        sys.argv = ["transit", *arguments]
-        importlib.import_module("transit_site.cli").main()
-    except SystemExit as ended:
-        status = ended.code
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        if database := sys.modules.get("django.db"):
-            database.connections.close_all()
-        sys.stdout.flush(), sys.stderr.flush()
-        os.write(answer, str(status).encode())
-        os._exit(0)
+def _become(command, env, cwd, news, stdout, stderr):
+    """One fork stays behind, to learn how the other ends."""
+    if pid := os.fork():
+        try:
+            os.write(news, _NUMBER.pack(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])))
+        finally:
+            os._exit(0)
+    os.setsid()
+    os.write(news, _NUMBER.pack(os.getpid()))
+    os.close(news)
+    for target, descriptor in enumerate([os.open(os.devnull, os.O_RDONLY), stdout, stderr]):
+        os.dup2(descriptor, target)
+        os.close(descriptor)
+    os.environ.clear()
+    os.environ.update(env)
+    os.chdir(cwd)
+    sys.argv = command
+    importlib.import_module("transit_site.cli").main()
 
 
 if __name__ == "__main__":
-    _serve()
+    gc.disable()
+    for _name in _LIBRARIES.split():
+        importlib.import_module(_name)
+    gc.freeze()
+    _become(*_fork_for_each_request())
