@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import gc
 import os
 import sqlite3
 import subprocess
@@ -30,6 +31,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     Mesh.starts_warm = config.getoption("warm")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all that the tests import
 
 
 @pytest.fixture(scope="session")
