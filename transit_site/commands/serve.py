@@ -31,7 +31,7 @@ class Serve(CliCommand):
         config = load_config(folder)
         options.name = options.name and parse_host(options.name)
         _claim(folder, is_one_of_several=bool(options.no_daemon and config["database_url"] and config["redis_url"]))
-        with _taking_turns(folder), loading():
+        with _taking_turns(folder):
             address = open_address(folder, options, options.public_url or config["public_url"])
             enrolment = _set_up(folder, address, options)
         _serve(folder, address, enrolment, options)
@@ -71,9 +71,10 @@ def _set_up(folder: DataFolder, address: Address, options: Options) -> Enrolment
     record = read_record(folder.hub_record)
     record |= {"url": address.url, "public_url": options.public_url, "pin": address.pin}
     write_record(folder.hub_record, record)
-    django.setup()  # its settings read the record
-    from mesh.hub.writer import guarded
-    from transit_site.server import setup
+    with loading():
+        django.setup()  # its settings read the record
+        from mesh.hub.writer import guarded
+        from transit_site.server import setup
 
     guarded(lambda: setup.prepare_ledger(folder))
     enrolment = None if options.no_daemon else setup.enrol_this_machine(folder, address, options.name)
