@@ -2,21 +2,30 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 PINNED := --quiet --constraint constraints.txt
+# Python's own pip, if it has one, spares the seconds that it takes to put another in .venv.
+pip = $(PYTHON) -m pip --python $(BIN)/python install $(PINNED) $1 \
+	|| { $(BIN)/python -m ensurepip && $(BIN)/python -m pip install $(PINNED) $1; }
 # uv takes seconds where pip takes minutes, but only pip knows of a mirror that is set in pip.conf.
-install = $(BIN)/uv pip install --python $(BIN)/python $(PINNED) --editable $1 || $(BIN)/pip install $(PINNED) --editable $1
+install = $(BIN)/uv pip install --python $(BIN)/python $(PINNED) --editable $1 || $(call pip,--editable $1)
 
-.PHONY: run test collect lint setup format skill pins
+# Container images often set this, and each test process would then compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test pytest lint setup format skill pins
 
 run: $(READY)  ## Set up and serve
 	$(BIN)/transit serve
 
 test: $(READY)  ## Every check that needs nothing but Python
-	$(MAKE) --no-print-directory --jobs 2 lint collect
-	$(BIN)/pytest tests --warm -n 4 --dist loadfile
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
 
-collect: $(READY)  # compiles what the tests import, which each worker would otherwise do for itself
+pytest: .venv/.compiled
+	$(BIN)/pytest tests --warm -n 4 --dist loadfile --no-loadscope-reorder
+
+.venv/.compiled: $(READY)  # once, and not by each worker for itself
 	-$(BIN)/pytest --collect-only >/dev/null
 	$(BIN)/python -c 'import daphne.server, django.contrib.admin, django.db.migrations, mcp.server.stdio'
+	touch $@
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -27,8 +36,8 @@ lint: $(READY)
 setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install $(PINNED) uv
+	$(PYTHON) -m venv --without-pip .venv
+	$(call pip,uv)
 	$(call install,'.[dev]')
 	touch $@
 

@@ -4,12 +4,14 @@ import contextlib
 import fcntl
 import gc
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from django.db import connection
 from hypothesis import HealthCheck, Phase, settings
 
 from tests.e2e.rig import Mesh, end, mesh_class
@@ -33,8 +35,16 @@ def pytest_configure(config):
     Mesh.starts_warm = config.getoption("warm")
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files that start hubs go first, so that a run in parallel does not end with one worker in a long one."""
+    slow = {item.path for item in items if "ready_ledger" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 def pytest_collection_finish():
     gc.freeze()  # or every full collection walks all that the tests import
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")
@@ -54,6 +64,14 @@ def ready_ledger(tmp_path_factory):
                 migrated.execute("VACUUM INTO ?", [str(ledger)])
     Mesh.ready_ledger = ledger
     return ledger
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb(request, django_db_modify_db_settings):
+    """On SQLite, the ledger in this process starts as a copy of the ready one."""
+    if is_sqlite := connection.vendor == "sqlite":
+        shutil.copy(request.getfixturevalue("ready_ledger"), connection.settings_dict["TEST"]["NAME"])
+    return is_sqlite
 
 
 @pytest.fixture(scope="module")

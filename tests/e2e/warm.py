@@ -1,8 +1,9 @@
 """Starts `transit` in a fork of a process that has imported the libraries, which saves over half of its start-up.
 
-Each is a process of its own, and loads Transit's code afresh. Run as a script, this is the process that they come from.
+Each is a process of its own, with its own settings. Run as a script, this is the process that they come from.
 """
 
+import atexit
 import functools
 import gc
 import importlib
@@ -20,9 +21,9 @@ import threading
 # None of them reads a setting or opens a file that it keeps. daphne and django-q2 would.
 _LIBRARIES = """
 asyncio autobahn.twisted.websocket cryptography.fernet cryptography.x509 django.contrib.admin django.core.asgi
-django.core.management django.db.backends.sqlite3.base django.db.migrations.executor msgspec multiprocessing
-prometheus_client psutil rich.console rich.table tomllib twisted.internet.asyncioreactor twisted.web.http uvloop
-websockets.asyncio.client
+django.core.management django.db.backends.sqlite3.base django.db.migrations.executor httpx mesh.daemon.service
+mesh.mcp.http multiprocessing.queues prometheus_client rich.console rich.table tomlkit transit_site.cli
+twisted.internet.asyncioreactor twisted.web.http
 """
 _NUMBER = struct.Struct("i")
 _asking = threading.Lock()
@@ -113,7 +114,18 @@ def _become(command, env, cwd, news, stdout, stderr):
     os.environ.update(env)
     os.chdir(cwd)
     sys.argv = command
-    importlib.import_module("transit_site.cli").main()
+    try:
+        importlib.import_module("transit_site.cli").main()
+    except SystemExit as ended:
+        _leave(ended.code)
+
+
+def _leave(status):
+    """All of an exit but the freeing of objects, for which a fork would have to copy every page."""
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush(), sys.stderr.flush()
+    os._exit(status)
 
 
 if __name__ == "__main__":
