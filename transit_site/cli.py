@@ -3,7 +3,8 @@
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 from mesh import __version__
 from mesh.client.command import CliCommand, UsageError, exit_status
@@ -52,9 +53,33 @@ COMMANDS = {name: command for group in GROUPS.values() for name, command in grou
 
 
 def main() -> None:
+    _exit_with(_run)
+
+
+def manage() -> None:
+    """The same, with Django's own commands beside Transit's."""
+    _exit_with(_run_or_leave_to_django)
+
+
+def _exit_with(run: Callable[[Sequence[str]], int]) -> NoReturn:
     os.environ["DJANGO_SETTINGS_MODULE"] = "transit_site.settings"
     arguments = sys.argv[1:]
-    sys.exit(exit_status(lambda: _run(arguments), arguments))
+    sys.exit(exit_status(lambda: run(arguments), arguments))
+
+
+def _run_or_leave_to_django(arguments: Sequence[str]) -> int:
+    if next((word for word in arguments if word != "help"), "") in (*COMMANDS, "--version", "--json"):
+        return _run(arguments)
+    from django.core import management
+
+    class Utility(management.ManagementUtility):
+        def fetch_command(self, subcommand: str) -> management.BaseCommand:
+            if subcommand not in management.get_commands():
+                raise _unknown(subcommand)
+            return super().fetch_command(subcommand)
+
+    Utility().execute()
+    return 0
 
 
 def _run(arguments: Sequence[str]) -> int:

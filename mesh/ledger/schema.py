@@ -10,6 +10,7 @@ from django.db.migrations.recorder import MigrationRecorder
 
 from mesh import migrations
 from mesh.ledger.transactions import outage
+from mesh.models import Agent
 from mesh.protocol.errors import TransitError
 
 _SET_UP_LOCK = 0x7472616E736975
@@ -27,13 +28,18 @@ def applied_migrations(database: Any = connection) -> set[str]:
     return {name for app, name in MigrationRecorder(database).applied_migrations() if app == "mesh"}
 
 
+def has_served() -> bool:
+    """Whether a hub has ever run on it, and so it has a key and something to lose."""
+    return bool(applied_migrations()) and Agent.objects.exists()
+
+
 def refuse_newer(database: Any = connection) -> None:
     if applied_migrations(database) - _known_migrations():
         raise TransitError("not_set_up", "The ledger was written by a newer Transit; upgrade this one to open it.")
 
 
 def require_current() -> None:
-    """Only `transit serve` creates or migrates a ledger."""
+    """A command that works on the ledger never creates or migrates it."""
     connect()
     if applied_migrations() != _known_migrations():
         refuse_newer()

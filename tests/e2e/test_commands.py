@@ -21,15 +21,18 @@ from transit_site.cli import COMMANDS
 MANAGE = Path(__file__).parents[2] / "manage.py"
 
 
+def manage(node, *arguments):
+    return subprocess.run([sys.executable, MANAGE, *arguments], env=node.env(), capture_output=True, check=False)
+
+
 def test_every_command_is_a_management_command_and_help_lists_only_those(mesh):
     assert COMMANDS.keys() <= get_commands().keys()
     overview = mesh.beta.run("--help").stdout.decode()
     assert all(f"\n  {name} " in overview for name in COMMANDS) and "migrate" not in overview
     assert mesh.beta.run("--version").stdout.decode() == f"transit {__version__}\n"
-    managed = subprocess.run(
-        [sys.executable, MANAGE, "status", "--json"], env=mesh.beta.env(), capture_output=True, check=True
-    )
-    assert json.loads(managed.stdout)["host"] == "beta"
+    assert json.loads(manage(mesh.beta, "status", "--json").stdout)["host"] == "beta"
+    mistyped, same = manage(mesh.beta, "stauts"), mesh.beta.run("stauts")
+    assert (mistyped.returncode, mistyped.stderr) == (same.returncode, same.stderr)
 
 
 @pytest.mark.parametrize("arguments", [["frobnicate"], ["send"], ["config", "frobnicate"], ["inbox", "--after", "-1"]])
@@ -49,6 +52,8 @@ def test_a_hub_command_elsewhere_says_where_the_hub_is_and_makes_no_ledger(mesh)
     nowhere = Node(mesh, "nowhere")
     assert mesh.url in mesh.beta.fails("host", "list") and mesh.url in mesh.beta.fails("serve")
     assert "transit serve" in nowhere.fails("room", "list") and "transit host add" in nowhere.fails("daemon")
+    migrated = manage(mesh.beta, "migrate")
+    assert (migrated.returncode, migrated.stderr.decode().strip()) == (1, mesh.beta.fails("host", "list").strip())
     assert not nowhere.data.exists() and not list(mesh.beta.data.glob("ledger*"))
 
 

@@ -114,10 +114,12 @@ def test_a_ledger_of_a_newer_version_is_refused(saved):
     assert "newer Transit" in hub.fails("host", "list")
 
 
-def test_serve_takes_a_backup_before_it_migrates(saved):
+def test_whatever_migrates_takes_a_backup_first(saved):
     hub = spare(saved, "upgraded")
     hub.cli("restore", saved.backup)
     subprocess.run([sys.executable, MANAGE, "migrate", "sessions", "zero"], env=hub.env(), check=True)
+    [by_hand] = (hub.data / "backups").iterdir()
+    by_hand.unlink()
     hub.command = [*hub.command, "--no-daemon"]
     hub.start().kill()
     [backup] = (hub.data / "backups").iterdir()

@@ -1,8 +1,6 @@
 """Brings the ledger and this machine's enrolment up to date. Django is set up by now."""
 
-import logging
 import socket
-import time
 
 from django.conf import settings
 from django.core.management import call_command
@@ -15,13 +13,9 @@ from mesh.client.folder import DataFolder, write_private
 from mesh.hub.tasks import install_schedules
 from mesh.ledger import hosts, presence, schema
 from mesh.ledger.routing import create_operator
-from mesh.management import backups
-from mesh.models import Agent
 from mesh.protocol.addresses import host_name_for, parse_host
 from mesh.protocol.errors import TransitError
 from transit_site.server.address import Address
-
-logger = logging.getLogger("mesh.server")
 
 
 def prepare_ledger(folder: DataFolder) -> None:
@@ -30,8 +24,6 @@ def prepare_ledger(folder: DataFolder) -> None:
         _keep_key(folder)
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            if schema.applied_migrations():
-                _back_up(folder)
             call_command("migrate", verbosity=0, interactive=False)
         create_operator()
         install_schedules()
@@ -60,17 +52,10 @@ def enrol_this_machine(folder: DataFolder, address: Address, asked_name: str | N
 def _keep_key(folder: DataFolder) -> None:
     if settings.TRANSIT["secret_key"] or folder.secret_key.exists():
         return
-    if settings.TRANSIT["database_url"] and schema.applied_migrations() and Agent.objects.exists():
+    if settings.TRANSIT["database_url"] and schema.has_served():
         raise TransitError(
             "not_set_up",
             "The database is that of a hub whose key is not in this folder; "
             "set TRANSIT_SECRET_KEY to that key, which is in its first data folder's secret.key.",
         )
     write_private(folder.secret_key, force_bytes(settings.SECRET_KEY))
-
-
-def _back_up(folder: DataFolder) -> None:
-    folder.backups.mkdir(exist_ok=True)
-    path = folder.backups / f"before-upgrade-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}.zip"
-    logger.info("Backing the hub up to %s, then upgrading its ledger", path)
-    backups.save(path)
