@@ -1,5 +1,6 @@
 """Django's settings, from the data folder's configuration and what `transit serve` recorded there."""
 
+import multiprocessing
 from urllib.parse import urlsplit
 
 from mesh.client.config import load_config
@@ -90,6 +91,9 @@ STORAGES = storages(TRANSIT_FOLDER, TRANSIT)
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 
+# django-q2 forks anyway. Under the default of macOS and Python 3.14, merely importing it would start one more
+# process, and its cluster would leave semaphores behind.
+multiprocessing.set_start_method("fork", force=True)
 # The slow polls keep an idle cluster off the CPU; anything urgent runs in the hub.
 Q_CLUSTER = {
     "name": "transit",

@@ -2,7 +2,6 @@
 
 import contextlib
 import http.client
-import json
 import os
 import pty
 import random
@@ -12,7 +11,7 @@ import sys
 import pytest
 
 from tests.e2e.guests import attach, begin, declare, download, put, refusal_of
-from tests.e2e.rig import PATIENCE, TRANSIT, Node, fetch, free_port, open_url, until
+from tests.e2e.rig import PATIENCE, TRANSIT, fetch, open_url
 
 MIB = 2**20
 CONTENT = random.Random(1).randbytes(3 * MIB + 1)
@@ -140,33 +139,6 @@ class TestSendAttach:
         script = "import sys, transit_site.commands.messages; print(*sys.modules)"
         loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
         assert not {"httpx", "rich", "ssl", "django"} & set(loaded.split())
-
-    def test_another_host_trusts_the_hub_as_it_enrolled(self, mesh, ready_ledger, tmp_path):
-        certificates = [tmp_path / "hub", tmp_path / "impostor"]
-        for name in certificates:
-            request = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN={name.name} -keyout {name}.key -out {name}"
-            subprocess.run(request.split(), capture_output=True, check=True)
-        hub, host, port = Node(mesh, "tls"), Node(mesh, "far"), free_port()
-        hub.data.mkdir()
-        (hub.data / "ledger.sqlite3").write_bytes(ready_ledger.read_bytes())
-        hub.spawn(
-            [TRANSIT, "serve", f"--port={port}", f"--tls-cert={certificates[0]}", f"--tls-key={certificates[0]}.key"]
-        )
-        until(lambda: "is serving" in hub.log.read_text(), "the hub", 3 * PATIENCE)
-        command = hub.cli("host", "add", "far")["command"].split()
-        assert "--pin" in command
-        host.cli(*command[1:])
-        host.start()
-        until((host.data / "agent.sock").exists, "the daemon")
-        agent, file = host.bare_agent(), tmp_path / "file"
-        file.write_bytes(CONTENT)
-        send, identity = ("send", agent.address, "hi", "--attach", file), {"TRANSIT_AGENT_NAME": "script"}
-        host.cli(*send, env=identity)
-        assert agent.receive().attrs["attachments"].startswith("att_")
-
-        enrolment = json.loads((record := host.data / "host.json").read_text())
-        record.write_text(json.dumps(enrolment | {"pinned_certificate": certificates[1].read_text()}))
-        assert "CERTIFICATE_VERIFY_FAILED" in host.fails(*send, env=identity)
 
 
 def test_pruning_leaves_no_trace_in_the_ledger_s_files(mesh, ann, bob):

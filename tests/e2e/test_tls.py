@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ipaddress
+import json
 import shlex
 import socket
 import ssl
@@ -57,16 +58,30 @@ def loopback_name():
     return "127.0.0.1"
 
 
+def self_signed(path):
+    """As `openssl req -x509` makes one, good for no address: (certificate, key) as files."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, path.name)])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(days=1), now + timedelta(days=1))
+    path.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(PEM))
+    return path, saved(key, path.with_suffix(".key"))
+
+
+def saved(key, path):
+    path.write_bytes(key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+    return path
+
+
 def issue(folder):
     """An authority, and a certificate that it signed for OTHER_ADDRESS: (authority, certificate, key) as files."""
     keys = [ec.generate_private_key(ec.SECP256R1()) for _ in range(2)]
     names = [x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)]) for name in ("authority", "hub")]
-    now, paths = datetime.now(UTC), [folder / name for name in ("authority.pem", "hub.pem", "hub.key")]
+    now, paths = datetime.now(UTC), [folder / name for name in ("authority.pem", "hub.pem")]
     own = [
         [x509.BasicConstraints(ca=True, path_length=None), x509.KeyUsage(*[False] * 5, True, True, False, False)],
         [x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(OTHER_ADDRESS))])],
     ]
-    for key, name, extensions, path in zip(keys, names, own, paths, strict=False):
+    for key, name, extensions, path in zip(keys, names, own, paths, strict=True):
         builder = x509.CertificateBuilder(names[0], name, key.public_key(), x509.random_serial_number())
         builder = builder.not_valid_before(now - timedelta(days=1)).not_valid_after(now + timedelta(days=1))
         identifiers = [
@@ -76,8 +91,7 @@ def issue(folder):
         for extension in (*extensions, *identifiers):
             builder = builder.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
         path.write_bytes(builder.sign(keys[0], hashes.SHA256()).public_bytes(PEM))
-    paths[2].write_bytes(keys[1].private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
-    return paths
+    return *paths, saved(keys[1], folder / "hub.key")
 
 
 @contextlib.contextmanager
@@ -133,6 +147,22 @@ def test_with_a_supplied_certificate(mesh):
     assert arguments[2] == f"https://{OTHER_ADDRESS}:{mesh.port}" and "--pin" not in arguments
     assert "--ca" in Node(mesh, "trusting").fails(*arguments)
     mesh.join_and_talk([*arguments, "--ca", authority])
+
+
+def test_a_supplied_self_signed_certificate_is_pinned_for_attachments_too(mesh):
+    (certificate, key), (impostor, _) = self_signed(mesh.root / "own"), self_signed(mesh.root / "impostor")
+    mesh.serve("--tls-cert", certificate, "--tls-key", key)
+    arguments = mesh.pasted_line()
+    assert "--pin" in arguments
+    beta = mesh.join_and_talk(arguments)
+    agent, identity = beta.bare_agent(), {"TRANSIT_AGENT_NAME": "script"}
+    send = ("send", agent.address, "hi", "--attach", certificate)
+    beta.cli(*send, env=identity)
+    assert agent.receive().attrs["attachments"].startswith("att_")
+
+    enrolment = json.loads((record := beta.data / "host.json").read_text())
+    record.write_text(json.dumps(enrolment | {"pinned_certificate": impostor.read_text()}))
+    assert "CERTIFICATE_VERIFY_FAILED" in beta.fails(*send, env=identity)
 
 
 def test_through_a_tls_proxy(mesh):

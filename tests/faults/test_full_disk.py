@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 import subprocess
 
 import pytest
@@ -11,8 +12,9 @@ LONG = "x" * 60_000
 @contextlib.contextmanager
 def small_disk(folder):
     folder.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder], capture_output=True).returncode:
-        pytest.skip("needs the right to mount a tmpfs")
+    mount = ["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs mount, and the right to mount a tmpfs")
     try:
         yield
     finally:

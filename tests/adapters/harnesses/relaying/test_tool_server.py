@@ -21,5 +21,5 @@ def test_a_server_is_up_once_it_has_stopped_working(tmp_path):
 
 
 def test_a_harness_without_the_server_is_not_kept_waiting():
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as harness:
+    with subprocess.Popen([sys.executable, "-S", "-c", "open(0).read()"], stdin=subprocess.PIPE) as harness:
         assert ToolServer(harness.pid).is_up()
