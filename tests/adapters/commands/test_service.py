@@ -1,5 +1,6 @@
 import os
 import plistlib
+import shlex
 import sys
 from pathlib import Path
 
@@ -28,11 +29,11 @@ def test_it_writes_a_private_unit_starts_it_and_takes_it_away_again(machine, sys
     unit = Path(made["path"])
     assert (made["changed"], made["started"]) == ([str(unit)], True)
     assert (unit.parent, unit.stat().st_mode & 0o777) == (machine.home / ".config/systemd/user", 0o600)
-    assert {
-        f"ExecStart={machine.script} serve --port 9000 --tls-cert {machine.root}/c.pem --tls-key {machine.root}/k.pem",
-        f'Environment="TRANSIT_DATA_DIR={machine.data}"',
-        "Environment=TRANSIT_SECRET_KEY=hunter2",
-    } <= set(unit.read_text().splitlines())
+    lines = unit.read_text().splitlines()
+    assert {f'Environment="TRANSIT_DATA_DIR={machine.data}"', "Environment=TRANSIT_SECRET_KEY=hunter2"} <= set(lines)
+    [start] = [shlex.split(line.removeprefix("ExecStart=")) for line in lines if line.startswith("ExecStart=")]
+    tls = ["--tls-cert", f"{machine.root}/c.pem", "--tls-key", f"{machine.root}/k.pem"]
+    assert start == [str(machine.script), "serve", "--port", "9000", *tls]
     assert systemctl() == ["--user daemon-reload", f"--user enable {unit.name}", f"--user restart {unit.name}"]
 
     again = machine.run(*install, TRANSIT_SECRET_KEY="hunter2").stdout
