@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+SUITE := tests --warm -n 4 --dist loadfile --no-loadscope-reorder
 PINNED := --quiet --constraint constraints.txt
 # Python's own pip, if it has one, spares the seconds that it takes to put another in .venv.
 pip = $(PYTHON) -m pip --python $(BIN)/python install $(PINNED) $1 \
@@ -20,7 +21,7 @@ test: $(READY)  ## Every check that needs nothing but Python
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest
 
 pytest: .venv/.compiled
-	$(BIN)/pytest tests --warm -n 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest $(SUITE)
 
 .venv/.compiled: $(READY)  # once, and not by each worker for itself
 	-$(BIN)/pytest --collect-only >/dev/null

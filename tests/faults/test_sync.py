@@ -28,7 +28,7 @@ def story(trace, id, log):
         if not (call := _CALL.match(line)):
             continue
         in_log = (call["file"] or "").endswith(log)
-        if in_log and call["name"] == "pwrite64" and id in line and not steps:
+        if in_log and call["name"] in ("pwrite64", "write") and id in line and not steps:
             steps.append("written")
         elif in_log and call["name"] in ("fsync", "fdatasync") and steps:
             syncing.add(call["thread"])
