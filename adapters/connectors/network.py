@@ -9,12 +9,12 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
 from adapters.connectors.payloads import read
+from adapters.connectors.proxies import proxy_for
 from mesh import __version__
-from mesh.protocol.addresses import is_loopback_url
 from mesh.protocol.connectors import Outcome, ServiceError
 from mesh.protocol.limits import DAY, MIB
 
@@ -90,7 +90,7 @@ async def call(
         sent = sent or step.endswith("send_request_body.started")
 
     agent = {"User-Agent": f"transit/{__version__}"}
-    client = httpx.AsyncClient(verify=tls, timeout=None, headers=agent, trust_env=not is_loopback_url(url))
+    client = httpx.AsyncClient(verify=tls, timeout=None, headers=agent, proxy=proxy_for(service, url), trust_env=False)
     try:
         async with (
             asyncio.timeout(timeout),
@@ -114,7 +114,8 @@ async def call(
 
 
 async def reach(service: str, url: str) -> None:
-    """Checks that the URL's server takes a connection, and sends it nothing."""
+    """Checks that the URL's server, or else its proxy, takes a connection, and sends it nothing."""
+    url = proxy_for(service, url) or url
     parts = urlsplit(url)
     tls = await asyncio.to_thread(_prepare) if parts.scheme == "https" else None
     try:
@@ -134,7 +135,7 @@ async def websocket(
     from websockets.asyncio.client import connect
 
     tls = await asyncio.to_thread(_prepare) if url.startswith("wss:") else None
-    proxy: Literal[True] | None = None if is_loopback_url(url) else True
+    proxy = proxy_for(service, url)
     try:
         socket = await connect(
             url, additional_headers=headers, ssl=tls, proxy=proxy, max_size=ANSWER_BYTES, close_timeout=1
@@ -177,4 +178,5 @@ def _in_doubt(writes: bool) -> Outcome:
 def _unreachable(service: str, url: str, failure: Exception) -> ServiceError:
     is_refused = isinstance(failure, ConnectionRefusedError)
     reason = "connection refused" if is_refused else str(failure).replace(url, "its URL") or "timed out"
-    return ServiceError(Outcome.RETRY, f"{service} cannot be reached at {urlsplit(url).netloc} ({reason}).")
+    where = urlsplit(url).netloc.rpartition("@")[2]
+    return ServiceError(Outcome.RETRY, f"{service} cannot be reached at {where} ({reason}).")
