@@ -32,7 +32,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    Mesh.starts_warm = config.getoption("warm")
+    Mesh.starts_warm = config.getoption("warm") and sys.platform == "linux"  # macOS has no SOCK_SEQPACKET
 
 
 @pytest.hookimpl(trylast=True)

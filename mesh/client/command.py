@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from mesh.client.output import Report
+from mesh.client.start_up import steady_streams
 from mesh.protocol.errors import TransitError, storage_full
 from mesh.protocol.text import one_line
 
@@ -63,8 +64,24 @@ class CliCommand:
         options = _parse(parser, arguments)
         report = self.run(options)
         if report:
-            report.show(options.json)
+            _show(report, options.json)
         return 1 if report and report.failed else 0
+
+
+def _show(report: Report, as_json: bool) -> None:
+    try:
+        report.show(as_json)
+    except BrokenPipeError:
+        raise
+    except OSError as failure:
+        _drop_output()
+        message = f"The command did its work, but its output was lost ({failure.strerror}); check before you repeat it."
+        raise TransitError("internal", message) from None
+
+
+def _drop_output() -> None:
+    """Or Python would try to write it again as it exits, and print that it cannot."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parse(parser: Parser, arguments: Sequence[str]) -> Options:
@@ -79,12 +96,13 @@ def _parse(parser: Parser, arguments: Sequence[str]) -> Options:
 
 def exit_status(work: Callable[[], int], arguments: Sequence[str]) -> int:
     """Runs a command, and turns any failure into one sentence and a status."""
+    steady_streams()
     try:
         return work()
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return 1
     except Exception as failure:
         if os.environ.get("TRANSIT_TRACEBACK"):
@@ -103,5 +121,14 @@ def _explain(failure: Exception) -> TransitError:
         return storage_full("this machine")
     if isinstance(failure, OSError) and failure.filename:
         return TransitError("not_set_up", f"Cannot use {failure.filename} ({failure.strerror}); check the path.")
+    if isinstance(failure, FileNotFoundError) and _has_lost_its_folder():
+        return TransitError("not_found", "The current folder has been deleted; change to one that exists.")
     problem = f"{type(failure).__name__}: {failure}"
     return TransitError("internal", f"Unexpected failure ({problem}); run it with TRANSIT_TRACEBACK=1 to see where.")
+
+
+def _has_lost_its_folder() -> bool:
+    try:
+        return not os.getcwd()  # noqa: PTH109
+    except FileNotFoundError:
+        return True

@@ -77,6 +77,21 @@ def test_send_takes_an_argument_a_file_or_standard_input(mesh):
     assert "--operator" in mesh.beta.fails("send", bob.address, "not the hub's machine", "--as-operator")
 
 
+def test_odd_streams_and_a_deleted_folder_are_no_surprise(mesh):
+    def shell(line, **variables):
+        command = ["sh", "-c", line, TRANSIT, sys.executable]
+        return subprocess.run(command, env=mesh.beta.env(variables), cwd=mesh.root, capture_output=True, check=False)
+
+    assert shell('"$0" skill', PYTHONIOENCODING="ascii").stdout == MANAGE.with_name("SKILL.md").read_bytes()
+    assert shell('"$0" config list <&- >&- 2>&-').returncode == 0
+    assert b"blank" in shell('"$0" send operator <&-', TRANSIT_AGENT_NAME="script").stderr
+    lost = shell('"$0" send operator hi --json 1</dev/null', TRANSIT_AGENT_NAME="script")
+    assert (lost.returncode, lost.stderr.count(b"\n")) == (1, 1) and b"did its work" in lost.stderr
+    (mesh.root / "gone").mkdir()
+    homeless = shell('cd gone; "$1" -Sc "import os; os.rmdir(os.getcwd())"; "$0" name pin ann')
+    assert b"folder has been deleted" in homeless.stderr
+
+
 def test_a_person_at_a_terminal_is_the_operator_and_follows_the_inbox_as_plain_text(mesh):
     bob = mesh.beta.bare_agent()
     screen, terminal = pty.openpty()
