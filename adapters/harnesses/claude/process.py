@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from adapters.harnesses.relaying.processes import command_words, is_alive
+from adapters.harnesses.relaying.processes import command_words, is_alive, started_at
 from mesh.protocol.errors import TransitError
 
 _SHELLS = frozenset({"sh", "ash", "bash", "dash", "zsh", "ksh", "fish", "env"})
@@ -36,7 +36,7 @@ class ClaudeProcess:
 
     @property
     def started(self) -> float:
-        return self._process.create_time()
+        return started_at(self._process)
 
     @property
     def cwd(self) -> str:

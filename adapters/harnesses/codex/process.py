@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import psutil
 
-from adapters.harnesses.relaying.processes import command_words, is_alive
+from adapters.harnesses.relaying.processes import command_words, is_alive, started_at
 from mesh.protocol.errors import TransitError
 
 _LOCKS = "thread-writer-locks"
@@ -28,7 +28,7 @@ class CodexProcess:
     """Either a window that runs its own threads, or a server that runs those of many windows and outlives them."""
 
     def __init__(self, process: psutil.Process) -> None:
-        self._process, self.pid, self.started = process, process.pid, process.create_time()
+        self._process, self.pid, self.started = process, process.pid, started_at(process)
         self.program = process.exe()
         self.is_server = "app-server" in process.cmdline()
 

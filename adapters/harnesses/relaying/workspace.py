@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 import psutil
 
-from adapters.harnesses.relaying.processes import is_alive
+from adapters.harnesses.relaying.processes import is_alive, started_at
 from mesh.client.folder import DataFolder
 
 _CLOCK_SLACK_SECONDS = 2
@@ -65,7 +65,7 @@ class Workspace:
         for path in self._root.parent.glob(f"*/{name}.json"):
             with contextlib.suppress(OSError, ValueError, psutil.Error):
                 process = psutil.Process(int(path.parent.name))
-                is_current = path.stat().st_mtime >= process.create_time() - _CLOCK_SLACK_SECONDS
+                is_current = path.stat().st_mtime >= started_at(process) - _CLOCK_SLACK_SECONDS
                 if is_current and path.parent != self._root and is_alive(process):
                     yield _read(path)
 
