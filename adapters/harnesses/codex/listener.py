@@ -1,11 +1,13 @@
 """Decides which of a Codex process's threads are agents, and under which names.
 
-Codex starts one listener for each folder with a loaded thread, and ends it with the last of them.
+Codex starts a listener for each folder with a loaded thread, and at times more, as for a fork.
 """
 
+import hashlib
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
 from adapters.harnesses.codex.origin import Origin, from_server
 from adapters.harnesses.codex.process import CodexProcess, Window
@@ -28,6 +30,7 @@ class Listener:
         self._tools = ToolServer(codex.pid)
         self._threads: dict[str, Thread] = {}
         self._leaving: list[Link] = []
+        self._lead: BinaryIO | None = None
 
     def run(self, done: Callable[[], object]) -> None:
         self._workspace.sweep()
@@ -50,6 +53,9 @@ class Listener:
             self._leave(thread := self._threads.pop(id))
             if thread.claim:
                 thread.claim.close()
+        if self._lead and not loaded:
+            self._lead.close()
+            self._lead = None
         for id in sorted(loaded.keys() - self._threads.keys()):
             self._threads[id] = Thread(self._codex, loaded[id], id, self._folder.agent_socket, self._may_push)
         for thread in self._threads.values():
@@ -82,10 +88,16 @@ class Listener:
         thread.origin = thread.origin or self._origin_of(thread)
         if not thread.origin or thread.origin.is_subagent:
             return
-        if Path(thread.cwd).resolve() == self._cwd or time.time() - thread.noticed > _STRAY_SECONDS:
+        is_mine = Path(thread.cwd).resolve() == self._cwd and self._leads_its_folder()
+        if is_mine or time.time() - thread.noticed > _STRAY_SECONDS:
             thread.claim = self._workspace.try_claim(thread.id)
             if thread.claim:
                 self._welcome(thread)
+
+    def _leads_its_folder(self) -> bool:
+        """Only the folder's first listener knows which thread a window showed before, and so what a new one ends."""
+        self._lead = self._lead or self._workspace.try_claim(hashlib.sha256(bytes(self._cwd)).hexdigest())
+        return bool(self._lead)
 
     def _origin_of(self, thread: Thread) -> Origin | None:
         thread.rollout.catch_up()

@@ -119,6 +119,15 @@ def test_a_fork_or_a_resume_in_the_window_is_another_agent(codex, how):
     codex.says("unregister", earlier)
 
 
+def test_a_second_listener_leaves_a_fork_to_the_one_that_knows_the_window(codex):
+    earlier, *_ = codex.joined(Window())
+    fork = codex.load(forked_from_id=earlier)
+    (second := Listener(codex.daemon.folder, codex)).survey(codex.loaded)
+    codex.says("register", fork)
+    codex.says("unregister", earlier)
+    second.survey({})
+
+
 def test_a_thread_that_was_left_returns_for_a_prompt_but_not_for_a_late_message(codex):
     earlier, *_ = codex.joined(Window())
     later, *_ = codex.joined()
