@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,15 @@ from typing import Any
 from adapters.harnesses.claude.notes import Notes
 from adapters.harnesses.claude.process import ClaudeProcess, config_folder
 from adapters.harnesses.claude.transcript import Transcript
+from adapters.harnesses.relaying.ending import catch_termination
 from adapters.harnesses.relaying.link import Identity, Link, wait
 from adapters.harnesses.relaying.relay import Relay, Route
 from adapters.harnesses.relaying.tool_server import ToolServer
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
+
+_PARTING_SECONDS = 1.0  # Claude Code kills a hook 1.5 s after asking it to end
+_GLANCE_SECONDS = 0.05
 
 
 class Listener:
@@ -25,14 +30,30 @@ class Listener:
         self._tools = ToolServer(claude.pid)
         self._relay, self._transcript = Relay(route, self._tools.is_up, handed), Transcript()
         self._found_transcript: Path | None = None
+        self._ended = catch_termination()
         self.link = self._link_for(self._session())
 
     def run(self, done: Callable[[], object]) -> None:
-        while self._claude.is_running():
+        while self._claude.is_running() and not self._ended.is_set():
             self._step()
             if done():
-                break
+                return
             wait([self.link], eager=bool(self.link.outstanding) and not self._transcript.busy)
+        self._part()
+
+    def _part(self) -> None:
+        """Claude Code writes its transcript in batches, so the last proof may come after the request to end."""
+        deadline = time.monotonic() + _PARTING_SECONDS
+        while True:
+            may_write_more = self._claude.is_running() and time.monotonic() < deadline
+            self._acknowledge()
+            if not (may_write_more and self._relay.awaits_proof(self.link)):
+                return
+            time.sleep(_GLANCE_SECONDS)
+
+    def _acknowledge(self) -> None:
+        self._transcript.read_on()
+        self._relay.acknowledge(self.link, self._transcript)
 
     def _step(self) -> None:
         session = self._session()
@@ -61,6 +82,7 @@ class Listener:
             self.link.close()
         else:
             # The user resumed or forked: this is another agent now.
+            self._acknowledge()
             self.link.unregister()
             self._relay, self._transcript = Relay(self._route, self._tools.is_up), Transcript()
         self.link = self._link_for(session)

@@ -28,6 +28,9 @@ class Transcript:
         self.busy, self._prompted = busy, set(prompted)
         if path and not (self._journals and self._journals[-1].path == path):
             self._journals = [*self._journals[-1:], Journal(path, b"/transit", b"-title")]
+        self.read_on()
+
+    def read_on(self) -> None:
         for journal in self._journals:
             for row in journal.new_rows():
                 self._read(row)

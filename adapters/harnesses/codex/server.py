@@ -1,13 +1,13 @@
 """An MCP server with no tools. Being one is how the listener stays Codex's child for as long as a thread is loaded."""
 
 import json
-import signal
 import sys
 import threading
 from typing import Any
 
 from adapters.harnesses.codex.listener import Listener
 from adapters.harnesses.codex.process import CodexProcess
+from adapters.harnesses.relaying.ending import catch_termination
 from mesh import __version__
 from mesh.client.folder import DataFolder
 
@@ -17,8 +17,7 @@ _METHOD_NOT_FOUND = -32601
 
 
 def listen(folder: DataFolder) -> None:
-    listener, ended = Listener(folder, CodexProcess.above()), threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: ended.set())
+    listener, ended = Listener(folder, CodexProcess.above()), catch_termination()
     threading.Thread(target=_serve, args=[ended], daemon=True).start()
     listener.run(ended.is_set)
 

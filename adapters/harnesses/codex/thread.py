@@ -37,6 +37,9 @@ class Thread:
     def rest(self) -> Link | None:
         """Stops being an agent, and gives the link for the caller to end."""
         link, self.link, self.window, self.prompts_at_rest = self.link, None, None, self.rollout.prompts
+        if link:
+            self.rollout.catch_up()
+            self._relay.acknowledge(link, self.rollout)
         return link
 
     def step(self) -> None:

@@ -79,7 +79,7 @@ class Relay:
         self._copies_before: dict[Delivery, int] = {}
 
     def step(self, link: Link, record: Record) -> None:
-        self._acknowledge(link, record)
+        self.acknowledge(link, record)
         fresh: list[Delivery] = []
         for delivery in link.outstanding:
             mark = mark_of(delivery)
@@ -94,13 +94,17 @@ class Relay:
         if fresh and self._is_ready():
             self._inject(link, record, fresh)
 
-    def _acknowledge(self, link: Link, record: Record) -> None:
+    def acknowledge(self, link: Link, record: Record) -> None:
+        """Also the last thing to do for a session, or the next one of its name would be given the same mail."""
         proven = [delivery for delivery in link.outstanding if self._is_held(delivery, record)]
         if proven:
             record.sync()
         for delivery in proven:
             link.acknowledge(delivery)
             self.handed.pop(mark_of(delivery), None)
+
+    def awaits_proof(self, link: Link) -> bool:
+        return any(mark_of(delivery) in self.handed for delivery in link.outstanding)
 
     def _is_held(self, delivery: Delivery, record: Record) -> bool:
         mark = mark_of(delivery)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -78,6 +79,33 @@ def test_an_inbox_socket_inherited_from_another_session_is_not_used(daemon, clau
     daemon.next("register")
     daemon.deliver("s1", TWO)
     assert f'id="{TWO.id}"' in monitor.stdout.readline()
+
+
+@pytest.mark.parametrize("ending", ["terminated", "another session is resumed"])
+def test_what_was_shown_just_before_the_end_is_acknowledged(daemon, claude, ending):
+    claude.hook("SessionStart", source="startup")
+    monitor = claude.listen()
+    daemon.next("register")
+    daemon.deliver("s1", TWO)
+    assert TWO.id in monitor.stdout.readline()
+    monitor.send_signal(signal.SIGSTOP)
+    claude.shows(TWO.envelope)
+    if ending == "terminated":
+        monitor.terminate()
+    else:
+        claude.hook("SessionStart", "other", source="resume")
+    monitor.send_signal(signal.SIGCONT)
+    daemon.next("deliver_ack", id=TWO.id, session_id="s1")
+
+
+def test_a_listener_that_is_terminated_ends_though_its_message_is_never_shown(daemon, claude):
+    monitor = claude.listen()
+    daemon.next("register")
+    daemon.deliver("s1", TWO)
+    assert TWO.id in monitor.stdout.readline()
+    monitor.terminate()
+    assert monitor.wait(PATIENCE) == 0
+    assert "deliver_ack" not in [frame["t"] for frame in daemon.frames.queue]
 
 
 def test_it_follows_the_turns_a_clear_and_a_resume(daemon, claude):

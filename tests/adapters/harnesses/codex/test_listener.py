@@ -180,6 +180,22 @@ def test_messages_during_a_turn_go_into_the_queue_together_once_it_ends(codex):
     codex.says("deliver_ack", id, persisted=True)
 
 
+@pytest.mark.parametrize("ending", ["unloaded", "window closed", "forked"])
+def test_what_was_shown_just_before_a_thread_is_left_is_acknowledged(codex, ending):
+    id, *_ = codex.joined(window := Window())
+    codex.daemon.deliver(id, delivery(1))
+    until(lambda: codex.turn() or (codex.home / "calls").exists(), "the message to be queued")
+    codex.write(id, "response_item", type="message", role="user", content=[{"text": delivery(1).envelope}])
+    if ending == "unloaded":
+        codex.loaded.clear()
+    elif ending == "forked":
+        codex.load(forked_from_id=id)
+    else:
+        window.closed = True
+    codex.says("unregister", id)
+    assert "deliver_ack" in [frame["t"] for frame in codex.frames]
+
+
 def test_a_message_just_after_a_new_conversation_does_not_go_to_the_old_one(codex):
     earlier, *_ = codex.joined(Window())
     codex.load()

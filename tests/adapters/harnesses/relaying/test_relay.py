@@ -49,6 +49,15 @@ def harness():
     return Harness()
 
 
+def test_proof_is_awaited_only_for_what_the_harness_was_given(harness):
+    harness.step(ONE)
+    assert harness.relay.awaits_proof(harness)
+    harness.held[mark_of(ONE)] += 1
+    harness.has_tools = False
+    harness.step(TWO)
+    assert not harness.relay.awaits_proof(harness)
+
+
 def test_only_a_real_message_is_acknowledged_and_only_after_a_sync(harness):
     harness.step(ONE)
     harness.queued.add(mark_of(ONE))
