@@ -5,6 +5,7 @@ import time
 
 from tests.e2e.rig import unique
 from tests.harnesses.scenarios import Scenarios, catch_up, running_command
+from tests.harnesses.starting import run_once
 from tests.harnesses.terminal import until
 
 HANDOVER_SECONDS = 3  # nothing outside the harness shows that a plugin has been handed a message
@@ -25,6 +26,18 @@ class PluginScenarios(Scenarios):
         role, text = first.said[-1]
         assert role == "user"
         assert re.fullmatch(rf'<transit from="[^"]+" id="{id}".*</transit>', text, re.DOTALL)
+
+    def test_a_run_of_one_prompt_acknowledges_its_mail_before_it_ends(self, desk):
+        desk.model.when("one-prompt", desk.driver.shell("touch started; until [ -e release ]; do sleep 0.2; done"))
+        window = run_once(desk, desk.driver.headless_command("one-prompt"))
+        until((desk.project / "started").exists, "the command to start")
+        (window.address,) = until(desk.live, "the session to register")
+        id = desk.send(window, "Before you go.")
+        time.sleep(HANDOVER_SECONDS)
+        (desk.project / "release").touch()
+        window.shows("ended with 0")
+        desk.hears(id)
+        desk.acknowledged(id)
 
     def test_interrupting_a_turn_loses_no_message_and_leaves_the_prompt_empty(self, desk):
         window = desk.start()
