@@ -5,6 +5,8 @@ import time
 
 import psutil
 
+from adapters.harnesses.relaying.processes import started_at
+
 _QUIET_SECONDS = 0.3
 _RESTART_SECONDS = 5
 _LONGEST_START_SECONDS = 120
@@ -37,6 +39,6 @@ class ToolServer:
 
 def _is_young_server(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error):
-        is_young = time.time() - process.create_time() < _LONGEST_START_SECONDS
+        is_young = time.time() - started_at(process) < _LONGEST_START_SECONDS
         return is_young and " ".join(process.cmdline()).endswith("transit mcp")
     return False
