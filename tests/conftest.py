@@ -8,13 +8,12 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from django.db import connection
 from hypothesis import HealthCheck, Phase, settings
 
-from tests.e2e.rig import Mesh, end, mesh_class
+from tests.e2e.rig import MANAGE, Mesh, end, mesh_class
 
 settings.register_profile(
     "seeded",
@@ -57,9 +56,8 @@ def ready_ledger(tmp_path_factory):
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not ledger.exists():
-            manage = Path(__file__).parents[1] / "manage.py"
             environment = {"TRANSIT_DATA_DIR": str(folder), "HOME": os.environ["HOME"]}
-            subprocess.run([sys.executable, manage, "migrate", "--verbosity", "0"], env=environment, check=True)
+            subprocess.run([*MANAGE, "migrate", "--verbosity", "0"], env=environment, check=True)
             with contextlib.closing(sqlite3.connect(folder / "ledger.sqlite3")) as migrated:
                 migrated.execute("VACUUM INTO ?", [str(ledger)])
     Mesh.ready_ledger = ledger

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from mesh import __version__
 from mesh.client.command import CliCommand, UsageError, exit_status
+from mesh.client.output import Report, say
 from mesh.client.start_up import loading
 from mesh.protocol.text import quoted
 
@@ -89,10 +90,10 @@ def _run(arguments: Sequence[str]) -> int:
     if name == "help" and rest:
         return _run([*rest, "--help"])
     if name in ("--help", "-h", "help"):
-        print(_overview())
+        say(_overview())
         return 0
     if name == "--version":
-        print(f'{{"version": "{__version__}"}}' if "--json" in rest else f"transit {__version__}")
+        Report({"version": __version__}, f"transit {__version__}").show("--json" in rest)
         return 0
     if name not in COMMANDS:
         raise _unknown(name)

@@ -1,13 +1,14 @@
 """What every command has in common: its arguments, `--json`, and failing in one sentence."""
 
 import argparse
+import contextlib
 import errno
 import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from mesh.client.output import Report
+from mesh.client.output import Report, drop_output
 from mesh.client.start_up import steady_streams
 from mesh.protocol.errors import TransitError, storage_full
 from mesh.protocol.text import one_line
@@ -64,24 +65,8 @@ class CliCommand:
         options = _parse(parser, arguments)
         report = self.run(options)
         if report:
-            _show(report, options.json)
+            report.show(options.json)
         return 1 if report and report.failed else 0
-
-
-def _show(report: Report, as_json: bool) -> None:
-    try:
-        report.show(as_json)
-    except BrokenPipeError:
-        raise
-    except OSError as failure:
-        _drop_output()
-        message = f"The command did its work, but its output was lost ({failure.strerror}); check before you repeat it."
-        raise TransitError("internal", message) from None
-
-
-def _drop_output() -> None:
-    """Or Python would try to write it again as it exits, and print that it cannot."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parse(parser: Parser, arguments: Sequence[str]) -> Options:
@@ -102,7 +87,7 @@ def exit_status(work: Callable[[], int], arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        _drop_output()
+        drop_output()
         return 1
     except Exception as failure:
         if os.environ.get("TRANSIT_TRACEBACK"):
@@ -110,7 +95,8 @@ def exit_status(work: Callable[[], int], arguments: Sequence[str]) -> int:
         error = _explain(failure)
     print(one_line(error.message), file=sys.stderr)
     if "--json" in arguments:
-        Report({"error": error.as_dict()}).show(as_json=True)
+        with contextlib.suppress(BrokenPipeError, TransitError):  # standard error has said it
+            Report({"error": error.as_dict()}).show(as_json=True)
     return 2 if isinstance(error, UsageError) else 1
 
 
@@ -129,6 +115,7 @@ def _explain(failure: Exception) -> TransitError:
 
 def _has_lost_its_folder() -> bool:
     try:
-        return not os.getcwd()  # noqa: PTH109
+        os.getcwd()  # noqa: PTH109
     except FileNotFoundError:
         return True
+    return False

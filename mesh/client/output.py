@@ -1,10 +1,13 @@
 """What a command shows: tables and sentences for people, one JSON object for programs."""
 
+import contextlib
 import json
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from mesh.protocol.errors import TransitError
 from mesh.protocol.text import one_line, printable
 
 
@@ -20,7 +23,7 @@ class Report:
 
     def show(self, as_json: bool) -> None:
         if as_json:
-            print(json.dumps(self.data), flush=True)
+            say(json.dumps(self.data))
             return
         for part in self.parts:
             if isinstance(part, str):
@@ -32,7 +35,25 @@ class Report:
 
 
 def say(text: str) -> None:
-    print(printable(text), flush=True)
+    with _writing():
+        print(printable(text), flush=True)
+
+
+def drop_output() -> None:
+    """Or Python would try to write it again as it exits, and print that it cannot."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextlib.contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as failure:
+        drop_output()
+        if isinstance(failure, BrokenPipeError):
+            raise
+        message = f"The output was lost ({failure.strerror}), but the work may be done; check before you repeat it."
+        raise TransitError("internal", message) from None
 
 
 def transcript(entries: Sequence[dict[str, Any]]) -> str:
@@ -58,7 +79,8 @@ def _show_table(table: Table) -> None:
         grid.add_column(column.upper().replace("_", " "), overflow="fold")
     for row in table.rows:
         grid.add_row(*(rich.text.Text(_cell(row.get(column))) for column in table.columns))
-    rich.console.Console(width=None if sys.stdout.isatty() else 10_000).print(grid)
+    with _writing():
+        rich.console.Console(width=None if sys.stdout.isatty() else 10_000).print(grid)
 
 
 def _cell(value: object) -> str:

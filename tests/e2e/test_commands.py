@@ -8,21 +8,18 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psutil
 import pytest
 from django.core.management import get_commands
 
 from mesh import __version__
-from tests.e2e.rig import TRANSIT, Mesh, Node, unique, until
+from tests.e2e.rig import MANAGE, TRANSIT, Mesh, Node, unique, until
 from transit_site.cli import COMMANDS
-
-MANAGE = Path(__file__).parents[2] / "manage.py"
 
 
 def manage(node, *arguments):
-    return subprocess.run([sys.executable, MANAGE, *arguments], env=node.env(), capture_output=True, check=False)
+    return subprocess.run([*MANAGE, *arguments], env=node.env(), capture_output=True, check=False)
 
 
 def test_every_command_is_a_management_command_and_help_lists_only_those(mesh):
@@ -82,11 +79,14 @@ def test_odd_streams_and_a_deleted_folder_are_no_surprise(mesh):
         command = ["sh", "-c", line, TRANSIT, sys.executable]
         return subprocess.run(command, env=mesh.beta.env(variables), cwd=mesh.root, capture_output=True, check=False)
 
-    assert shell('"$0" skill', PYTHONIOENCODING="ascii").stdout == MANAGE.with_name("SKILL.md").read_bytes()
+    assert shell('"$0" skill', PYTHONIOENCODING="ascii").stdout == MANAGE[-1].with_name("SKILL.md").read_bytes()
     assert shell('"$0" config list <&- >&- 2>&-').returncode == 0
     assert b"blank" in shell('"$0" send operator <&-', TRANSIT_AGENT_NAME="script").stderr
-    lost = shell('"$0" send operator hi --json 1</dev/null', TRANSIT_AGENT_NAME="script")
-    assert (lost.returncode, lost.stderr.count(b"\n")) == (1, 1) and b"did its work" in lost.stderr
+    for line in ("send script hi --json", "inbox --follow", "config list", "--version"):
+        lost = shell(f'"$0" {line} 1</dev/null', TRANSIT_AGENT_NAME="script")
+        assert (lost.returncode, lost.stderr.count(b"\n")) == (1, 1) and b"output was lost" in lost.stderr
+    refused = shell('"$0" frobnicate --json 1</dev/null')
+    assert (refused.returncode, refused.stderr.count(b"\n")) == (2, 1)
     (mesh.root / "gone").mkdir()
     homeless = shell('cd gone; "$1" -Sc "import os; os.rmdir(os.getcwd())"; "$0" name pin ann')
     assert b"folder has been deleted" in homeless.stderr

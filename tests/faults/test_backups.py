@@ -3,15 +3,11 @@ import json
 import signal
 import sqlite3
 import subprocess
-import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
-from tests.e2e.rig import Mesh, Node, status_of, until
-
-MANAGE = Path(__file__).parents[2] / "manage.py"
+from tests.e2e.rig import MANAGE, Mesh, Node, status_of, until
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +113,7 @@ def test_a_ledger_of_a_newer_version_is_refused(saved):
 def test_whatever_migrates_takes_a_backup_first(saved):
     hub = spare(saved, "upgraded")
     hub.cli("restore", saved.backup)
-    subprocess.run([sys.executable, MANAGE, "migrate", "sessions", "zero"], env=hub.env(), check=True)
+    subprocess.run([*MANAGE, "migrate", "sessions", "zero"], env=hub.env(), check=True)
     [by_hand] = (hub.data / "backups").iterdir()
     by_hand.unlink()
     hub.command = [*hub.command, "--no-daemon"]

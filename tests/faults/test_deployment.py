@@ -1,13 +1,12 @@
 import http.client
 import subprocess
 import sys
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from mesh.protocol.errors import TransitError
-from tests.e2e.rig import Mesh, Node, free_port
+from tests.e2e.rig import MANAGE, Mesh, Node, free_port
 from transit_site import backends
 
 PUBLIC = "https://transit.example.com"
@@ -26,7 +25,7 @@ def get(mesh, path, **headers):
 
 
 def test_djangos_deployment_check_is_clean(proxied):
-    check = [sys.executable, Path(__file__).parents[2] / "manage.py", "check", "--deploy", "--fail-level", "WARNING"]
+    check = [*MANAGE, "check", "--deploy", "--fail-level", "WARNING"]
     assert "no issues" in subprocess.check_output(check, env=proxied.hub.env(), text=True)
 
 

@@ -1,9 +1,8 @@
 import subprocess
-import sys
 import tomllib
-from pathlib import Path
 
 from adapters.harnesses import INSTALLERS
+from tests.e2e.rig import MANAGE
 
 
 def test_the_harnesses_found_are_connected_once_and_disconnected_without_a_trace(machine):
@@ -51,8 +50,7 @@ def test_an_unknown_harness_is_wrong_usage_and_nothing_is_installed(machine):
 
 
 def test_the_commands_start_without_django_and_are_management_commands_too(machine):
-    manage = [sys.executable, Path(__file__).parents[3] / "manage.py"]
-    subprocess.run([*manage, "install", "pi"], env=machine.env, check=True)
+    subprocess.run([*MANAGE, "install", "pi"], env=machine.env, check=True)
     assert machine.json("install", "pi")["changed"] == []
     for command in (["uninstall"], ["doctor"], ["service", "uninstall"]):
         imports = machine.run(*command, PYTHONPROFILEIMPORTTIME="1").stderr

@@ -5,13 +5,11 @@ import hmac
 import json
 import signal
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 from tests.compatibility.lines import Http
 from tests.e2e.guests import attach, declare
-from tests.e2e.rig import Guest, befriend, fetch, status_of, until
+from tests.e2e.rig import MANAGE, Guest, befriend, fetch, status_of, until
 
 KEY, UNSENT_KEY = "01941f29-7c00-7000-8000-000000000001", "01941f29-7c00-7000-8000-000000000002"
 FILE = b"a small attachment\n"
@@ -49,8 +47,7 @@ class Story:
         self._channels()
         self._waiting_mail()
         self._unsent_mail()
-        manage = Path(__file__).parents[3] / "manage.py"
-        subprocess.run([sys.executable, manage, "shell", "-v0", "-c", _IN_DJANGO], env=self.stage.hub.env(), check=True)
+        subprocess.run([*MANAGE, "shell", "-v0", "-c", _IN_DJANGO], env=self.stage.hub.env(), check=True)
         self.do("admin")
         self.facts["code"] = self.do("host add gamma --operator")["code"]
         return self.facts
