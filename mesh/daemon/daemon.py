@@ -56,7 +56,7 @@ class Daemon:
         match frame:
             case wire.Deliver():
                 if agent := self.names.by_id.get(frame.agent_id) if frame.agent_id else self.names.holder(frame.agent):
-                    self.post.mailbox(agent).deliver(frame)
+                    self.post.deliver(agent, frame)
             case wire.SendAck():
                 self.sending.acknowledged(frame)
             case wire.SendNak():

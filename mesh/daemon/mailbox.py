@@ -1,15 +1,13 @@
 """What is on its way into one agent's session."""
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
+from mesh.daemon.refusals import Refusals
 from mesh.protocol import limits, wire
 
 _REMEMBERED = 4096
-# Shorter than any retry delay, so that it stops only what the hub sent before it heard of the refusal.
-REFUSAL_PAUSE_SECONDS = 0.9
 
 
 class Adapter(Protocol):
@@ -38,10 +36,10 @@ class Mailbox:
         self._injected: dict[tuple[str, int], None] = {}
         self._waits: list[Wait] = []
         self._parked: dict[str, wire.Deliver] = {}
-        self._paused_until = 0.0
+        self._refusals = Refusals()
 
     def attach(self, adapter: Adapter | None, hub_redelivers: bool = True) -> None:
-        self.adapter, self._paused_until = adapter, 0.0
+        self.adapter, self._refusals = adapter, Refusals()
         if adapter:
             unacknowledged, self.outstanding, self._parked = self.outstanding, {}, {}
             for delivery in () if hub_redelivers else unacknowledged.values():
@@ -49,7 +47,7 @@ class Mailbox:
 
     def can_push(self) -> bool:
         has_room = len(self.outstanding) < limits.DELIVERY_WINDOW
-        return bool(self.adapter) and has_room and not self._parked and time.monotonic() >= self._paused_until
+        return bool(self.adapter) and has_room and not self._parked and not self._refusals.is_pausing
 
     def is_awaited(self, reply_to: str | None, seq: int = 0) -> bool:
         """A message that the hub has yet to number has no seq."""
@@ -61,8 +59,8 @@ class Mailbox:
             self.answer(wire.DeliverAck(delivery.id, redelivery=delivery.redelivery))
         elif not self.adapter or (pushed and pushed.redelivery == delivery.redelivery):
             return
-        elif time.monotonic() < self._paused_until:
-            self.answer(wire.DeliverNak(delivery.id, code="hold"))  # it would overtake the refused one
+        elif self._refusals.holds_back(delivery):
+            self.answer(wire.DeliverNak(delivery.id, code="hold"))
         elif self._parked or self.is_awaited(delivery.reply_to, delivery.seq):
             self._parked[delivery.id] = delivery
         else:
@@ -78,9 +76,9 @@ class Mailbox:
             self._count_as_injected(id, delivery.redelivery)
 
     def refuse(self, id: str, code: str, retryable: bool) -> None:
-        if self.outstanding.pop(id, None):
+        if delivery := self.outstanding.pop(id, None):
             if retryable:
-                self._paused_until = time.monotonic() + REFUSAL_PAUSE_SECONDS
+                self._refusals.add(delivery)
             self.answer(wire.DeliverNak(id, code=code[:64], retryable=retryable))
 
     @contextlib.contextmanager

@@ -6,9 +6,10 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 
+from mesh.daemon import refusals
 from mesh.daemon.agents import LocalAgent
 from mesh.daemon.keys import Keys
-from mesh.daemon.mailbox import REFUSAL_PAUSE_SECONDS, Adapter, Mailbox
+from mesh.daemon.mailbox import Adapter, Mailbox
 from mesh.daemon.outbox import Outbox
 from mesh.daemon.uplink import Uplink
 from mesh.protocol import limits, schedules, wire
@@ -46,6 +47,11 @@ class Post:
         _next_generation(agent)
         self.mailbox(agent).attach(adapter, hub_redelivers=self._uplink.connected)
         self.offer(agent)
+
+    def deliver(self, agent: LocalAgent, delivery: wire.Deliver) -> None:
+        """One that was sent for an earlier generation would overtake what comes again, and comes again itself."""
+        if delivery.generation in (0, agent.generation):
+            self.mailbox(agent).deliver(delivery)
 
     def detach(self, agent: LocalAgent) -> None:
         if agent.mailbox and (adapter := agent.mailbox.adapter):
@@ -123,7 +129,7 @@ class Post:
         (self._outbox.add if awaited and not awaited.at_hub else self._outbox.add_ahead)(receipt)
         loop = asyncio.get_running_loop()
         if isinstance(receipt, wire.DeliverNak) and receipt.retryable:
-            loop.call_later(REFUSAL_PAUSE_SECONDS + schedules.HOLD_SECONDS, self.offer, agent)
+            loop.call_later(refusals.PAUSE_SECONDS + schedules.HOLD_SECONDS, self.offer, agent)
             return
         if isinstance(receipt, wire.DeliverAck):
             self.no_longer_awaited(agent.id, receipt.id)

@@ -118,6 +118,7 @@ class Lane:
                 redelivery=delivery.injections,
                 seq=delivery.seq or 0,
                 reply_to=message.reply_to,
+                generation=self.generation,
             )
         )
 

@@ -147,6 +147,7 @@ class Deliver(Frame, tag="deliver"):
     redelivery: int = 0
     seq: int = 0
     reply_to: str | None = None
+    generation: int = 0  # of the roster entry that it was sent for
 
 
 class NameAck(Frame, tag="name_ack"):
