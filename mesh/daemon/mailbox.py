@@ -37,12 +37,13 @@ class Mailbox:
         self._waits: list[Wait] = []
         self._parked: dict[str, wire.Deliver] = {}
         self._refusals = Refusals()
+        self._has_gap = False  # something was refused from among the outstanding
 
     def attach(self, adapter: Adapter | None, hub_redelivers: bool = True) -> None:
         self.adapter, self._refusals = adapter, Refusals()
         if adapter:
             unacknowledged, self.outstanding, self._parked = self.outstanding, {}, {}
-            for delivery in () if hub_redelivers else unacknowledged.values():
+            for delivery in () if hub_redelivers or self._has_gap else unacknowledged.values():
                 self.deliver(delivery)
 
     def can_push(self) -> bool:
@@ -68,6 +69,7 @@ class Mailbox:
 
     def push(self, delivery: wire.Deliver) -> None:
         if self.adapter:
+            self._has_gap &= bool(self.outstanding)
             self.outstanding[delivery.id] = delivery
             self.adapter.push(delivery)
 
@@ -79,6 +81,7 @@ class Mailbox:
         if delivery := self.outstanding.pop(id, None):
             if retryable:
                 self._refusals.add(delivery)
+                self._has_gap = True
             self.answer(wire.DeliverNak(id, code=code[:64], retryable=retryable))
 
     @contextlib.contextmanager
