@@ -17,7 +17,7 @@ _EAGER_SECONDS, _CALM_SECONDS = 0.05, 0.25
 _RECONNECT_SECONDS = 0.5
 _REFUSED_SECONDS = 10.0
 _WRITE_SECONDS = 5.0
-_CROSSING_SECONDS = 5.0  # the daemon has read a refusal by then
+_CROSSING_SECONDS = 0.4  # the daemon sends nothing for longer than this once it has read a refusal
 
 
 class Identity(NamedTuple):
@@ -50,7 +50,7 @@ class Link:
         self._capability = ""
         self._status, self._title = "idle", ""
         self._next_attempt = 0.0
-        self._refused_id, self._refused_at = "", 0.0
+        self._refused_at: float | None = None
 
     @property
     def registered(self) -> bool:
@@ -65,8 +65,8 @@ class Link:
             self._connect()
         while self._socket and select.select([self._socket], [], [], 0)[0]:
             self._read(self._socket)
-        if time.monotonic() - self._refused_at > _CROSSING_SECONDS:
-            self._refused_id = ""
+        if self._refused_at and time.monotonic() - self._refused_at > _CROSSING_SECONDS:
+            self._refused_at = None
 
     def report(self, busy: bool, title: str = "") -> None:
         news = ("busy" if busy else "idle", _text(title))
@@ -79,9 +79,9 @@ class Link:
 
     def refuse(self, delivery: Delivery, code: str) -> None:
         """Hands it back to be tried again, and with it all that follows, so that nothing overtakes it."""
+        self._refused_at = time.monotonic()
         for later in self.outstanding[self.outstanding.index(delivery) :]:
             self._answer(later, "deliver_nak", code=code if later == delivery else "hold", retryable=True)
-        self._refused_id, self._refused_at = delivery.id, time.monotonic()
 
     def unregister(self) -> None:
         """Ends the session, though its process lives on."""
@@ -92,7 +92,7 @@ class Link:
         if self._socket:
             self._socket.close()
         self._socket, self._unread, self._capability, self.outstanding = None, b"", "", []
-        self._refused_id = ""
+        self._refused_at = None
 
     def _connect(self) -> None:
         self._next_attempt = time.monotonic() + _RECONNECT_SECONDS
@@ -124,7 +124,11 @@ class Link:
     def _handle(self, frame: dict[str, Any]) -> None:
         match frame["t"]:
             case "deliver":
-                self._take(Delivery(frame["id"], frame.get("redelivery", 0), frame["envelope"]))
+                delivery = Delivery(frame["id"], frame.get("redelivery", 0), frame["envelope"])
+                if delivery not in self.outstanding:
+                    self.outstanding.append(delivery)
+                    if self._refused_at:  # it crossed the refusal, and would overtake what was refused
+                        self.refuse(delivery, "hold")
             case "ping":
                 self._send_signed("pong")
             case "registered":
@@ -136,14 +140,6 @@ class Link:
                 self.close()
                 self._next_attempt = time.monotonic() + _REFUSED_SECONDS
                 self._log(f"The daemon refused this session: {frame['error']}")
-
-    def _take(self, delivery: Delivery) -> None:
-        if delivery.id == self._refused_id:
-            self._refused_id = ""
-        if delivery not in self.outstanding:
-            self.outstanding.append(delivery)
-            if self._refused_id:  # it crossed the refusal, and would overtake what was refused
-                self._answer(delivery, "deliver_nak", code="hold", retryable=True)
 
     def _answer(self, delivery: Delivery, kind: str, **fields: object) -> None:
         if delivery in self.outstanding:

@@ -1,6 +1,9 @@
+import time
+
 import pytest
 
 from adapters.harnesses.relaying.link import Identity, Link
+from mesh.daemon.refusals import PAUSE_SECONDS
 from tests.adapters.harnesses.relaying.stand_ins import delivery, running_daemon
 from tests.e2e.rig import until
 
@@ -44,25 +47,17 @@ def test_a_refusal_hands_back_all_that_follows_with_a_hold(daemon, link):
     assert link.outstanding == [delivery(0)]
 
 
-def test_a_delivery_that_crosses_a_refusal_is_handed_back_too(daemon, link):
+def test_a_delivery_that_crosses_a_refusal_is_handed_back_and_taken_after_the_daemons_pause(daemon, link):
     daemon.deliver("s1", delivery(1))
     pump(link, lambda: link.outstanding)
     daemon.deliver("s1", delivery(2))
     link.refuse(delivery(1), "not_shown")
     pump(link, lambda: link.answers == 2)
     assert daemon.next("deliver_nak", id=delivery(2).id)["code"] == "hold"
+    time.sleep(PAUSE_SECONDS / 2)
+    link.exchange()
     daemon.deliver("s1", delivery(1), delivery(2))
     pump(link, lambda: link.outstanding == [delivery(1), delivery(2)])
-
-
-def test_a_refused_delivery_that_never_comes_again_holds_back_nothing_for_good(daemon, link, monkeypatch):
-    monkeypatch.setattr("adapters.harnesses.relaying.link._CROSSING_SECONDS", -1)
-    daemon.deliver("s1", delivery(1))
-    pump(link, lambda: link.outstanding)
-    link.refuse(delivery(1), "not_shown")
-    link.exchange()
-    daemon.deliver("s1", delivery(2))
-    pump(link, lambda: link.outstanding == [delivery(2)])
 
 
 def test_it_registers_again_with_its_present_status_after_a_restart(daemon, link):
