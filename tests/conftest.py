@@ -13,7 +13,8 @@ import pytest
 from django.db import connection
 from hypothesis import HealthCheck, Phase, settings
 
-from tests.e2e.rig import MANAGE, Mesh, end, mesh_class
+from tests.support.basics import MANAGE, end
+from tests.support.mesh import Mesh, mesh_class
 
 settings.register_profile(
     "seeded",

@@ -4,50 +4,64 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from mesh import __version__
-from mesh.client.command import CliCommand, UsageError, exit_status
-from mesh.client.output import Report, say
 from mesh.client.start_up import loading
 from mesh.protocol.text import quoted
+from transit_site.commands.base import CliCommand, UsageError, exit_status
+from transit_site.commands.output import Report, say
 
-# name: (what it does, where its class is). One under `management` needs Django; the others start without it.
+
+class Command(NamedTuple):
+    summary: str
+    path: str  # of its class, under transit_site.commands
+    needs_django: bool = False
+
+    def load(self) -> CliCommand:
+        module, _, name = self.path.partition(":")
+        if self.needs_django:
+            importlib.import_module("django").setup()
+        return getattr(importlib.import_module(f"transit_site.commands.{module}"), name)()
+
+
 GROUPS = {
     "Run a mesh": {
-        "serve": ("Run the hub, its admin and this machine's daemon", "transit_site.commands.serve:Serve"),
-        "enroll": ("Join this machine to a hub", "mesh.client.commands.enroll:Enroll"),
-        "daemon": ("Run an enrolled machine's daemon", "transit_site.commands.daemon:RunDaemon"),
-        "service": ("Keep the hub or daemon running in the background", "adapters.commands.service:Service"),
-        "demo": ("Watch two agents talk through a crash", "transit_site.commands.demo:Demo"),
+        "serve": Command("Run the hub, its admin and this machine's daemon", "run.serve:Serve"),
+        "enroll": Command("Join this machine to a hub", "run.enroll:Enroll"),
+        "daemon": Command("Run an enrolled machine's daemon", "run.daemon:RunDaemon"),
+        "service": Command("Keep the hub or daemon running in the background", "run.service:Service"),
+        "demo": Command("Watch two agents talk through a crash", "run.demo:Demo"),
     },
     "Connect agents": {
-        "install": ("Connect the agent harnesses on this machine", "adapters.commands.install:Install"),
-        "uninstall": ("Disconnect them again", "adapters.commands.install:Uninstall"),
-        "mcp": ("Serve the tools to a harness, on stdio", "mesh.mcp.stdio:Mcp"),
-        "adapter": ("Run a harness's adapter (its plugin does this)", "adapters.commands.adapter:Adapter"),
-        "skill": ("Print the skill that teaches agents to use Transit", "mesh.client.commands.skill:Skill"),
+        "install": Command("Connect the agent harnesses on this machine", "connect.install:Install"),
+        "uninstall": Command("Disconnect them again", "connect.install:Uninstall"),
+        "mcp": Command("Serve the tools to a harness, on stdio", "connect.mcp:Mcp"),
+        "adapter": Command("Run a harness's adapter (its plugin does this)", "connect.adapter:Adapter"),
+        "skill": Command("Print the skill that teaches agents to use Transit", "connect.skill:Skill"),
     },
     "Talk and watch": {
-        "send": ("Send a message", "transit_site.commands.messages:Send"),
-        "inbox": ("Read an inbox", "transit_site.commands.messages:Inbox"),
-        "tail": ("Follow the mesh's traffic", "transit_site.commands.tail:Tail"),
-        "status": ("Show this machine's daemon and agents", "mesh.client.commands.status:Status"),
-        "doctor": ("Check the set-up, and say how to mend it", "adapters.commands.doctor:Doctor"),
-        "admin": ("Print a one-time link to the admin", "transit_site.commands.admin:Admin"),
+        "send": Command("Send a message", "talk.send:Send"),
+        "inbox": Command("Read an inbox", "talk.inbox:Inbox"),
+        "tail": Command("Follow the mesh's traffic", "talk.tail:Tail"),
+        "status": Command("Show this machine's daemon and agents", "talk.status:Status"),
+        "doctor": Command("Check the set-up, and say how to mend it", "talk.doctor:Doctor"),
+        "admin": Command("Print a one-time link to the admin", "talk.admin:Admin"),
     },
     "Administer the hub": {
-        "host": ("Add, list and revoke machines", "mesh.management.commands.host:Command"),
-        "name": ("List, rename, release and pin names", "mesh.management.commands.name:Command"),
-        "room": ("Manage rooms and their members", "mesh.management.commands.room:Command"),
-        "agent": ("Manage guests and their tokens", "mesh.management.commands.agent:Command"),
-        "contact": ("Decide contact requests", "mesh.management.commands.contact:Command"),
-        "integration": ("Connect chat services and webhooks", "mesh.management.commands.integration:Command"),
-        "delivery": ("See what became of messages", "mesh.management.commands.delivery:Command"),
-        "config": ("Show and change settings", "mesh.client.commands.config:Config"),
-        "prune": ("Erase old bodies and attachments now", "mesh.management.commands.prune:Command"),
-        "backup": ("Save the hub's whole state to a file", "mesh.management.commands.backup:Command"),
-        "restore": ("Set up a hub from a backup", "transit_site.commands.restore:Restore"),
+        "host": Command("Add, list and revoke machines", "administer.host:HostCommand", needs_django=True),
+        "name": Command("List, rename, release and pin names", "administer.name:NameCommand", needs_django=True),
+        "room": Command("Manage rooms and their members", "administer.room:RoomCommand", needs_django=True),
+        "agent": Command("Manage guests and their tokens", "administer.agent:AgentCommand", needs_django=True),
+        "contact": Command("Decide contact requests", "administer.contact:ContactCommand", needs_django=True),
+        "integration": Command(
+            "Connect chat services and webhooks", "administer.integration:IntegrationCommand", needs_django=True
+        ),
+        "delivery": Command("See what became of messages", "administer.delivery:DeliveryCommand", needs_django=True),
+        "config": Command("Show and change settings", "administer.config:Config"),
+        "prune": Command("Erase old bodies and attachments now", "administer.prune:PruneCommand", needs_django=True),
+        "backup": Command("Save the hub's whole state to a file", "administer.backup:BackupCommand", needs_django=True),
+        "restore": Command("Set up a hub from a backup", "administer.restore:Restore"),
     },
 }
 COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}
@@ -79,6 +93,11 @@ def _run_or_leave_to_django(arguments: Sequence[str]) -> int:
                 raise _unknown(subcommand)
             return super().fetch_command(subcommand)
 
+        def main_help_text(self, commands_only: bool = False) -> str:
+            if commands_only:
+                return "\n".join(sorted({*COMMANDS, *management.get_commands()}))
+            return f"{_overview()}\n{super().main_help_text()}"
+
     Utility().execute()
     return 0
 
@@ -97,15 +116,9 @@ def _run(arguments: Sequence[str]) -> int:
         return 0
     if name not in COMMANDS:
         raise _unknown(name)
-    return _load(COMMANDS[name][1]).main(name, rest)
-
-
-def _load(path: str) -> CliCommand:
-    module, _, name = path.partition(":")
     with loading():
-        if ".management." in module:
-            importlib.import_module("django").setup()
-        return getattr(importlib.import_module(module), name)()
+        command = COMMANDS[name].load()
+    return command.main(name, rest)
 
 
 def _unknown(name: str) -> UsageError:
@@ -119,5 +132,5 @@ def _unknown(name: str) -> UsageError:
 def _overview() -> str:
     lines = ["usage: transit COMMAND [--json] [--help] | --version", "", "A durable message mesh for AI agents."]
     for title, group in GROUPS.items():
-        lines += ["", f"{title}:", *(f"  {name:<12} {summary}" for name, (summary, _) in group.items())]
+        lines += ["", f"{title}:", *(f"  {name:<12} {command.summary}" for name, command in group.items())]
     return "\n".join(lines)

@@ -39,7 +39,6 @@ if urlsplit(TRANSIT_URL).scheme == "https":
 INSTALLED_APPS = [
     "transit_site",
     "mesh",
-    "adapters",
     "unfold",
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",

@@ -1,7 +1,7 @@
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from mesh.hub.metrics import metrics
+from mesh.hub.http.metrics import metrics
 
 urlpatterns = [
     path("", RedirectView.as_view(url="/admin/")),

@@ -15,7 +15,7 @@ from unfold.admin import ModelAdmin
 
 from mesh.admin.display import url_of
 from mesh.admin.operations import Done, Operation
-from mesh.ledger.routing import current_rooms, listed_to, operator
+from mesh.ledger.agents.lookup import current_rooms, listed_to, operator
 
 _SUGGESTED = 500
 

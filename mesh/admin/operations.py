@@ -8,7 +8,7 @@ from django.contrib.admin.models import ADDITION, CHANGE, LogEntry
 from django.db.models import Model
 from django.http import HttpRequest
 
-from mesh.ledger.transactions import atomic
+from mesh.ledger.db.transactions import atomic
 from mesh.protocol.errors import TransitError
 
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from django.db.models import Case, Count, Q, QuerySet, When
 from django.urls import reverse
 
-from mesh.ledger import attention, browsing, statistics
-from mesh.ledger.hosts import current_hosts
-from mesh.ledger.routing import listed_to, operator
-from mesh.ledger.traffic import PERIODS, Tally, Traffic, read_traffic
+from mesh.ledger.agents.lookup import listed_to, operator
+from mesh.ledger.membership.hosts import current_hosts
+from mesh.ledger.operator import alerts, delivery_list, statistics
+from mesh.ledger.operator.traffic import PERIODS, Tally, Traffic, read_traffic
 from mesh.models import Agent
 
 _AGENTS, _MOST_WOKEN, _LATEST = 8, 5, 8
@@ -25,13 +25,13 @@ class Concern(NamedTuple):
 
 
 _CONCERNS = [
-    Concern(attention.recent_dead_letters, "bad", "delivery/?view=dead", "dead letter"),
-    Concern(attention.troubled_posts, "bad", "delivery/?view=posts", "uncertain or failed post"),
-    Concern(attention.failing_integrations, "bad", "integration/?show=failing", "failing integration"),
-    Concern(attention.long_open, "waiting", "delivery/?view=long", "open over an hour", "open over an hour"),
-    Concern(attention.suspected_loops, "waiting", "chat/?show=suspected_loops", "suspected loop"),
-    Concern(attention.contact_requests, "active", "contact/?show=requests", "contact request"),
-    Concern(attention.unread_by_operator, "active", "delivery/?view=unread", "message for you", "messages for you"),
+    Concern(alerts.recent_dead_letters, "bad", "delivery/?view=dead", "dead letter"),
+    Concern(alerts.troubled_posts, "bad", "delivery/?view=posts", "uncertain or failed post"),
+    Concern(alerts.failing_integrations, "bad", "integration/?show=failing", "failing integration"),
+    Concern(alerts.long_open, "waiting", "delivery/?view=long", "open over an hour", "open over an hour"),
+    Concern(alerts.suspected_loops, "waiting", "chat/?show=suspected_loops", "suspected loop"),
+    Concern(alerts.contact_requests, "active", "contact/?show=requests", "contact request"),
+    Concern(alerts.unread_by_operator, "active", "delivery/?view=unread", "message for you", "messages for you"),
 ]
 
 
@@ -58,7 +58,7 @@ def overview(period: str) -> dict[str, Any]:
         "slot_minutes": PERIODS[period].slot_seconds // 60,
         "behind": traffic.behind,
         "most_woken": _most_woken(total),
-        "latest": browsing.browse(browsing.Selection()).deliveries[:_LATEST],
+        "latest": delivery_list.browse(delivery_list.Selection()).deliveries[:_LATEST],
     }
 
 

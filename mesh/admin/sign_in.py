@@ -8,7 +8,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 from unfold.forms import AuthenticationForm
 
-from mesh.ledger import sign_in
+from mesh.ledger.operator import sign_in
 from mesh.protocol.errors import TransitError
 
 

@@ -8,16 +8,17 @@ from django.conf import settings
 from django.contrib.auth import get_user
 from django.http import HttpRequest, parse_cookie
 
-from mesh.hub.http import header, route
-from mesh.hub.hub import hub
-from mesh.hub.wakeups import wait_for
-from mesh.ledger import changes, statistics
+from mesh.hub.app import hub
+from mesh.hub.http.asgi import header, route
+from mesh.hub.wakeups.subscriptions import wait_for
+from mesh.ledger.db import wakeups
+from mesh.ledger.operator import statistics
 from mesh.protocol.errors import TransitError
 from mesh.protocol.frames import Frame, Vocabulary
 from mesh.runtime.consumer import FrameConsumer
 
 SIGNED_OUT = 4401
-_TOPICS = (changes.ENTRIES, changes.DELIVERIES, changes.HOSTS, changes.AGENTS, changes.INTEGRATIONS, changes.POSTS)
+_TOPICS = (wakeups.ENTRIES, wakeups.DELIVERIES, wakeups.HOSTS, wakeups.AGENTS, wakeups.INTEGRATIONS, wakeups.POSTS)
 _QUIET_SECONDS = 0.5  # after each look, however busy the mesh is
 _LOOK_SECONDS = 1.5
 

@@ -8,9 +8,9 @@ import uvloop
 
 from mesh.client.enrolment import require_enrolment
 from mesh.client.folder import DataFolder
-from mesh.daemon.adapter_consumer import AdapterConsumer
-from mesh.daemon.client_consumer import ClientConsumer
-from mesh.daemon.daemon import Daemon
+from mesh.daemon.app import Daemon
+from mesh.daemon.sockets.adapters import AdapterConsumer
+from mesh.daemon.sockets.tools import ClientConsumer
 from mesh.protocol.errors import TransitError
 from mesh.protocol.fallback import Fallback
 from mesh.runtime import processes

@@ -5,11 +5,13 @@ import contextlib
 
 from django.conf import settings
 
-from mesh.hub.channels import service as channels
-from mesh.hub.host_consumer import HostConsumer
-from mesh.hub.hub import hub
-from mesh.hub.wakeups import NudgeConsumer
-from mesh.ledger import dispatch, presence, transactions
+from mesh.hub.app import hub
+from mesh.hub.hosts.consumer import HostConsumer
+from mesh.hub.integrations import service as channels
+from mesh.hub.wakeups.subscriptions import NudgeConsumer
+from mesh.ledger.db import transactions
+from mesh.ledger.delivery import due
+from mesh.ledger.membership import presence
 from mesh.protocol import limits
 from mesh.runtime.sockets import serving
 from mesh.runtime.tasks import Tasks, every
@@ -60,6 +62,6 @@ async def _tend_links() -> None:
 
 async def _sweep() -> None:
     """Finds what a lost wake-up left waiting."""
-    if HostConsumer.connected and (agents := await hub.read(dispatch.agents_with_work)):
+    if HostConsumer.connected and (agents := await hub.read(due.agents_with_work)):
         for consumer in HostConsumer.connected.values():
             consumer.dispatcher.refill(agents)

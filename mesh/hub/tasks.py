@@ -4,8 +4,12 @@ from collections.abc import Callable
 
 from django_q.models import Schedule
 
-from mesh.ledger import contacts, dead_letters, retention, traffic, word_index
-from mesh.ledger.transactions import atomic, in_batches
+from mesh.ledger import retention
+from mesh.ledger.db.transactions import atomic, in_batches
+from mesh.ledger.delivery import dead_letters
+from mesh.ledger.membership import contacts
+from mesh.ledger.messaging import search
+from mesh.ledger.operator import traffic
 
 
 def expire() -> None:
@@ -19,7 +23,7 @@ def prune() -> dict[str, int]:
 
 def catch_up() -> None:
     in_batches(traffic.roll_up_some)
-    word_index.catch_up()
+    search.catch_up()
 
 
 _MINUTES_BETWEEN_RUNS: dict[Callable[[], object], int] = {expire: 10, prune: 60, catch_up: 1}

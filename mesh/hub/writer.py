@@ -10,9 +10,11 @@ from typing import Any
 
 from django.db import InterfaceError, OperationalError
 
-from mesh.ledger import memory, receipts, sending
-from mesh.ledger.changes import Change
-from mesh.ledger.transactions import atomic, outage
+from mesh.ledger.db import row_cache
+from mesh.ledger.db.transactions import atomic, outage
+from mesh.ledger.db.wakeups import Change
+from mesh.ledger.delivery import receipts
+from mesh.ledger.messaging import sending
 from mesh.protocol.errors import TransitError
 from mesh.runtime.group_commit import GroupCommitter, Report
 from mesh.runtime.tasks import as_refusal
@@ -113,7 +115,7 @@ def _run(jobs: list[_Job]) -> None:
 @atomic
 def _send_and_acknowledge(jobs: list[_Job]) -> None:
     # Sends go first, because a receipt may be for a same-host message in this very batch.
-    with memory.in_use():
+    with row_cache.in_use():
         for kind, record in ((sending.Outgoing, sending.send_all), (receipts.Receipt, receipts.record_all)):
             if group := [job for job in jobs if isinstance(job.work, kind)]:
                 works: list[Any] = [job.work for job in group]

@@ -11,8 +11,10 @@ from django.db import connection
 from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
-from mesh.ledger import attachment_files, dead_letters, word_index
-from mesh.ledger.transactions import atomic, in_batches
+from mesh.ledger.db.transactions import atomic, in_batches
+from mesh.ledger.delivery import dead_letters
+from mesh.ledger.messaging import search
+from mesh.ledger.messaging.attachments import files
 from mesh.models import Attachment, Contact, Delivery, Message, Settlement
 
 BATCH = 50
@@ -93,7 +95,7 @@ def _delete_files() -> None:
     left = Attachment.objects.filter(erased_at__isnull=False).exclude(stored_as="")
     while names := dict(left.values_list("pk", "stored_as")[:BATCH]):
         for name in names.values():
-            attachment_files.delete(name)
+            files.delete(name)
         _forget_files(list(names))
 
 
@@ -104,7 +106,7 @@ def _forget_files(keys: list[int]) -> None:
 
 def _scrub_sqlite() -> None:
     """The full-text index keeps a deleted word until it is rewritten, and the log a page until it is emptied."""
-    word_index.rewrite()
+    search.rewrite()
     if connection.in_atomic_block:
         return
     with connection.cursor() as cursor:

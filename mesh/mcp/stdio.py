@@ -4,9 +4,6 @@ import asyncio
 import os
 from typing import Any, NoReturn
 
-import uvloop
-
-from mesh.client.command import CliCommand, Options
 from mesh.client.folder import data_folder
 from mesh.mcp.callers import session_hints
 from mesh.mcp.daemon_link import DaemonLink
@@ -19,15 +16,7 @@ _PARENT_POLL_SECONDS = 1
 _LAST_CALLS_SECONDS, _LAST_CALLS_POLL_SECONDS = 3, 0.05
 
 
-class Mcp(CliCommand):
-    """Serve Transit's tools over MCP on standard input and output. A harness starts this; `transit install` sets
-    that up. It starts without a daemon, outlives the daemon's restarts, and ends with its input or its parent."""
-
-    def run(self, options: Options) -> None:
-        uvloop.run(_serve())
-
-
-async def _serve() -> None:
+async def serve() -> None:
     link, tasks = DaemonLink(data_folder()), Tasks()
     under_way: list[str] = []
 

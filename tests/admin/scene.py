@@ -4,12 +4,14 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from mesh.ledger import guests, integrations, rooms
-from mesh.ledger.entries import Filing
-from mesh.ledger.routing import find_agent
+from mesh.ledger.agents.lookup import find_agent
+from mesh.ledger.delivery.filing import Filing
+from mesh.ledger.integrations import manage
+from mesh.ledger.membership import guests
+from mesh.ledger.messaging import rooms
 from mesh.models import Agent, Chat, Contact, Delivery, Host, Integration, Message, Room, Settlement, User
 from mesh.protocol.ids import new_id
-from tests.ledger.cast import Player
+from tests.support.cast import Player
 
 HOSTILE = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>\x1b[2J'
 LISTS = ["chat", "delivery", "agent", "host", "room", "guest", "contact", "integration", "user"]
@@ -26,7 +28,7 @@ def page_of(subject, action="change"):
 
 def uncertain_post(player, text="the build is red"):
     """A channel delivery that the player has answered, with no word of whether the answer arrived."""
-    name = integrations.add("ingest", new_id("ci").replace("_", "-"), player.address, {})["name"]
+    name = manage.add("ingest", new_id("ci").replace("_", "-"), player.address, {})["name"]
     message = Message(
         uid=new_id("dlv"), kind="channel", from_address=name, to_address=player.address, body=text, user=text,
         integration=Integration.objects.get(name=name), event_key="1", conversation_id=text, connector="ingest",

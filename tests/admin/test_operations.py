@@ -3,9 +3,10 @@ import re
 import pytest
 from django.contrib.admin.models import LogEntry
 
-from mesh.ledger import guests, hosts, integrations, names, secrets
-from mesh.ledger.connectors import kinds
-from mesh.ledger.routing import find_room
+from mesh.ledger.agents.lookup import find_room
+from mesh.ledger.integrations import manage, secrets
+from mesh.ledger.integrations.registry import kinds
+from mesh.ledger.membership import guests, hosts, names
 from mesh.models import Chat, Contact, Host, Integration, Message, Settlement, User
 from mesh.protocol.errors import TransitError
 from tests.admin.scene import delivery_of, page_of, stage, uncertain_post
@@ -157,7 +158,7 @@ def test_an_integrations_secret_is_kept_by_a_blank_and_never_shown_again(console
     assert stored()[key] not in console.post(page_of(integration, "set"), {"target": "bob", "forgotten": key}).text
     for action, statuses in (("pause", ["paused"]), ("resume", ["ok"]), ("test", ["ok"]), ("remove", [])):
         console.post(page_of(integration, action))
-        assert [each["status"] for each in integrations.list_integrations()] == statuses
+        assert [each["status"] for each in manage.list_integrations()] == statuses
     assert len(logged()) == 7 and console.get(page_of(integration)).status_code == 200
 
 

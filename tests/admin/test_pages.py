@@ -5,7 +5,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from mesh.ledger import deliveries
+from mesh.ledger.operator import deliveries
 from mesh.models import Chat, Delivery, Message
 from tests.admin.scene import HOSTILE, LISTS, delivery_of, every_page, page_of, stage
 

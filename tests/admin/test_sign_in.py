@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 import pytest
 from django.db.models import F
 
-from mesh.ledger import sign_in
+from mesh.ledger.operator import sign_in
 from mesh.models import SignInFailure, SignInLink, User
 
 

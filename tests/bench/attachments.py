@@ -9,8 +9,9 @@ import time
 import psutil
 
 from tests.bench.figures import row
-from tests.e2e.guests import attach, begin, download
-from tests.e2e.rig import Mesh, open_url
+from tests.support.guests import attach, begin, download
+from tests.support.http import open_url
+from tests.support.mesh import Mesh
 
 MIB = 2**20
 SIZE_MIB, TARGET_MIB = 100, 50

@@ -8,7 +8,7 @@ import urllib.request
 
 from tests.bench.figures import row
 from tests.bench.filling import COMMON_WORD, RARE_WORD, fill
-from tests.e2e.rig import Mesh
+from tests.support.mesh import Mesh
 
 SIZES = (10_000, 1_000_000)
 _LOADS = 7

@@ -9,7 +9,8 @@ import psutil
 
 from tests.bench.figures import BODY, across, interleaved, row
 from tests.bench.load import Agent, milliseconds, run, start_mcp
-from tests.e2e.rig import TRANSIT, Mesh
+from tests.support.basics import TRANSIT
+from tests.support.mesh import Mesh
 
 IDLE_SECONDS = 60
 _MIB = 1 << 20

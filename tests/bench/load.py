@@ -13,7 +13,8 @@ import time
 from msgspec import json
 
 from tests.bench.figures import BODY
-from tests.e2e.rig import HANDSHAKE, TRANSIT, Refused, unique
+from tests.support.agents import HANDSHAKE, Refused
+from tests.support.basics import TRANSIT, unique
 
 PAUSE = 0.005
 _ACK = b'{"t":"deliver_ack","id":"%s","persisted":true,"capability":"%s"}\n'

@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 from tests.bench.figures import BODY, across, interleaved, p50, p99, row
 from tests.bench.load import Agent, latencies, rate
 from tests.bench.peers import Hcom, Nats, sqlite_commit_rate
-from tests.e2e.rig import Mesh, event
+from tests.support.ingest import event
+from tests.support.mesh import Mesh
 
 SENDERS = 32
 

@@ -10,7 +10,7 @@ import time
 
 from tests.bench.figures import BODY
 from tests.bench.load import run
-from tests.e2e.rig import free_port
+from tests.support.http import free_port
 
 
 class Hcom:

@@ -12,7 +12,8 @@ from tests.bench.console import signed_in
 from tests.bench.figures import across, interleaved, p50, p99, row
 from tests.bench.filling import fill, run_in_django
 from tests.bench.load import Agent, latencies, milliseconds, run
-from tests.e2e.rig import TRANSIT, Mesh
+from tests.support.basics import TRANSIT
+from tests.support.mesh import Mesh
 
 HOSTS, AGENTS_EACH = 500, 10
 _ENROL = f"""

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.e2e.rig import Node
+from tests.support.mesh import Node
 
 HOSTILE = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script><b x-init="window.hacked=1">hi</b>'
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import psutil
 
-from tests.e2e.rig import TRANSIT, fetch
+from tests.support.basics import TRANSIT
+from tests.support.http import fetch
 
 _AT_ONCE = 3
 _START_SECONDS = 300

@@ -7,7 +7,8 @@ import time
 from dataclasses import dataclass, field
 
 from tests.chaos.players import persist
-from tests.e2e.rig import Refused, uuid7
+from tests.support.agents import Refused
+from tests.support.basics import uuid7
 
 ROOM, DESK = "#everybody", "#desk"
 _AHEAD, _PATIENCE_SECONDS = 20, 3

@@ -9,7 +9,9 @@ import time
 import uuid
 from typing import NamedTuple
 
-from tests.e2e.rig import BareSession, Endpoint, Envelope, Guest, Refused, end
+from tests.support.agents import BareSession, Envelope, Guest, Refused
+from tests.support.basics import end
+from tests.support.http import Endpoint
 
 # While a session's process is being replaced, the daemon does not know its caller.
 PASSING = ("daemon_unavailable", "hub_unavailable", "spool_full", "no_identity")

@@ -18,23 +18,23 @@ class Sabotage(NamedTuple):
 SABOTAGES = {
     "forget-spool": Sabotage(
         "lost", ("kill daemon", "cut link"),
-        "mesh/daemon/outbox.py", "FROM outbox ORDER BY position", "FROM outbox WHERE 0",
+        "mesh/daemon/spool/outbox.py", "FROM outbox ORDER BY position", "FROM outbox WHERE 0",
     ),
     "forget-keys": Sabotage(
         "twice", ("kill daemon",),
-        "mesh/daemon/sending.py", 'message_id=arguments["message_id"] or ', "message_id=",
+        "mesh/daemon/sending/sender.py", 'message_id=arguments["message_id"] or ', "message_id=",
     ),
     "send-newest-first": Sabotage(
         "out of order", ("cut link",),
-        "mesh/daemon/outbox.py", "_queue.append(item)", "_queue.appendleft(item)",
+        "mesh/daemon/spool/outbox.py", "_queue.append(item)", "_queue.appendleft(item)",
     ),
     "skip-numbers": Sabotage(
         "gap", ("cut link",),
-        "mesh/ledger/entries.py", "agent.last_seq + 1", "agent.last_seq + 1 + (agent.last_seq == 50)",
+        "mesh/ledger/delivery/filing.py", "agent.last_seq + 1", "agent.last_seq + 1 + (agent.last_seq == 50)",
     ),
     "repost-blindly": Sabotage(
         "second reply", ("cut link",),
-        "mesh/ledger/posting.py", "message.integration, reply, in_doubt)", "message.integration, reply, False)",
+        "mesh/ledger/integrations/outbound.py", "reply, in_doubt)", "reply, False)",
     ),
 }  # fmt: skip
 

@@ -12,9 +12,9 @@ from tests.chaos.load import DESK, ROOM
 from tests.chaos.players import Agent, ChatService, Visitor
 from tests.chaos.proxy import Proxy
 from tests.chaos.sabotage import copy_source
-from tests.e2e.rig import Mesh
 from tests.postgres.cluster import ClusterMesh
 from tests.postgres.services import Postgres, Redis, query
+from tests.support.mesh import Mesh
 
 
 class World(contextlib.ExitStack):

@@ -1,17 +1,16 @@
 """All that the source declares to other programs, as data."""
 
 import argparse
-import importlib
 
 import msgspec
 
-from mesh.client.command import Parser
 from mesh.client.config import SETTINGS
-from mesh.ledger.connectors import kinds, settings_of
+from mesh.ledger.integrations.registry import kinds, settings_of
 from mesh.protocol import agent, local, wire
 from mesh.protocol.errors import CODES
 from mesh.protocol.tools import TOOLS
 from transit_site.cli import COMMANDS
+from transit_site.commands.base import Parser
 
 
 def describe_interface():
@@ -36,9 +35,8 @@ def _tool(tool):
 
 
 def _parser_of(name):
-    module, _, command = COMMANDS[name][1].partition(":")
     parser = Parser(prog=name)
-    getattr(importlib.import_module(module), command)().add_arguments(parser)
+    COMMANDS[name].load().add_arguments(parser)
     return parser
 
 

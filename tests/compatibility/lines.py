@@ -9,7 +9,9 @@ from collections import deque
 
 from websockets.sync.client import connect
 
-from tests.e2e.rig import PATIENCE, Source, open_url, until
+from tests.support.basics import PATIENCE, until
+from tests.support.http import open_url
+from tests.support.ingest import Source
 
 
 class Commands:

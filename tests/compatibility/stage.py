@@ -9,7 +9,9 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from tests.e2e.rig import Endpoint, Mesh, Node, until
+from tests.support.basics import until
+from tests.support.http import Endpoint
+from tests.support.mesh import Mesh, Node
 
 _SHIFTED_CLOCK = Path(__file__).parents[1] / "faults" / "shifted_clock"
 _SHELL = Path(__file__).with_name("shell.py")

@@ -9,7 +9,7 @@ from tests.compatibility.interface import describe_interface
 from tests.compatibility.release import releases
 from tests.compatibility.replay import replay
 from tests.compatibility.stage import Stage
-from tests.e2e.rig import until
+from tests.support.basics import until
 
 pytestmark = pytest.mark.parametrize("release", releases(), ids=str)
 

@@ -10,8 +10,9 @@ import sys
 
 import pytest
 
-from tests.e2e.guests import attach, begin, declare, download, put, refusal_of
-from tests.e2e.rig import PATIENCE, TRANSIT, fetch, open_url
+from tests.support.basics import PATIENCE, TRANSIT
+from tests.support.guests import attach, begin, declare, download, put, refusal_of
+from tests.support.http import fetch, open_url
 
 MIB = 2**20
 CONTENT = random.Random(1).randbytes(3 * MIB + 1)
@@ -136,7 +137,7 @@ class TestSendAttach:
             assert str(path) in mesh.hub.fails("send", bob.address, "hi", "--attach", path, "--as-operator")
 
     def test_a_plain_send_loads_none_of_it(self):
-        script = "import sys, transit_site.commands.messages; print(*sys.modules)"
+        script = "import sys, transit_site.commands.talk.send; print(*sys.modules)"
         loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
         assert not {"httpx", "rich", "ssl", "django"} & set(loaded.split())
 

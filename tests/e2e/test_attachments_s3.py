@@ -6,8 +6,9 @@ import pytest
 
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
-from tests.e2e.guests import attach, declare, download, put
-from tests.e2e.rig import Mesh, fetch, free_port
+from tests.support.guests import attach, declare, download, put
+from tests.support.http import fetch, free_port
+from tests.support.mesh import Mesh
 from transit_site.storage import storages
 
 CONTENT = random.Random(2).randbytes(9 * 2**20)  # enough for an upload in parts

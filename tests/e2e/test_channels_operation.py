@@ -9,8 +9,9 @@ import pytest
 from tests.adapters.connectors.fakes.ingest import FakeSite
 from tests.adapters.connectors.fakes.slack import FakeSlack
 from tests.adapters.connectors.fakes.telegram import FakeTelegram
-from tests.e2e.channels import Channel
-from tests.e2e.rig import PATIENCE, fetch, free_port, until
+from tests.support.basics import PATIENCE, until
+from tests.support.channels import Channel
+from tests.support.http import fetch, free_port
 
 EXAMPLE = Path(__file__).parents[2] / "docs/connectors/ingest_example.py"
 SETTINGS = {"TRANSIT_REDELIVERY_SECONDS": "0.05", "TRANSIT_SEND_RATE": "2"}

@@ -13,8 +13,10 @@ from tests.adapters.connectors.fakes.kaneo import FakeKaneo
 from tests.adapters.connectors.fakes.mattermost import FakeMattermost
 from tests.adapters.connectors.fakes.slack import FakeSlack
 from tests.adapters.connectors.fakes.telegram import FakeTelegram
-from tests.e2e.channels import Channel
-from tests.e2e.rig import Refused, fetch, until
+from tests.support.agents import Refused
+from tests.support.basics import until
+from tests.support.channels import Channel
+from tests.support.http import fetch
 
 MODES = {
     "ingest": (FakeSite, True),

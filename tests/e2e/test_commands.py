@@ -14,7 +14,8 @@ import pytest
 from django.core.management import get_commands
 
 from mesh import __version__
-from tests.e2e.rig import MANAGE, TRANSIT, Mesh, Node, unique, until
+from tests.support.basics import MANAGE, PROJECT, TRANSIT, unique, until
+from tests.support.mesh import Mesh, Node
 from transit_site.cli import COMMANDS
 
 
@@ -79,7 +80,7 @@ def test_odd_streams_and_a_deleted_folder_are_no_surprise(mesh):
         command = ["sh", "-c", line, TRANSIT, sys.executable]
         return subprocess.run(command, env=mesh.beta.env(variables), cwd=mesh.root, capture_output=True, check=False)
 
-    assert shell('"$0" skill', PYTHONIOENCODING="ascii").stdout == MANAGE[-1].with_name("SKILL.md").read_bytes()
+    assert shell('"$0" skill', PYTHONIOENCODING="ascii").stdout == (PROJECT / "SKILL.md").read_bytes()
     assert shell('"$0" config list <&- >&- 2>&-').returncode == 0
     assert b"blank" in shell('"$0" send operator <&-', TRANSIT_AGENT_NAME="script").stderr
     for line in ("send script hi --json", "inbox --follow", "config list", "--version"):

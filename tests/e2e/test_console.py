@@ -11,7 +11,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from tests.e2e.rig import PATIENCE, TRANSIT, Node, fetch, until
+from tests.support.basics import PATIENCE, TRANSIT, until
+from tests.support.http import fetch
+from tests.support.mesh import Node
 
 SETTINGS = {"TRANSIT_METRICS_TOKEN": "scrape", "TRANSIT_LOOP_LIMIT": "4"}
 

@@ -12,7 +12,9 @@ from mcp.client import session as mcp_session
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types.version import LATEST_PROTOCOL_VERSION, OLDEST_SUPPORTED_VERSION
 
-from tests.e2e.rig import PATIENCE, TRANSIT, Guest, fetch, open_url, unique, until
+from tests.support.agents import Guest
+from tests.support.basics import PATIENCE, TRANSIT, unique, until
+from tests.support.http import fetch, open_url
 
 WAKE = [b"event: wake\n", b"data: {}\n"]
 

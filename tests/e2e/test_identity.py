@@ -5,7 +5,8 @@ import re
 import subprocess
 import sys
 
-from tests.e2e.rig import TRANSIT, BareSession, end, status_of, unique, until
+from tests.support.agents import BareSession, status_of
+from tests.support.basics import TRANSIT, end, unique, until
 
 
 def name_of(session):

@@ -9,7 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.e2e.rig import HANDSHAKE, TRANSIT, Refused, end, fetch, has, status_of, unique, until, uuid7
+from tests.support.agents import HANDSHAKE, Refused, status_of
+from tests.support.basics import TRANSIT, end, has, unique, until, uuid7
+from tests.support.http import fetch
 
 SETTINGS = {"TRANSIT_LOOP_LIMIT": "6", "TRANSIT_SEND_RATE": "8"}
 

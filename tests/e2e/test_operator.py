@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.e2e.rig import Endpoint, Mesh, mesh_class, unique, uuid7
+from tests.support.basics import unique, uuid7
+from tests.support.http import Endpoint
+from tests.support.mesh import Mesh, mesh_class
 
 
 def test_a_send_with_an_attachment_can_be_retried(mesh):

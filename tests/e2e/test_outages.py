@@ -2,7 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.e2e.rig import Refused, until, uuid7
+from tests.support.agents import Refused
+from tests.support.basics import until, uuid7
 
 
 def first_arrivals(session, count):

@@ -2,7 +2,8 @@
 
 import json
 
-from tests.e2e.rig import HANDSHAKE, has
+from tests.support.agents import HANDSHAKE
+from tests.support.basics import has
 
 SETTINGS = {"TRANSIT_SEND_RATE": "0.5"}
 

@@ -15,7 +15,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.e2e.rig import TRANSIT, Mesh, Node, fetch, free_port, until
+from tests.support.basics import TRANSIT, until
+from tests.support.http import fetch, free_port
+from tests.support.mesh import Mesh, Node
 
 OTHER_ADDRESS = "127.0.0.9"
 PEM = serialization.Encoding.PEM

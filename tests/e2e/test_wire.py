@@ -13,8 +13,10 @@ from websockets.sync.client import connect
 
 from mesh.protocol import agent, local, wire
 from mesh.protocol.tools import TOOLS
-from tests.e2e.rig import PATIENCE, Refused, fetch, has, unique
-from tests.strategies import json_values
+from tests.support.agents import Refused
+from tests.support.basics import PATIENCE, has, unique
+from tests.support.http import fetch
+from tests.support.strategies import json_values
 
 JUNK = [b"\xff\xfe", b"[]", b"{", b'{"t": 5}', b'{"t": "send"}', b'{"t": "register"}', b"[" * 200_000, b"x" * 3_000_000]
 

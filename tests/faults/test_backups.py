@@ -7,7 +7,9 @@ import zipfile
 
 import pytest
 
-from tests.e2e.rig import MANAGE, Mesh, Node, status_of, until
+from tests.support.agents import status_of
+from tests.support.basics import MANAGE, until
+from tests.support.mesh import Mesh, Node
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.chaos.proxy import Proxy
-from tests.e2e.rig import until, uuid7
+from tests.support.basics import until, uuid7
 
 HOUR = 3600
 

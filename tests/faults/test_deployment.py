@@ -6,7 +6,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from mesh.protocol.errors import TransitError
-from tests.e2e.rig import MANAGE, Mesh, Node, free_port
+from tests.support.basics import MANAGE
+from tests.support.http import free_port
+from tests.support.mesh import Mesh, Node
 from transit_site import backends
 
 PUBLIC = "https://transit.example.com"

@@ -4,7 +4,9 @@ import subprocess
 
 import pytest
 
-from tests.e2e.rig import Mesh, Refused, until, uuid7
+from tests.support.agents import Refused
+from tests.support.basics import until, uuid7
+from tests.support.mesh import Mesh
 
 LONG = "x" * 60_000
 

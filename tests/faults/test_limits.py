@@ -11,7 +11,9 @@ import psutil
 import pytest
 
 from mesh.protocol.limits import MIB
-from tests.e2e.rig import PATIENCE, Refused, fetch, until
+from tests.support.agents import Refused
+from tests.support.basics import PATIENCE, until
+from tests.support.http import fetch
 
 SETTINGS = {"TRANSIT_SEND_RATE": "0.5"}
 CONNECTIONS = 4096

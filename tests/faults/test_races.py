@@ -4,7 +4,8 @@ import contextlib
 import json
 import subprocess
 
-from tests.e2e.rig import PATIENCE, TRANSIT, Node, until, uuid7
+from tests.support.basics import PATIENCE, TRANSIT, until, uuid7
+from tests.support.mesh import Node
 
 
 def start_together(node, *commands):

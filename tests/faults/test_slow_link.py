@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from mesh.daemon.refusals import PAUSE_SECONDS
+from mesh.daemon.delivery.queue import PAUSE_SECONDS
 from tests.chaos.proxy import Proxy
-from tests.e2e.rig import unique
+from tests.support.basics import unique
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import sqlite3
 
 import pytest
 
-from mesh.daemon.spool import VERSION, Spool
+from mesh.daemon.spool.database import VERSION, Spool
 from mesh.protocol import frames, wire
 from mesh.protocol.errors import TransitError
-from tests.e2e.rig import until
+from tests.support.basics import until
 
 
 def problems_on_opening(path):

@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from tests.e2e.rig import Mesh, Node, until
+from tests.support.basics import until
+from tests.support.mesh import Mesh, Node
 
 _CALL = re.compile(r"(?P<thread>\d+) +(?:(?P<name>\w+)\(\d+<(?P<file>[^>]*)>|<\.\.\. \w+ resumed>)")
 

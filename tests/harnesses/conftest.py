@@ -3,8 +3,8 @@ import os
 import psutil
 import pytest
 
-from tests.e2e.rig import Mesh
 from tests.harnesses.desk import Desk
+from tests.support.mesh import Mesh
 
 pytest.register_assert_rewrite("tests.harnesses.scenarios")
 

@@ -7,10 +7,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.e2e.rig import TRANSIT, unique
 from tests.harnesses.model import Model
 from tests.harnesses.pins import PINS, cache_folder
 from tests.harnesses.terminal import PATIENCE, Terminal, until
+from tests.support.basics import TRANSIT, unique
 
 
 class Driver:

@@ -3,10 +3,10 @@
 import re
 import time
 
-from tests.e2e.rig import unique
 from tests.harnesses.scenarios import Scenarios, catch_up, running_command
 from tests.harnesses.starting import run_once
 from tests.harnesses.terminal import until
+from tests.support.basics import unique
 
 HANDOVER_SECONDS = 3  # nothing outside the harness shows that a plugin has been handed a message
 

@@ -7,9 +7,9 @@ import threading
 import time
 
 from mesh.protocol.schedules import HOLD_SECONDS
-from tests.e2e.rig import unique
 from tests.harnesses.model import Say
 from tests.harnesses.terminal import until
+from tests.support.basics import unique
 
 AWKWARD = 'Review this:\n\n    if a < b && c > "d":\n\treturn "&amp; <b>"\n  done 🚀 naïve'
 

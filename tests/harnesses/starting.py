@@ -5,8 +5,8 @@ import contextlib
 import psutil
 
 from adapters.harnesses.relaying.tool_server import ToolServer
-from tests.e2e.rig import unique
 from tests.harnesses.terminal import until
+from tests.support.basics import unique
 
 
 def running(desk, word):

@@ -7,7 +7,7 @@ import time
 
 import psutil
 
-from tests.e2e import rig
+from tests.support import basics
 
 PATIENCE = 240
 _ECHO_SECONDS = 30
@@ -16,7 +16,7 @@ _PASTE_GUARD_SECONDS = 0.5  # a harness takes an Enter that follows text at once
 
 
 def until(condition, what, timeout=PATIENCE):
-    return rig.until(lambda: condition() or time.sleep(0.15), what, timeout)
+    return basics.until(lambda: condition() or time.sleep(0.15), what, timeout)
 
 
 class Terminal:

@@ -1,10 +1,10 @@
 import pytest
 
-from tests.e2e.rig import unique
 from tests.harnesses.claude_driver import Claude
 from tests.harnesses.model import Call
 from tests.harnesses.starting import run_once
 from tests.harnesses.terminal import until
+from tests.support.basics import unique
 
 
 @pytest.mark.needs("claude")

@@ -2,12 +2,12 @@ import threading
 
 import psutil
 
-from tests.e2e.rig import unique
 from tests.harnesses.codex_driver import Codex, LoneCodex
 from tests.harnesses.model import Say
 from tests.harnesses.scenarios import Scenarios, catch_up
 from tests.harnesses.starting import answer_waiting_mail, running
 from tests.harnesses.terminal import until
+from tests.support.basics import unique
 
 
 def close(window):

@@ -5,12 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.e2e.rig import befriend, fetch, free_port
 from tests.harnesses.model import Call, Say
 from tests.harnesses.plugin_drivers import OpenCode
 from tests.harnesses.plugin_scenarios import PluginScenarios
 from tests.harnesses.scenarios import catch_up
 from tests.harnesses.terminal import PATIENCE, until
+from tests.support.agents import befriend
+from tests.support.http import fetch, free_port
 
 NOTICE = "Transit: there may be new messages."
 

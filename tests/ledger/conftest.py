@@ -2,9 +2,9 @@
 
 import pytest
 
-from mesh.ledger.routing import create_operator
-from mesh.ledger.routing import operator as operator_agent
-from tests.ledger.cast import Machine, Player
+from mesh.ledger.agents.lookup import create_operator
+from mesh.ledger.agents.lookup import operator as operator_agent
+from tests.support.cast import Machine, Player
 
 
 @pytest.fixture

@@ -18,12 +18,12 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from mesh.ledger import dead_letters
-from mesh.ledger.entries import Filing
-from mesh.ledger.transactions import atomic
+from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery import dead_letters
+from mesh.ledger.delivery.filing import Filing
 from mesh.models import Delivery, Message
 from mesh.protocol.ids import new_id, new_key
-from tests.ledger.cast import Machine, Player
+from tests.support.cast import Machine, Player
 
 picks = st.integers(0, 10**6)
 

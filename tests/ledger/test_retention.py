@@ -6,11 +6,12 @@ from django.db.models import F
 from django_q.models import Schedule
 
 from mesh.hub import tasks
-from mesh.ledger import ingestion, integrations, retention
+from mesh.ledger import retention
+from mesh.ledger.integrations import inbound, manage
 from mesh.models import Attachment, Contact, Message, Settlement
 from mesh.protocol.connectors import Event
 from mesh.protocol.errors import TransitError
-from tests.ledger.guest_cast import add_guest, attach, befriend, declare, store
+from tests.support.guest_cast import add_guest, attach, befriend, declare, store
 
 
 def let_days_pass(days):
@@ -60,9 +61,9 @@ def test_it_works_in_batches(ann, bob, monkeypatch):
 
 
 def test_a_reply_goes_with_its_question_once_it_has_been_posted(bob):
-    integrations.add("ingest", "site", bob.address, {"reply_url": "http://127.0.0.1:9/unused", "secret": "s" * 16})
+    manage.add("ingest", "site", bob.address, {"reply_url": "http://127.0.0.1:9/unused", "secret": "s" * 16})
     event = Event(key="e", conversation_id="c", content="question", reply_target={"a": "b"}, meta={"subject": "x"})
-    id = ingestion.ingest(integrations.find_integration("site"), [event])[0].delivery_id
+    id = inbound.ingest(manage.find_integration("site"), [event])[0].delivery_id
     bob.read_message(id=id)
     bob.chat_reply(delivery_id=id, conversation_id="c", message="answer")
     copies = Settlement.objects.values_list("message__body", "message__meta", "reply", "message__reply_target")

@@ -1,12 +1,14 @@
-"""The end-to-end rig's mesh, with two hub processes on PostgreSQL and Redis behind HAProxy."""
+"""The end-to-end tests' mesh, with two hub processes on PostgreSQL and Redis behind HAProxy."""
 
 import contextlib
 import os
 import signal
 from urllib.parse import urlsplit
 
-from tests.e2e.rig import Mesh, Node, end, fetch, free_port, until
 from tests.postgres.services import Balancer, new_database
+from tests.support.basics import end, until
+from tests.support.http import fetch, free_port
+from tests.support.mesh import Mesh, Node
 
 MIGRATED = "migrated"  # a database to start from, which saves each hub a few seconds
 

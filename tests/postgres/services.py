@@ -14,8 +14,9 @@ from pathlib import Path
 import psutil
 import psycopg
 
-from tests.e2e.rig import PATIENCE, free_port, until
 from tests.postgres.programs import environment, program
+from tests.support.basics import PATIENCE, until
+from tests.support.http import free_port
 
 
 class Service:

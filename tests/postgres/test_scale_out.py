@@ -8,10 +8,13 @@ import psycopg
 import pytest
 from redis import Redis as Client
 
-from mesh.ledger import transactions
-from tests.e2e.rig import PATIENCE, TRANSIT, Mesh, Node, Refused, fetch, until, uuid7
+from mesh.ledger.db import transactions
 from tests.postgres.cluster import ClusterMesh, HubProcess
 from tests.postgres.services import Postgres, Redis, new_database, query
+from tests.support.agents import Refused
+from tests.support.basics import PATIENCE, TRANSIT, until, uuid7
+from tests.support.http import fetch
+from tests.support.mesh import Mesh, Node
 
 KEY = {"TRANSIT_SECRET_KEY": "k" * 20 + "one key for all the processes of this hub"}
 SWEEP_SECONDS = 10

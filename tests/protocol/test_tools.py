@@ -9,7 +9,7 @@ from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_key, parse_key
 from mesh.protocol.results import describe
 from mesh.protocol.tools import INSTRUCTIONS, TOOLS
-from tests.strategies import json_values
+from tests.support.strategies import json_values
 
 
 def read(tool, **given):

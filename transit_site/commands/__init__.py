@@ -1,1 +1,1 @@
-"""The commands that put parts of the project together."""
+"""Every command, grouped as `transit --help` groups them."""

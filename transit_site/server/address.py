@@ -5,10 +5,10 @@ import ipaddress
 import socket
 from dataclasses import dataclass
 
-from mesh.client.command import Options, UsageError
 from mesh.client.folder import DataFolder
 from mesh.protocol.addresses import is_loopback
 from mesh.protocol.errors import TransitError
+from transit_site.commands.base import Options, UsageError
 from transit_site.origins import bracketed, own_addresses
 from transit_site.server.certificates import Certificate, own_certificate, supplied_certificate
 

@@ -10,9 +10,10 @@ from django.db import connection
 from mesh.client.enrolment import Enrolment
 from mesh.client.folder import DataFolder
 from mesh.hub import service
-from mesh.hub.hub import hub
-from mesh.hub.wakeups import wait_for
-from mesh.ledger import changes, hosts
+from mesh.hub.app import hub
+from mesh.hub.wakeups.subscriptions import wait_for
+from mesh.ledger.db import wakeups
+from mesh.ledger.membership import hosts
 from mesh.runtime.tasks import Tasks
 from transit_site.asgi import application
 from transit_site.server.address import Address
@@ -50,11 +51,11 @@ def run_hub(folder: DataFolder, address: Address, enrolment: Enrolment | None, r
     finally:
         cluster.stop()
         daemon.stop()
-        changes.listen(lambda change: None)
+        wakeups.listen(lambda change: None)
 
 
 async def _until_connected(enrolment: Enrolment) -> None:
-    with contextlib.suppress(TimeoutError), hub.wakeups.watching(changes.HOSTS) as changed:
+    with contextlib.suppress(TimeoutError), hub.wakeups.watching(wakeups.HOSTS) as changed:
         async with asyncio.timeout(_DAEMON_START_SECONDS):
             while not ((host := await hub.read(hosts.authenticate, enrolment.device_token)) and host.link):
                 await wait_for(changed, 1)

@@ -12,8 +12,8 @@ from urllib.parse import unquote
 
 from daphne.http_protocol import WebRequest
 
-from mesh.hub.guests.attachments import declared_size
-from mesh.hub.http import Receive, Send
+from mesh.hub.http.asgi import Receive, Send
+from mesh.hub.http.attachments import declared_size
 from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
 

@@ -11,8 +11,9 @@ from django.utils.encoding import force_bytes
 from mesh.client.enrolment import Enrolment, find_enrolment
 from mesh.client.folder import DataFolder, write_private
 from mesh.hub.tasks import install_schedules
-from mesh.ledger import hosts, presence, schema
-from mesh.ledger.routing import create_operator
+from mesh.ledger.agents.lookup import create_operator
+from mesh.ledger.db import schema
+from mesh.ledger.membership import hosts, presence
 from mesh.protocol.addresses import host_name_for, parse_host
 from mesh.protocol.errors import TransitError
 from transit_site.server.address import Address

@@ -14,7 +14,7 @@ from daphne.server import Server, twisted_loop
 from OpenSSL import SSL
 from twisted.protocols.tls import TLSMemoryBIOFactory
 
-from mesh.hub.http import Receive, Send
+from mesh.hub.http.asgi import Receive, Send
 from mesh.protocol import limits
 from transit_site.server.address import Address
 from transit_site.server.certificates import Certificate

@@ -11,7 +11,8 @@ from mesh.admin.base import LedgerAdmin
 from mesh.admin.filters import tabs, where
 from mesh.admin.operations import Done, Operation, name_field
 from mesh.admin.site import site
-from mesh.ledger import browsing, contacts, conversations, names
+from mesh.ledger.membership import contacts, names
+from mesh.ledger.operator import conversations, delivery_list
 from mesh.models import Agent, Delivery
 
 _LATEST = 10
@@ -60,7 +61,7 @@ class InboxAdmin(LedgerAdmin):
             "chat": conversations.chat_with(subject),
             "forwards": subject.aliases.order_by("address"),
             "memberships": subject.memberships.select_related("room").order_by("room__name"),
-            "latest": browsing.browse(browsing.Selection(agent=subject.pk)).deliveries[:_LATEST],
+            "latest": delivery_list.browse(delivery_list.Selection(agent=subject.pk)).deliveries[:_LATEST],
         }
 
     @admin.display(ordering="waiting")

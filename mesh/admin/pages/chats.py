@@ -14,7 +14,7 @@ from mesh.admin.base import LedgerAdmin, may_act
 from mesh.admin.filters import among, tabs, where
 from mesh.admin.operations import Done, Operation, address_field
 from mesh.admin.site import site
-from mesh.ledger import attention, conversations
+from mesh.ledger.operator import alerts, conversations
 from mesh.models import Agent, Chat, Message
 
 
@@ -63,8 +63,8 @@ class MarkRead(Operation):
 class _WithLastMessages(ChangeList):
     def get_results(self, request: HttpRequest) -> None:
         super().get_results(request)
-        chats, loops = list(self.result_list), set(attention.suspected_loops().values_list("pk", flat=True))
-        unread = set(attention.unread_by_operator().values_list("message__chat", flat=True))
+        chats, loops = list(self.result_list), set(alerts.suspected_loops().values_list("pk", flat=True))
+        unread = set(alerts.unread_by_operator().values_list("message__chat", flat=True))
         last = conversations.last_messages(chats)
         for chat in chats:
             chat.last_message = last.get(chat.key)
@@ -87,7 +87,7 @@ class ChatAdmin(LedgerAdmin):
             all=where(),
             rooms=where(room__isnull=False),
             yours=_with_the_operator,
-            suspected_loops=among(attention.suspected_loops),
+            suspected_loops=among(alerts.suspected_loops),
         )
     ]
     search_fields = ["first__address", "second__address", "room__name"]
@@ -111,7 +111,7 @@ class ChatAdmin(LedgerAdmin):
             "parties": conversations.parties(subject),
             "recipients": _recipients(subject),
             "unread": conversations.unread(subject).count(),
-            "looping": attention.suspected_loops().filter(pk=subject.pk).exists(),
+            "looping": alerts.suspected_loops().filter(pk=subject.pk).exists(),
         }
 
     def operation_view(self, request: HttpRequest, key: str, slug: str) -> HttpResponse:

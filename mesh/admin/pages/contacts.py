@@ -9,8 +9,9 @@ from mesh.admin.base import LedgerAdmin
 from mesh.admin.filters import among, tabs, where
 from mesh.admin.operations import Done, Operation
 from mesh.admin.site import site
-from mesh.ledger import attention, contacts
-from mesh.ledger.routing import operator
+from mesh.ledger.agents.lookup import operator
+from mesh.ledger.membership import contacts
+from mesh.ledger.operator import alerts
 from mesh.models import Contact
 
 
@@ -46,7 +47,7 @@ class ContactAdmin(LedgerAdmin):
     list_filter = [
         tabs(
             all=where(),
-            requests=among(attention.contact_requests),
+            requests=among(alerts.contact_requests),
             accepted=where(state=Contact.State.ACCEPTED),
             rejected=where(state=Contact.State.REJECTED),
         )

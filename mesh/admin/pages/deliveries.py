@@ -14,8 +14,10 @@ from unfold.views import ChangeList
 from mesh.admin.base import LedgerAdmin
 from mesh.admin.operations import Done, Operation
 from mesh.admin.site import site
-from mesh.ledger import attachments, browsing, conversations, deliveries, posting
-from mesh.ledger.routing import find_agent, operator
+from mesh.ledger.agents.lookup import find_agent, operator
+from mesh.ledger.integrations import outbound
+from mesh.ledger.messaging.attachments import access
+from mesh.ledger.operator import conversations, deliveries, delivery_list
 from mesh.models import Agent, Attachment, Delivery, Message, Settlement
 from mesh.protocol.errors import TransitError
 
@@ -59,7 +61,7 @@ class Cancel(_Change):
 
 
 class Repost(_Change):
-    slug, label, change, outcome = "repost", "Post again", posting.repost, "Queued the reply to {} for posting again."
+    slug, label, change, outcome = "repost", "Post again", outbound.repost, "Queued the reply to {} for posting again."
     explanation = "Look at the conversation first: if an uncertain post did arrive, people there will see it twice."
     instant = False
 
@@ -69,7 +71,7 @@ class Repost(_Change):
 
 
 class Dismiss(_Change):
-    slug, label, change, outcome = "dismiss", "Dismiss", posting.dismiss, "Dismissed the post of the reply to {}."
+    slug, label, change, outcome = "dismiss", "Dismiss", outbound.dismiss, "Dismissed the post of the reply to {}."
 
     @classmethod
     def offered_for(cls, subject: Delivery) -> bool:
@@ -94,13 +96,13 @@ class Filters(forms.Form):
                 return retired
             raise forms.ValidationError(error.message) from None
 
-    def page(self) -> browsing.Page:
+    def page(self) -> delivery_list.Page:
         if not self.is_valid():
-            return browsing.Page([], None)
+            return delivery_list.Page([], None)
         given = self.cleaned_data
         agent = given["to"] and given["to"].pk
-        return browsing.browse(
-            browsing.Selection(given["q"], given["view"], given["state"], given["kind"], agent), given["before"]
+        return delivery_list.browse(
+            delivery_list.Selection(given["q"], given["view"], given["state"], given["kind"], agent), given["before"]
         )
 
 
@@ -168,7 +170,7 @@ class DeliveryAdmin(LedgerAdmin):
 
 
 def _download_url(file: Attachment) -> str | None:
-    return None if file.erased_at else attachments.download_attachment(operator(), file.uid)["url"]
+    return None if file.erased_at else access.download_attachment(operator(), file.uid)["url"]
 
 
 def _post(delivery: Delivery) -> str | None:

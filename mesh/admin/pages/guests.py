@@ -9,7 +9,7 @@ from mesh.admin.filters import tabs, where
 from mesh.admin.operations import Done, Operation, address_field, name_field
 from mesh.admin.pages.agents import InboxAdmin, OnCurrentAgent, Rename
 from mesh.admin.site import site
-from mesh.ledger import guests
+from mesh.ledger.membership import guests
 from mesh.models import Agent, Guest
 from mesh.protocol.tools import PERMISSIONS
 

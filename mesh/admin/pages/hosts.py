@@ -11,7 +11,7 @@ from mesh.admin.base import LedgerAdmin
 from mesh.admin.filters import tabs, where
 from mesh.admin.operations import Done, Operation, name_field
 from mesh.admin.site import site
-from mesh.ledger import hosts
+from mesh.ledger.membership import hosts
 from mesh.models import Agent, Host
 from mesh.protocol import limits
 from mesh.protocol.addresses import is_loopback_url

@@ -9,8 +9,9 @@ from mesh.admin.base import LedgerAdmin
 from mesh.admin.filters import among, tabs, where
 from mesh.admin.operations import Done, Operation, address_field, name_field
 from mesh.admin.site import site
-from mesh.ledger import attention, integrations
-from mesh.ledger.connectors import kinds, settings_of
+from mesh.ledger.integrations import manage
+from mesh.ledger.integrations.registry import kinds, settings_of
+from mesh.ledger.operator import alerts
 from mesh.models import Integration
 from mesh.protocol.connector_settings import INSTRUCTIONS, Setting
 from mesh.protocol.errors import TransitError
@@ -65,7 +66,7 @@ class Add(_Configuring):
         self.add_settings(self.kind, {})
 
     def perform(self, **fields: Any) -> Done:
-        added = integrations.add(self.kind, fields["name"], fields["target"], self.values())
+        added = manage.add(self.kind, fields["name"], fields["target"], self.values())
         return _configured(added, f"Added the {self.kind} integration {{}}.")
 
 
@@ -80,7 +81,7 @@ class Change(_Configuring, _OnCurrent):
     explanation = "Its cursors and threads are kept."
 
     def prepare(self) -> None:
-        described = integrations.describe(self.subject)
+        described = manage.describe(self.subject)
         self.initial = {"target": described["target"]}
         self.add_settings(self.subject.kind, described["settings"])
         if secrets := [
@@ -96,7 +97,7 @@ class Change(_Configuring, _OnCurrent):
 
     def perform(self, **fields: Any) -> Done:
         values = dict.fromkeys(fields.get("forgotten", ()), "") | self.values()
-        changed = integrations.change(self.subject.name, values, fields["target"])
+        changed = manage.change(self.subject.name, values, fields["target"])
         return _configured(changed, "Changed the settings of {}.")
 
 
@@ -105,7 +106,7 @@ class Test(_OnCurrent):
     transactional = False  # it waits for the service
 
     def perform(self, **fields: Any) -> Done:
-        return Done(self.subject, f"Tested {self.subject}.", notes=integrations.test(self.subject.name)["findings"])
+        return Done(self.subject, f"Tested {self.subject}.", notes=manage.test(self.subject.name)["findings"])
 
 
 class Pause(_OnCurrent):
@@ -116,7 +117,7 @@ class Pause(_OnCurrent):
         return super().offered_for(subject) and not subject.paused
 
     def perform(self, **fields: Any) -> Done:
-        integrations.pause(self.subject.name)
+        manage.pause(self.subject.name)
         return Done(self.subject, f"Paused {self.subject}.")
 
 
@@ -128,7 +129,7 @@ class Resume(_OnCurrent):
         return super().offered_for(subject) and subject.paused
 
     def perform(self, **fields: Any) -> Done:
-        integrations.resume(self.subject.name)
+        manage.resume(self.subject.name)
         return Done(self.subject, f"Resumed {self.subject}.")
 
 
@@ -137,7 +138,7 @@ class Remove(_OnCurrent):
     explanation = "Its secrets are erased, and replies that are not posted yet fail. Its messages stay in the ledger."
 
     def perform(self, **fields: Any) -> Done:
-        integrations.remove(self.subject.name)
+        manage.remove(self.subject.name)
         return Done(self.subject, f"Removed {self.subject}.")
 
 
@@ -150,7 +151,7 @@ class IntegrationAdmin(LedgerAdmin):
     list_filter = [
         tabs(
             current=where(removed_at=None),
-            failing=among(attention.failing_integrations),
+            failing=among(alerts.failing_integrations),
             removed=where(removed_at__isnull=False),
         )
     ]
@@ -183,10 +184,10 @@ class IntegrationAdmin(LedgerAdmin):
 
 
 def _describe(integration: Integration) -> dict[str, Any]:
-    return {"status": "removed"} if integration.removed_at else integrations.describe(integration)
+    return {"status": "removed"} if integration.removed_at else manage.describe(integration)
 
 
 def _configured(described: dict[str, Any], sentence: str) -> Done:
-    integration = integrations.find_integration(described["name"])
+    integration = manage.find_integration(described["name"])
     shown = {"Secret": described["secret"], "Webhook URL": described["url"]} if described["secret"] else {}
     return Done(integration, sentence.format(integration), {heading: text for heading, text in shown.items() if text})

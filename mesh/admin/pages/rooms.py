@@ -10,8 +10,9 @@ from mesh.admin.base import LedgerAdmin
 from mesh.admin.filters import tabs, where
 from mesh.admin.operations import Done, Operation, address_field, name_field
 from mesh.admin.site import site
-from mesh.ledger import conversations, rooms
-from mesh.ledger.routing import find_room, operator
+from mesh.ledger.agents.lookup import find_room, operator
+from mesh.ledger.messaging import rooms
+from mesh.ledger.operator import conversations
 from mesh.models import Room
 
 

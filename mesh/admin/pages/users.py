@@ -13,7 +13,7 @@ from mesh.admin import display
 from mesh.admin.base import LedgerAdmin
 from mesh.admin.operations import Done, Operation
 from mesh.admin.site import site
-from mesh.ledger.sign_in import OPERATOR_USER
+from mesh.ledger.operator.sign_in import OPERATOR_USER
 from mesh.models import User
 from mesh.protocol.errors import TransitError
 

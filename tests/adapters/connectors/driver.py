@@ -11,7 +11,7 @@ import pytest
 from adapters.connectors import CONNECTORS
 from mesh.protocol.connector_settings import clean_settings
 from mesh.protocol.connectors import Event, Reply, ServiceError, Webhook
-from tests.e2e.rig import until
+from tests.support.basics import until
 
 HOOK_URL = "http://127.0.0.1:8470/hooks/test"
 

@@ -11,7 +11,7 @@ from adapters.connectors import network
 from mesh.protocol.connectors import Outcome
 from tests.adapters.connectors.driver import failure
 from tests.adapters.connectors.fakes.service import DROP, Service
-from tests.e2e.rig import free_port
+from tests.support.http import free_port
 
 
 @pytest.fixture

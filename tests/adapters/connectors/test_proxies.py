@@ -8,7 +8,7 @@ from adapters.connectors.proxies import proxy_for
 from mesh.protocol.connectors import Outcome
 from tests.adapters.connectors.driver import failure
 from tests.adapters.connectors.fakes.service import Service
-from tests.e2e.rig import free_port
+from tests.support.http import free_port
 
 SOCKS = "socks5://ann:hunter2@127.0.0.1:1080"
 

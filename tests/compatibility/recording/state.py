@@ -8,8 +8,10 @@ import subprocess
 import time
 
 from tests.compatibility.lines import Http
-from tests.e2e.guests import attach, declare
-from tests.e2e.rig import MANAGE, Guest, befriend, fetch, status_of, until
+from tests.support.agents import Guest, befriend, status_of
+from tests.support.basics import MANAGE, until
+from tests.support.guests import attach, declare
+from tests.support.http import fetch
 
 KEY, UNSENT_KEY = "01941f29-7c00-7000-8000-000000000001", "01941f29-7c00-7000-8000-000000000002"
 FILE = b"a small attachment\n"

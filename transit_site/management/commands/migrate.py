@@ -10,8 +10,8 @@ from django.core.management.commands import migrate
 from django.db.models.signals import pre_migrate
 
 from mesh.client.enrolment import is_away_from_hub, require_hub
-from mesh.ledger import schema
-from mesh.management import backups
+from mesh.ledger.db import schema
+from transit_site.server import backups
 
 logger = logging.getLogger("mesh.server")
 

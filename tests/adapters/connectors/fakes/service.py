@@ -18,7 +18,8 @@ from websockets.exceptions import InvalidState
 from websockets.frames import Frame, Opcode
 from websockets.server import ServerProtocol
 
-from tests.e2e.rig import PATIENCE, fetch, until
+from tests.support.basics import PATIENCE, until
+from tests.support.http import fetch
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 DROP = None  # as an answer: close the connection without one

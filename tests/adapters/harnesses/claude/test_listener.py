@@ -12,7 +12,7 @@ import pytest
 
 from adapters.harnesses.claude.notes import Notes
 from tests.adapters.harnesses.relaying.stand_ins import append, delivery, running_daemon
-from tests.e2e.rig import PATIENCE
+from tests.support.basics import PATIENCE
 
 ADAPTER = [Path(sys.executable).with_name("transit"), "adapter"]
 ONE, TWO = delivery(1, "first\n  indented"), delivery(2)

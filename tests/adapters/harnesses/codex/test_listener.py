@@ -13,7 +13,7 @@ from adapters.harnesses.codex.listener import Listener
 from adapters.harnesses.codex.rollout import Rollout
 from adapters.harnesses.relaying.relay import mark_of
 from tests.adapters.harnesses.relaying.stand_ins import append, delivery, running_daemon
-from tests.e2e.rig import until, uuid7
+from tests.support.basics import until, uuid7
 
 
 @dataclass(eq=False)

@@ -13,7 +13,8 @@ from adapters.harnesses.herdr.api import socket_path
 from mesh.client.daemon_client import call_daemon
 from mesh.client.folder import DataFolder
 from tests.adapters.harnesses.herdr.fake import Agent, FakeHerdr, HangUp, Refusal
-from tests.e2e.rig import TRANSIT, BareSession, has, status_of, unique, until
+from tests.support.agents import BareSession, status_of
+from tests.support.basics import TRANSIT, has, unique, until
 
 
 class Desk:

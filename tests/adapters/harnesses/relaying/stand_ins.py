@@ -12,7 +12,7 @@ from pathlib import Path
 from adapters.harnesses.relaying.link import Delivery
 from mesh.client.folder import DataFolder
 from mesh.protocol.envelope import Envelope
-from tests.e2e.rig import PATIENCE
+from tests.support.basics import PATIENCE
 
 
 def delivery(number, body="hello", redelivery=0, channel=None):

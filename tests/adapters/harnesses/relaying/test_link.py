@@ -3,9 +3,9 @@ import time
 import pytest
 
 from adapters.harnesses.relaying.link import Identity, Link
-from mesh.daemon.refusals import PAUSE_SECONDS
+from mesh.daemon.delivery.queue import PAUSE_SECONDS
 from tests.adapters.harnesses.relaying.stand_ins import delivery, running_daemon
-from tests.e2e.rig import until
+from tests.support.basics import until
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import sys
 import time
 
 from adapters.harnesses.relaying.tool_server import ToolServer
-from tests.e2e.rig import until
+from tests.support.basics import until
 
 WORKS_UNTIL_TOLD = "import os, sys\nwhile not os.path.exists(sys.argv[1]): pass\nsys.stdin.read()"
 

@@ -1,0 +1,1 @@
+"""A delivery on its way into a local session."""

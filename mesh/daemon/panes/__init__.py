@@ -1,0 +1,1 @@
+"""Agents in terminal panes, which have no adapter and are typed to."""

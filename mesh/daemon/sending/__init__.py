@@ -1,0 +1,1 @@
+"""A send on its way from a local agent to the hub."""

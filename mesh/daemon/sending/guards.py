@@ -1,0 +1,57 @@
+"""The guards that the daemon applies before it spools, since the hub may be away or come too late."""
+
+import time
+
+import msgspec
+
+from mesh.daemon.sessions.model import LocalAgent
+from mesh.daemon.spool.database import Spool
+from mesh.daemon.spool.outbox import Outbox
+from mesh.protocol import frames, guards, wire
+from mesh.protocol.errors import TransitError
+
+_STREAKS_KEPT = 10_000
+
+
+class Policy:
+    def __init__(self, spool: Spool, outbox: Outbox, default: wire.Briefing) -> None:
+        self._spool, self._outbox = spool, outbox
+        self._rate = guards.RateLimiter(0)
+        self._streaks: dict[frozenset[str], guards.Streak] = {}
+        stored = spool.fact("briefing")
+        self._adopt(msgspec.json.decode(stored, type=wire.Briefing) if stored else default)
+
+    def brief(self, briefing: wire.Briefing) -> None:
+        briefing = msgspec.structs.replace(briefing, renames=[])
+        if briefing != self.briefing:
+            self._spool.defer("INSERT OR REPLACE INTO facts VALUES ('briefing', ?)", frames.encode(briefing).decode())
+            self._spool.write([])
+            self._adopt(briefing)
+
+    def admit(self, sender: LocalAgent, neighbour: LocalAgent | None, address: str, body: str) -> None:
+        """Refuses the send, or counts it. Blocks and loops with agents elsewhere are the hub's to judge."""
+        now = time.monotonic()
+        pair = frozenset((sender.id, neighbour.id)) if neighbour else None
+        if pair in self._blocks:
+            raise guards.contact_required(address)
+        self._rate.check_send(sender.id, now)
+        if pair and neighbour:
+            streak = self._streaks.get(pair, guards.Streak())
+            try:
+                streak.check(sender.id, body, now, self.briefing.loop_limit)
+            except TransitError:
+                self._outbox.add(wire.LoopStopped(sender.id, neighbour.id))
+                raise
+            self._streaks.pop(pair, None)
+            self._streaks[pair] = streak.after(sender.id, body, now)
+            if len(self._streaks) > _STREAKS_KEPT:
+                del self._streaks[next(iter(self._streaks))]
+        self._rate.spend(sender.id, now)
+
+    def refund(self, sender_id: str | None) -> None:
+        """The hub has refused the send, and a refused call changes nothing."""
+        self._rate.spend(sender_id, time.monotonic(), cost=-1)
+
+    def _adopt(self, briefing: wire.Briefing) -> None:
+        self.briefing, self._rate.rate = briefing, briefing.send_rate
+        self._blocks = set(map(frozenset, briefing.blocks))

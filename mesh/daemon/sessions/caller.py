@@ -1,0 +1,89 @@
+"""Who is calling: what the caller's ancestry proves, never what a model says."""
+
+import asyncio
+import time
+from typing import Any
+
+from mesh.daemon.panes.watcher import Panes
+from mesh.daemon.sending.guards import Policy
+from mesh.daemon.sessions.model import LocalAgent, Session
+from mesh.daemon.sessions.processes import Ancestor
+from mesh.daemon.sessions.registry import Registry
+from mesh.protocol import local
+from mesh.protocol.errors import TransitError
+
+_ANNOUNCEMENT_WAIT_SECONDS = 1.0
+_ANNOUNCEMENT_LIFE_SECONDS = 600  # an approval prompt can stand between the announcement and the call
+_ANNOUNCEMENTS_KEPT = 64
+
+
+class Identity:
+    def __init__(self, registry: Registry, panes: Panes, policy: Policy) -> None:
+        self._registry, self._panes, self._policy = registry, panes, policy
+
+    async def identify(self, ancestors: list[Ancestor], call: local.Call) -> LocalAgent | None:
+        """The calling agent; None for the operator."""
+        hints = call.caller
+        if hints.as_operator:
+            self._require_operator_host()
+            return None
+        for process, is_harness in ancestors:
+            if sessions := self._registry.in_process(process):
+                return (await _choose(sessions, call)).agent
+            if is_harness:
+                break
+        harnesses = sum(ancestor.is_harness for ancestor in ancestors)
+        if hints.pane_id and (agent := await self._panes.agent_in(hints.pane_id, ancestors)):
+            return agent
+        if hints.terminal and not harnesses and self._policy.briefing.operator:
+            return None
+        if hints.name.strip():
+            return self._registry.pull_as(hints.name, hints.cwd)
+        raise TransitError(
+            "no_identity",
+            "This process belongs to no session that Transit knows; "
+            "run `transit install` and restart the harness, or set TRANSIT_AGENT_NAME.",
+        )
+
+    def _require_operator_host(self) -> None:
+        if not self._policy.briefing.operator:
+            raise TransitError(
+                "forbidden",
+                "Only the hub's machine and hosts added with `transit host add NAME --operator` may act as the "
+                "operator; do this there.",
+            )
+
+
+def announce(session: Session, tool: str, arguments: dict[str, object]) -> None:
+    session.announced_calls = [*session.announced_calls[-_ANNOUNCEMENTS_KEPT:], (time.monotonic(), tool, arguments)]
+
+
+async def _choose(sessions: list[Session], call: local.Call) -> Session:
+    """Where one process holds several sessions, the harness or its plugin says which one calls."""
+    if call.caller.session_id:
+        chosen = [session for session in sessions if session.id == call.caller.session_id]
+    else:
+        deadline = time.monotonic() + _ANNOUNCEMENT_WAIT_SECONDS
+        while not (chosen := _take_announcement(sessions, call)) and len(sessions) > 1 and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)  # it comes on another socket, and may be a moment behind
+        chosen = chosen or sessions
+    if len(chosen) != 1:
+        raise TransitError("no_identity", "Transit cannot tell which session of this process calls; call again.")
+    return chosen[0]
+
+
+def _take_announcement(sessions: list[Session], call: local.Call) -> list[Session]:
+    """The sessions that announced this call. Two that announce the very same one at once cannot be told apart."""
+    oldest, announcers = time.monotonic() - _ANNOUNCEMENT_LIFE_SECONDS, []
+    for session in sessions:
+        for index, (at, tool, arguments) in enumerate(session.announced_calls):
+            if at > oldest and tool == call.method and _as_announced(call.params, arguments):
+                del session.announced_calls[index]
+                announcers.append(session)
+                break
+    return announcers
+
+
+def _as_announced(params: dict[str, Any], announced: dict[str, object]) -> bool:
+    # `transit mcp` mints a message_id where the model gave none.
+    return params == announced | ({"message_id": params["message_id"]} if "message_id" in params else {})

@@ -1,0 +1,64 @@
+"""This host's agents and the sessions that play them."""
+
+import time
+from dataclasses import dataclass, field
+
+from mesh.daemon.delivery.queue import Mailbox
+from mesh.daemon.sessions.processes import Process
+from mesh.protocol import limits, wire
+
+
+@dataclass(eq=False, slots=True)
+class LocalAgent:
+    id: str
+    name: str
+    named_by: str = ""
+    harness: str = ""
+    cwd: str = ""  # where it last worked
+    session: "Session | None" = None  # the live one
+    pulled_at: float | None = None  # its last call, if it is known by TRANSIT_AGENT_NAME alone
+    mailbox: Mailbox | None = None
+    generation: int = 0
+
+    @property
+    def status(self) -> str:
+        if self.session:
+            return self.session.status
+        pulling = self.pulled_at is not None and time.monotonic() - self.pulled_at < limits.PULLER_OFFLINE_SECONDS
+        return "idle" if pulling else "offline"
+
+    @property
+    def adapter(self) -> str | None:
+        return self.mailbox.adapter.harness if self.mailbox and self.mailbox.adapter else None
+
+    def roster_entry(self) -> wire.RosterEntry:
+        return wire.RosterEntry(
+            name=self.name,
+            agent_id=self.id,
+            named_by=self.named_by,
+            kind=self.harness,
+            cwd=self.cwd,
+            title=self.session.title if self.session else "",
+            pane_id=self.session.pane_id if self.session else "",
+            status=self.status,
+            push=bool(self.adapter),
+            generation=self.generation,
+        )
+
+
+@dataclass(eq=False, slots=True)
+class Session:
+    harness: str
+    id: str
+    agent: LocalAgent | None = None
+    asked_name: str = ""
+    process: Process | None = None  # while it is live
+    last_process: Process | None = None
+    status: str = "idle"
+    title: str = ""
+    pane_id: str = ""
+    announced_calls: list[tuple[float, str, dict[str, object]]] = field(default_factory=list)
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self.agent and self.agent.session is self)

@@ -1,0 +1,254 @@
+"""The sessions on this host: which are live, and which agent each one plays."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mesh.daemon.delivery.queue import Adapter
+from mesh.daemon.delivery.router import Post
+from mesh.daemon.sessions.model import LocalAgent, Session
+from mesh.daemon.sessions.names import Names
+from mesh.daemon.sessions.processes import Process
+from mesh.daemon.spool.database import Spool
+from mesh.protocol import limits, wire
+from mesh.protocol.addresses import parse_name
+from mesh.protocol.errors import TransitError
+from mesh.protocol.text import label
+
+
+class Arrival(NamedTuple):
+    """A session as it presents itself."""
+
+    harness: str
+    id: str
+    process: Process | None  # None where a multiplexer vouches for it
+    cwd: str = ""
+    title: str = ""
+    status: str = "idle"
+    asked_name: str = ""
+    replaces: Session | None = None
+    pinned_name: str = ""
+    pane_id: str = ""
+    pane_name: str = ""
+
+
+class Registry:
+    def __init__(self, spool: Spool, names: Names, post: Post, publish: Callable[[LocalAgent], None]) -> None:
+        self._spool, self._names, self._post, self._publish = spool, names, post, publish
+        self._sessions: dict[tuple[str, str], Session] = {}
+        self._by_process: dict[Process, list[Session]] = defaultdict(list)
+        self._pullers: set[LocalAgent] = set()
+        for harness, id, agent_id, asked_name, pid, started in spool.query("SELECT * FROM sessions"):
+            session = self._sessions[harness, id] = Session(harness, id, names.by_id.get(agent_id), asked_name)
+            if pid and session.agent and not session.agent.session and (process := Process(pid, started)).is_running():
+                session.agent.session, session.process = session, process
+                self._by_process[process].append(session)
+
+    def find(self, harness: str, id: str) -> Session | None:
+        return self._sessions.get((harness, id))
+
+    def in_process(self, process: Process) -> list[Session]:
+        return self._by_process.get(process, [])
+
+    def present(self) -> list[LocalAgent]:
+        return [agent for agent in self._names.agents() if agent.status != "offline"]
+
+    def register(self, arrival: Arrival) -> tuple[Session, str | None]:
+        """Makes the session live, and gives it with a warning if it could not have the name it wanted."""
+        known = self.find(arrival.harness, arrival.id)
+        if not (known and known.is_live) and len(self._by_process) >= limits.LIVE_AGENTS_PER_HOST:
+            raise TransitError("rate_limited", f"This host has {limits.LIVE_AGENTS_PER_HOST:,} sessions; end some.")
+        earlier = known or arrival.replaces
+        for ended in {known, arrival.replaces}:
+            if ended:
+                self._vacate(ended)
+        session = known or Session(arrival.harness, arrival.id)
+        own = earlier.agent if earlier and earlier.agent and earlier.agent.id in self._names.by_id else None
+        name, named_by, warning = self._choose_name(arrival, own, earlier.asked_name if earlier else "")
+        agent = self._become(own if own and not self._is_held(own) else None, name, named_by, arrival.harness)
+
+        session.asked_name, session.process, session.pane_id = arrival.asked_name, arrival.process, arrival.pane_id
+        session.status, session.title = arrival.status, label(arrival.title)
+        self._sessions[session.harness, session.id] = session
+        if arrival.process:
+            self._by_process[arrival.process].append(session)
+        self._seat(session, agent, label(arrival.cwd))
+        for ended in {known, arrival.replaces}:
+            if ended and ended.agent and ended.agent.id in self._names.by_id and ended.agent is not agent:
+                self._publish(ended.agent)
+        return session, warning
+
+    def connect(self, session: Session, adapter: Adapter) -> None:
+        """From now on the session's deliveries are pushed through this adapter."""
+        assert session.agent
+        self._post.attach(session.agent, adapter)
+        self._publish(session.agent)
+
+    def disconnect(self, session: Session, adapter: Adapter) -> None:
+        """The adapter has gone. The session is live for as long as its process is."""
+        agent = session.agent
+        if agent and agent.mailbox and agent.mailbox.adapter is adapter:
+            self._post.detach(agent)
+            self._publish(agent)
+
+    def report(self, session: Session, status: str, title: str | None = None) -> None:
+        before = (session.status, session.title)
+        session.status, session.title = status, session.title if title is None else label(title)
+        if session.is_live and session.agent and before != (session.status, session.title):
+            self._publish(session.agent)
+
+    def end(self, session: Session) -> None:
+        if session.is_live and session.agent:
+            self._vacate(session)
+            self._publish(session.agent)
+
+    def forget(self, session: Session) -> None:
+        """It will never be resumed. Until it ends, it can still be replaced."""
+        self._sessions.pop((session.harness, session.id), None)
+        self._spool.defer("DELETE FROM sessions WHERE harness = ? AND id = ?", session.harness, session.id)
+
+    def pull_as(self, typed: str, cwd: str) -> LocalAgent:
+        """The agent of a caller that is known by TRANSIT_AGENT_NAME alone."""
+        name = parse_name(typed)
+        agent = self._names.holder(name) or self._names.create(name, "env")
+        if self._is_held(agent):
+            raise TransitError("name_taken", f"A live session is called {name}; set another TRANSIT_AGENT_NAME.")
+        was_offline = agent.status == "offline"
+        agent.pulled_at = time.monotonic()
+        if was_offline:
+            agent.cwd = label(cwd) or agent.cwd
+            self._names.save(agent)
+            self._pullers.add(agent)
+            self._publish(agent)
+        return agent
+
+    def check_claim(self, agent: LocalAgent, name: str, take_over: bool) -> None:
+        holder = self._names.holder(name)
+        if holder and holder is not agent and self._is_held(holder):
+            raise TransitError("name_taken", f"A live session is called {name}; choose another name.")
+        if holder and holder is not agent and not take_over and not _same_folder(holder.cwd, agent.cwd):
+            raise TransitError(
+                "name_taken",
+                f"{name} is an offline agent that worked in another folder; "
+                "pass take_over to become it, with its mail and rooms, or choose another name.",
+            )
+
+    def claim(self, agent: LocalAgent, name: str, take_over: bool) -> LocalAgent:
+        self.check_claim(agent, name, take_over)
+        if not (session := agent.session):
+            if name != agent.name:
+                raise TransitError("forbidden", "Your name comes from TRANSIT_AGENT_NAME; change it there.")
+            return agent
+        cwd, claimed = agent.cwd, self._become(agent, name, "claim", session.harness)
+        self._seat(session, claimed, cwd)
+        return claimed
+
+    def obey(self, rename: wire.Rename) -> None:
+        """The hub has renamed or released an agent, and in a conflict the hub wins."""
+        agent = self._names.by_id.get(rename.agent_id)
+        if not rename.name:
+            self._names.forget(rename.agent_id)
+            if agent:
+                self._replace_released(agent)
+            return
+        if (holder := self._names.holder(rename.name)) and holder is not agent:
+            self._names.rename(holder, self._names.automatic(holder.harness), "auto")
+            self._publish(holder)
+        if agent:
+            self._names.rename(agent, rename.name, "operator")
+        self._publish(agent or self._names.adopt(rename.agent_id, rename.name))
+
+    def sweep(self) -> None:
+        """Notices the processes that have ended and the pullers that have gone quiet."""
+        for process in [process for process in self._by_process if not process.is_running()]:
+            for session in list(self._by_process[process]):
+                self.end(session)
+        for agent in [agent for agent in self._pullers if agent.session or agent.status == "offline"]:
+            self._pullers.discard(agent)
+            if agent.id in self._names.by_id:
+                self._publish(agent)
+
+    def _choose_name(self, arrival: Arrival, own: LocalAgent | None, asked_before: str) -> tuple[str, str, str | None]:
+        wishes = [
+            (arrival.asked_name if arrival.asked_name != asked_before else "", "env"),
+            (own.name if own else "", own.named_by if own else ""),
+            (arrival.pinned_name, "pin"),
+            (arrival.pane_name, "herdr"),
+        ]
+        wanted, named_by = next(((name, source) for name, source in wishes if name), ("", ""))
+        problem = None
+        if wanted:
+            try:
+                name = parse_name(wanted)
+            except TransitError as error:
+                problem = error.message
+            else:
+                if not self._is_held(self._names.holder(name)):
+                    return name, named_by, None
+                problem = f"Another live session is called {name}."
+        if own and not self._is_held(own):
+            name, named_by = own.name, own.named_by
+        else:
+            name, named_by = self._names.automatic(arrival.harness), "auto"
+        return name, named_by, problem and f"{problem} This session is called {name} instead."
+
+    def _is_held(self, agent: LocalAgent | None) -> bool:
+        session = agent and agent.session
+        if session and session.process and not session.process.is_running():
+            self.end(session)
+        return bool(agent and agent.session)
+
+    def _become(self, own: LocalAgent | None, name: str, named_by: str, harness: str) -> LocalAgent:
+        holder = self._names.holder(name)
+        if not holder and not own:
+            return self._names.create(name, named_by, harness)
+        agent = holder or own
+        assert agent
+        if (agent.name, agent.named_by) != (name, named_by):
+            self._names.rename(agent, name, named_by)
+        if own and own is not agent:
+            self._names.absorb(own, agent)
+            self._post.hand_over(own, agent)
+            own.session = None
+            for session in self._sessions.values():
+                if session.agent is own:
+                    session.agent = agent
+                    self._save(session)
+        return agent
+
+    def _seat(self, session: Session, agent: LocalAgent, cwd: str) -> None:
+        session.agent, agent.session, agent.pulled_at = agent, session, None
+        agent.harness, agent.cwd = session.harness, cwd
+        self._names.save(agent)
+        self._save(session)
+        self._publish(agent)
+
+    def _vacate(self, session: Session) -> None:
+        if session.is_live and session.agent:
+            self._post.detach(session.agent)
+            session.agent.session = None
+        if process := session.process:
+            self._by_process[process].remove(session)
+            if not self._by_process[process]:
+                del self._by_process[process]
+            session.process, session.last_process = None, process
+            self._save(session)
+
+    def _replace_released(self, released: LocalAgent) -> None:
+        """A session came back just as its name was released. It carries on as a new agent."""
+        self._post.forget(released)
+        if session := released.session:
+            agent = self._names.create(self._names.automatic(session.harness), "auto", session.harness)
+            self._post.hand_over(released, agent)
+            self._seat(session, agent, released.cwd)
+
+    def _save(self, session: Session) -> None:
+        pid, started = session.process or (None, None)
+        row = (session.harness, session.id, session.agent.id if session.agent else "", session.asked_name, pid, started)
+        self._spool.defer("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?)", *row)
+
+
+def _same_folder(first: str, second: str) -> bool:
+    return bool(first and second) and os.path.realpath(first) == os.path.realpath(second)

@@ -1,0 +1,1 @@
+"""The two local sockets: one for adapters, one for tool calls."""

@@ -1,0 +1,156 @@
+"""The daemon's end of `transit-agent/1`: one adapter, speaking for one session."""
+
+import asyncio
+import hmac
+import secrets
+
+from mesh.client.pins import pinned_name
+from mesh.daemon.app import Daemon
+from mesh.daemon.delivery.queue import Mailbox
+from mesh.daemon.sessions import caller
+from mesh.daemon.sessions.model import Session
+from mesh.daemon.sessions.processes import ancestry
+from mesh.daemon.sessions.registry import Arrival
+from mesh.protocol import agent as protocol
+from mesh.protocol import frames, limits, wire
+from mesh.protocol.addresses import NAME
+from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.text import label
+from mesh.runtime.consumer import FrameConsumer
+from mesh.runtime.tasks import every
+
+_EXIT_SECONDS = 0.05  # a dying process closes its sockets a moment before it is gone
+
+
+class AdapterConsumer(FrameConsumer):
+    vocabulary = protocol.FROM_ADAPTER
+
+    def __init__(self, daemon: Daemon) -> None:
+        super().__init__()
+        self._daemon = daemon
+        self._session: Session | None = None
+        self._line: _Line | None = None
+        self._capability = ""
+
+    async def connect(self) -> None:
+        self.tasks.start(every(limits.PING_SECONDS, self._ping))
+
+    def closed(self) -> None:
+        self._let_go()
+        asyncio.get_running_loop().call_later(_EXIT_SECONDS, self._daemon.registry.sweep)
+
+    def handle(self, frame: frames.Frame) -> None:
+        if not isinstance(frame, protocol.Signed) or self._is_genuine(frame):
+            super().handle(frame)
+
+    def on_malformed(self, frame: frames.Malformed) -> None:
+        if frame.kind == "register":
+            self.emit(protocol.RegisterErr("invalid_argument", f"The register frame is malformed: {frame.problem}."))
+
+    def on_register(self, frame: protocol.Register) -> None:
+        try:
+            arrival = self._arrival(frame)
+            self._let_go()
+            session, warning = self._daemon.registry.register(arrival)
+        except TransitError as error:
+            self.emit(protocol.RegisterErr(error.code, error.message))
+            return
+        assert session.agent
+        self._session, self._line, self._capability = session, _Line(self, session.harness), secrets.token_hex(16)
+        self._daemon.registry.connect(session, self._line)
+        agent, line = session.agent, self._line
+        answer = protocol.Registered(
+            agent.name, self._daemon.address(agent), agent.generation, self._capability, warning
+        )
+        # An address that has been handed out must outlive a crash.
+        self._daemon.spool.write([], lambda failure: line.open(answer))
+
+    def on_deliver_ack(self, ack: protocol.DeliverAck) -> None:
+        if ack.persisted:
+            self._mailbox().acknowledge(ack.id)
+
+    def on_deliver_nak(self, nak: protocol.DeliverNak) -> None:
+        self._mailbox().refuse(nak.id, nak.code, nak.retryable)
+
+    def on_status(self, frame: protocol.Status) -> None:
+        assert self._session
+        self._daemon.registry.report(self._session, _status(frame.status), frame.title)
+
+    def on_calling(self, frame: protocol.Calling) -> None:
+        assert self._session
+        caller.announce(self._session, frame.tool, frame.arguments)
+
+    def on_unregister(self, frame: protocol.Unregister) -> None:
+        assert self._session
+        self._daemon.registry.end(self._session)
+
+    def _arrival(self, frame: protocol.Register) -> Arrival:
+        harness = frame.harness.strip().lower()
+        if frame.proto != protocol.PROTO:
+            raise TransitError("unsupported_proto", f"This daemon speaks transit-agent/{protocol.PROTO}; upgrade it.")
+        if not NAME.fullmatch(harness) or len(harness) > protocol.HARNESS_LENGTH:
+            raise invalid(f"harness must be a name of up to {protocol.HARNESS_LENGTH} letters, digits or hyphens.")
+        ancestors = ancestry(self.scope["pid"])
+        depth = next((depth for depth, each in enumerate(ancestors) if each.process.pid == frame.pid), None)
+        if depth is None:
+            raise TransitError("forbidden", "pid must be the connecting process or an ancestor of the same user.")
+        process, cwd = ancestors[depth].process, label(frame.cwd)
+        replaced = self._daemon.registry.find(harness, frame.replaces)
+        arrival = Arrival(
+            harness,
+            frame.session_id,
+            process,
+            cwd,
+            frame.title,
+            _status(frame.status),
+            asked_name=label(frame.name).strip().lower(),
+            replaces=replaced if replaced and process in (replaced.process, replaced.last_process) else None,
+            pinned_name=pinned_name(self._daemon.folder, cwd) or "",
+        )
+        return self._daemon.panes.place(arrival, ancestors[depth + 1 :])
+
+    def _is_genuine(self, frame: protocol.Signed) -> bool:
+        return bool(self._line) and hmac.compare_digest(frame.capability.encode(), self._capability.encode())
+
+    def _mailbox(self) -> Mailbox:
+        assert self._session and self._session.agent
+        return self._daemon.post.mailbox(self._session.agent)
+
+    def _let_go(self) -> None:
+        """This connection speaks for its session no longer, though it may go on to register another."""
+        session, line, self._session, self._line = self._session, self._line, None, None
+        if session and line:
+            line.released = True
+            self._daemon.registry.disconnect(session, line)
+
+    async def _ping(self) -> None:
+        if self._line:
+            self.emit(frames.Ping())
+
+
+class _Line:
+    """One registration's way to the adapter. Nothing goes down it ahead of `registered`."""
+
+    def __init__(self, consumer: FrameConsumer, harness: str) -> None:
+        self._consumer, self.harness, self.released = consumer, harness, False
+        self._held: list[frames.Frame] | None = []
+
+    def open(self, answer: protocol.Registered) -> None:
+        for frame in (answer, *(self._held or ())):
+            self._consumer.emit(frame)
+        self._held = None
+
+    def push(self, delivery: wire.Deliver) -> None:
+        frame = protocol.Deliver(delivery.id, delivery.envelope, delivery.redelivery)
+        if self._held is None:
+            self._consumer.emit(frame)
+        else:
+            self._held.append(frame)
+
+    def hang_up(self) -> None:
+        if not self.released:
+            self._consumer.hang_up()
+
+
+def _status(reported: str) -> str:
+    return "busy" if reported.strip().lower() in ("busy", "working") else "idle"

@@ -1,0 +1,113 @@
+"""Everything on its way up to the hub, in one order. Sends and name changes stay until the hub has them."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import msgspec
+
+from mesh.daemon.spool.database import Done, Spool, Statement
+from mesh.protocol import frames, wire
+from mesh.protocol.errors import TransitError
+
+_UNANSWERED = 256
+_stored = msgspec.json.Decoder(wire.Send | wire.Name)
+
+
+@dataclass(slots=True, eq=False)
+class Item:
+    frame: frames.Frame
+    position: int = 0  # in the spool; 0 for a frame that is not stored
+    committed: bool = True
+
+
+class Outbox:
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        rows = spool.query("SELECT position, frame FROM outbox ORDER BY position")
+        self._queue = deque(Item(_stored.decode(frame), position) for position, frame in rows)
+        self._unanswered: dict[int, Item] = {}
+        self._ahead: list[frames.Frame] = []
+        self._position = max((last for (last,) in spool.query("SELECT seq FROM sqlite_sequence")), default=0)
+        self.has_work = asyncio.Event()
+
+    def stored(self) -> Iterator[Item]:
+        return (item for item in self._queue if item.position)
+
+    def next_position(self) -> int:
+        return self._position + 1
+
+    def add(self, frame: frames.Frame) -> None:
+        """Queues a frame that can be lost, because the hub or the daemon would make up for it."""
+        self._queue.append(Item(frame))
+        self.has_work.set()
+
+    def add_ahead(self, receipt: frames.Frame) -> None:
+        """A receipt for what the hub already has goes past the spool, so that a backlog does not stop deliveries."""
+        self._ahead.append(receipt)
+        self.has_work.set()
+
+    def add_send(self, frame: wire.Send, also: list[Statement], done: Done) -> Item:
+        """Stores the send and `also` together. Nothing behind it goes up until that has succeeded or failed."""
+        item = self._enqueue(frame)
+
+        def stored(failure: TransitError | None) -> None:
+            if failure:
+                self._queue.remove(item)
+            self._release(item)
+            done(failure)
+
+        self._spool.write([self._row(item), *also], stored)
+        return item
+
+    def add_name(self, frame: wire.Name) -> None:
+        """A name change has already happened, so it goes up even if the disk is full."""
+        item = self._enqueue(frame)
+        sql, values = self._row(item)
+        self._spool.defer(sql, *values)
+        self._spool.write([], lambda failure: self._release(item))
+
+    def take(self) -> list[frames.Frame]:
+        """The frames that may go up now."""
+        ready, self._ahead = self._ahead, []
+        while self._queue and self._queue[0].committed and len(self._unanswered) < _UNANSWERED:
+            item = self._queue.popleft()
+            if item.position:
+                self._unanswered[item.position] = item
+            ready.append(item.frame)
+        return ready
+
+    def answered(self, position: int) -> None:
+        """The hub has it. Should the row outlive a crash, the hub recognises the repeat."""
+        self.stop_waiting(position)
+        self._spool.defer("DELETE FROM outbox WHERE position = ?", position)
+
+    def stop_waiting(self, position: int) -> None:
+        if self._unanswered.pop(position, None) and self._queue:
+            self.has_work.set()
+
+    def send_again(self, item: Item) -> None:
+        self.stop_waiting(item.position)
+        self._spool.defer("UPDATE outbox SET frame = ? WHERE position = ?", frames.encode(item.frame), item.position)
+        self._queue.appendleft(item)
+        self.has_work.set()
+
+    def rewind(self, still_matters: Callable[[frames.Frame], bool]) -> None:
+        """The link is gone: what has no answer goes again, in order, on the next."""
+        kept = [item for item in self._queue if item.position or still_matters(item.frame)]
+        self._queue = deque([*sorted(self._unanswered.values(), key=lambda item: item.position), *kept])
+        self._unanswered = {}
+
+    def _enqueue(self, frame: frames.Frame) -> Item:
+        self._position += 1
+        item = Item(frame, self._position, committed=False)
+        self._queue.append(item)
+        return item
+
+    def _row(self, item: Item) -> Statement:
+        return "INSERT INTO outbox VALUES (?, ?)", (item.position, frames.encode(item.frame))
+
+    def _release(self, item: Item) -> None:
+        item.committed = True
+        self.has_work.set()

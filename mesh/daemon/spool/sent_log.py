@@ -1,0 +1,63 @@
+"""The spool's record of this host's sends, by idempotency key.
+
+With the hub away, it tells a retry from a new send, and which same-host messages a session has yet to get.
+"""
+
+import time
+from typing import NamedTuple
+
+from mesh.daemon.spool.database import Spool, Statement
+from mesh.protocol import limits, wire
+from mesh.protocol.ids import content_digest
+
+
+class FirstTry(NamedTuple):
+    id: str
+    to: str
+    digest: str
+
+
+class Keys:
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+
+    def first_try(self, retry: wire.Send) -> FirstTry | None:
+        select = "SELECT id, address, digest FROM sent WHERE key = ? AND sender = ?"
+        return next(map(FirstTry._make, self._spool.query(select, retry.message_id, retry.agent_id)), None)
+
+    def row(self, send: wire.Send, position: int, awaited_by: str | None) -> Statement:
+        """To be committed together with the send."""
+        values = (send.agent_id, send.message_id, send.id, send.to, digest_of(send), position, time.time(), awaited_by)
+        return "INSERT INTO sent VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values
+
+    def correct(self, send: wire.Send) -> None:
+        """The send has another id or address now."""
+        update = "UPDATE sent SET id = ?, address = ? WHERE key = ? AND sender = ?"
+        self._spool.defer(update, send.id, send.to, send.message_id, send.agent_id)
+
+    def free(self, send: wire.Send) -> None:
+        self._spool.defer("DELETE FROM sent WHERE key = ? AND sender = ?", send.message_id, send.agent_id)
+
+    def change_sender(self, former_id: str, agent_id: str) -> None:
+        self._spool.defer("UPDATE OR IGNORE sent SET sender = ? WHERE sender = ?", agent_id, former_id)
+
+    def awaited(self) -> list[tuple[str, str, str, str]]:
+        """Recipient, id, sender and key, in the order sent."""
+        select = "SELECT awaited_by, id, sender, key FROM sent WHERE awaited_by IS NOT NULL ORDER BY position"
+        return self._spool.query(select)
+
+    def change_awaiter(self, former_id: str, agent_id: str) -> None:
+        self._spool.defer("UPDATE sent SET awaited_by = ? WHERE awaited_by = ?", agent_id, former_id)
+
+    def stop_awaiting(self, key: str, id: str) -> None:
+        self._spool.defer("UPDATE sent SET awaited_by = NULL WHERE key = ? AND id = ?", key, id)
+
+    def forget_old(self, retention_days: float) -> None:
+        """Keys are kept as long as the hub keeps bodies, and at least a day."""
+        cutoff = time.time() - max(retention_days, 1) * limits.DAY
+        oldest_unsent = "(SELECT coalesce(min(position), 9e18) FROM outbox)"
+        self._spool.defer(f"DELETE FROM sent WHERE at < ? AND position < {oldest_unsent}", cutoff)
+
+
+def digest_of(send: wire.Send) -> str:
+    return content_digest(send.body, send.reply_to, send.attachments)

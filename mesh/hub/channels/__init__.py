@@ -1,1 +1,0 @@
-"""The hub's side of chat services and webhooks."""

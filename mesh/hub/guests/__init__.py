@@ -1,1 +1,0 @@
-"""The routes for agents without a daemon."""

@@ -1,0 +1,194 @@
+"""The hub's end of `transit-wire/1`: one connection of one host's daemon."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from django.utils import timezone
+
+from mesh import __version__
+from mesh.hub.app import hub
+from mesh.hub.calls import OPERATOR_METHODS, call_tool
+from mesh.hub.hosts.authority import HostClaims
+from mesh.hub.hosts.push import Dispatcher
+from mesh.hub.http.asgi import bearer_token
+from mesh.hub.writer import Stream, Work
+from mesh.ledger.agents.callers import OPERATOR_CALLER
+from mesh.ledger.db import wakeups
+from mesh.ledger.delivery import due
+from mesh.ledger.delivery.receipts import Receipt
+from mesh.ledger.membership import hosts, names, presence
+from mesh.ledger.messaging import loop_guard
+from mesh.ledger.messaging.sending import Refusal, Sent
+from mesh.models import Agent, Host
+from mesh.protocol import frames, limits, wire
+from mesh.protocol.arguments import Argument
+from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.ids import new_id, parse_id, timestamp
+from mesh.runtime.consumer import FrameConsumer
+
+_UNCOMMITTED_FRAMES = 30_000
+_IDS = Argument("ids", "array", required=True, parse=parse_id)
+
+
+class HostConsumer(FrameConsumer):
+    vocabulary = wire.UP
+    connected: ClassVar[dict[str, "HostConsumer"]] = {}
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.link = new_id("link")
+        self.dispatcher = Dispatcher(self.emit)
+        self._stream = Stream()
+        self._uncommitted = 0
+        self._heard_at = time.monotonic()
+
+    async def connect(self) -> None:
+        try:
+            host = await hub.read(hosts.authenticate, bearer_token(self.scope))
+        except TransitError:  # the database is away; refusing the handshake would read as a wrong token
+            await self.accept()
+            self.hang_up(wire.CLOSE_RETRY)
+            return
+        if not host:
+            await self.close()
+            self.closing = True
+            return
+        self._claims = HostClaims(host)
+        await self.accept()
+        if host.revoked_at:
+            self.hang_up(wire.CLOSE_REVOKED)
+
+    def closed(self) -> None:
+        if self.connected.pop(self.link, None):
+            self.dispatcher.close()
+            hub.wakeups.unsubscribe(wakeups.HOSTS, self._claims.host.pk, self.brief)
+            hub.writer.submit(functools.partial(presence.link_down, self.link), lambda outcome: None)
+
+    def handle(self, frame: frames.Frame) -> None:
+        self._heard_at = time.monotonic()
+        if (self.link in self.connected) != isinstance(frame, wire.Hello):
+            super().handle(frame)
+
+    def check_pulse(self) -> None:
+        if time.monotonic() - self._heard_at > limits.SILENCE_SECONDS:
+            self.hang_up(wire.CLOSE_SILENT)
+            self.closed()  # a dead peer never completes the closing handshake
+        self.emit(frames.Ping())
+
+    def brief(self, change: wakeups.Change | None = None) -> None:
+        self._submit(functools.partial(presence.briefing, self._claims.host.pk), self._briefed)
+
+    def on_hello(self, hello: wire.Hello) -> None:
+        host = self._claims.host
+        if refusal := self._claims.refuse(hello):
+            self.emit(refusal)
+            self.hang_up()
+            return
+        self.connected[self.link] = self
+        hub.wakeups.subscribe(wakeups.HOSTS, host.pk, self.brief)
+        self.emit(wire.HelloOk(host.uid, hosts.org(), wire.FEATURES, __version__, timestamp(timezone.now())))
+        self._features = set(hello.features)
+        self.batching = "batch" in self._features
+        self._submit(functools.partial(presence.link_up, host.pk, self.link, hello.daemon_ver))
+
+    def on_pong(self, pong: frames.Pong) -> None:
+        pass
+
+    def on_roster(self, roster: wire.Roster) -> None:
+        def recorded(agents: list[Agent | None] | TransitError) -> None:
+            if not self.closing and not isinstance(agents, TransitError):
+                self.dispatcher.follow(roster, agents)
+
+        self._submit(functools.partial(presence.apply_roster, self._claims.host.pk, self.link, roster), recorded)
+
+    def on_name(self, change: wire.Name) -> None:
+        work = functools.partial(names.apply_change, self._claims.host.pk, change)
+        self._submit(work, lambda outcome: self.emit(wire.NameAck(change.id)))
+
+    def on_send(self, send: wire.Send) -> None:
+        try:
+            request = self._claims.outgoing(send)
+        except TransitError as error:
+            self._answer_send(send.id, error)
+            return
+        if send.offered and send.to_agent_id and (lane := self.dispatcher.lane(send.to_agent_id)):
+            lane.already_offered(send.id)
+        self._submit(request, functools.partial(self._answer_send, send.id))
+
+    def on_deliver_ack(self, ack: wire.DeliverAck) -> None:
+        self._record(Receipt(self._claims.own_agent(ack.agent, ack.agent_id), ack.id, ack.redelivery))
+
+    def on_deliver_nak(self, nak: wire.DeliverNak) -> None:
+        recipient = self._claims.own_agent(nak.agent, nak.agent_id)
+        self._record(Receipt(recipient, nak.id, refusal=nak.code, retryable=nak.retryable))
+
+    def on_loop_stopped(self, loop: wire.LoopStopped) -> None:
+        pair = [self._claims.own_agent("", uid) for uid in (loop.agent_id, loop.to_agent_id)]
+        self._submit(functools.partial(loop_guard.note_stopped_loop, *pair))
+
+    def on_rpc(self, rpc: wire.Rpc) -> None:
+        self.serve_call(rpc.rid, functools.partial(self._call, rpc), wire.RpcResult)
+
+    def on_rpc_cancel(self, cancel: wire.RpcCancel) -> None:
+        self.cancel_call(cancel.rid)
+
+    def on_malformed(self, frame: frames.Malformed) -> None:
+        error = invalid(f"The {frame.kind} frame is malformed: {frame.problem}.")
+        if frame.kind == "send" and isinstance(id := frame.fields.get("id"), str):
+            self._answer_send(id[:80], error)
+        elif frame.kind == "rpc" and isinstance(rid := frame.fields.get("rid"), int | str):
+            self.emit(wire.RpcResult(rid, error=error.as_dict()))
+
+    def _submit(self, work: Work, done: Callable[[Any], object] | None = None) -> None:
+        def committed(outcome: Any) -> None:
+            self._uncommitted -= 1
+            if self._stream.failure and outcome is self._stream.failure:
+                self.hang_up(wire.CLOSE_RETRY)  # the daemon keeps what has no answer, and sends it again in order
+            elif done:
+                done(outcome)
+
+        self._uncommitted += 1
+        hub.writer.submit(work, committed, self._stream)
+        if self._uncommitted > _UNCOMMITTED_FRAMES:
+            self.hang_up(wire.CLOSE_RETRY)
+
+    def _answer_send(self, id: str, outcome: Sent | Refusal | TransitError) -> None:
+        if isinstance(outcome, Sent):
+            self.emit(wire.SendAck(id, outcome.to, outcome.recipient_status, outcome.id if outcome.id != id else None))
+        else:
+            error, dead = outcome if isinstance(outcome, Refusal) else (outcome, False)
+            self.emit(wire.SendNak(id, error.code, error.message, dead))
+
+    def _record(self, receipt: Receipt) -> None:
+        def recorded(outcome: object) -> None:
+            if lane := self.dispatcher.lane(receipt.recipient.uid, receipt.recipient.address):
+                lane.answered(receipt.id)
+
+        self._submit(receipt, recorded)
+
+    def _briefed(self, outcome: tuple[Host, wire.Briefing] | TransitError) -> None:
+        if isinstance(outcome, TransitError):
+            return
+        host, briefing = outcome
+        if host.link != self.link or host.token_hash != self._claims.host.token_hash or host.revoked_at:
+            self.hang_up(wire.CLOSE_REVOKED if host.revoked_at else wire.CLOSE_REPLACED)
+        elif "briefing" in self._features:
+            self.emit(briefing)
+
+    async def _call(self, rpc: wire.Rpc) -> dict[str, Any]:
+        caller = self._claims.caller(rpc.agent, rpc.agent_id)
+        await self._catch_up()  # a call sees everything that the daemon sent before it
+        if rpc.method == "still_queued":
+            return {"ids": await hub.read(due.still_queued, caller, _IDS.read(rpc.params.get("ids")))}
+        if rpc.method in OPERATOR_METHODS and caller == OPERATOR_CALLER:
+            return await OPERATOR_METHODS[rpc.method](rpc.params)
+        result = await call_tool(caller, rpc.method, rpc.params)
+        if rpc.method.endswith("block_contact"):
+            await self._catch_up()  # the briefing that holds the block goes ahead of the answer
+        return result
+
+    async def _catch_up(self) -> None:
+        if self._uncommitted:
+            await hub.write(lambda: None)

@@ -1,0 +1,166 @@
+"""Pushes entries to a host's agents: in order, and never more than a window ahead of their receipts."""
+
+import asyncio
+import functools
+from collections.abc import Callable
+from datetime import datetime
+
+from django.utils import timezone
+
+from mesh.hub.app import hub
+from mesh.ledger.db import wakeups
+from mesh.ledger.db.wakeups import Change
+from mesh.ledger.delivery import due
+from mesh.ledger.delivery.rendering import render_envelope
+from mesh.models import Agent, Delivery
+from mesh.protocol import limits, wire
+from mesh.protocol.errors import TransitError
+
+Emit = Callable[[wire.Deliver], None]
+
+
+class Lane:
+    """The way to one agent's adapter. It lasts as long as that adapter's connection.
+
+    Refills run on the writer's thread, so their results and the news of commits arrive in one order.
+    """
+
+    def __init__(self, agent: Agent, generation: int, emit: Emit) -> None:
+        self.agent, self.generation, self._emit = agent, generation, emit
+        self._in_flight: set[str] = set()
+        self._caught_up_to: int | None = None  # with a seq, nothing waits in the ledger, and the next can go at once
+        self._newest_seq = 0
+        self._refilling = self._refill_again = self._slot_freed = self._closed = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._reminders_wait = False
+        hub.wakeups.subscribe(wakeups.ENTRIES, agent.pk, self._inbox_grew)
+        hub.wakeups.subscribe(wakeups.DELIVERIES, agent.pk, self._entries_changed)
+        self.refill()
+
+    def close(self) -> None:
+        self._closed = True
+        self._wake_at(None)
+        hub.wakeups.unsubscribe(wakeups.ENTRIES, self.agent.pk, self._inbox_grew)
+        hub.wakeups.unsubscribe(wakeups.DELIVERIES, self.agent.pk, self._entries_changed)
+
+    def update(self, agent: Agent) -> None:
+        self.agent = agent
+        if self._reminders_wait and agent.status != Agent.Status.BUSY:
+            self.refill()
+
+    def already_offered(self, id: str) -> None:
+        self._in_flight.add(id)
+
+    def answered(self, id: str) -> None:
+        self._in_flight.discard(id)
+        if self._refilling:
+            self._slot_freed = True
+        elif self._caught_up_to is None:
+            self.refill()
+
+    def refill(self) -> None:
+        if self._refilling:
+            self._refill_again = True
+            return
+        self._refilling, self._slot_freed, self._caught_up_to = True, False, None
+        asked = frozenset(self._in_flight)
+        busy = self.agent.status == Agent.Status.BUSY
+        work = functools.partial(due.due_for, self.agent.pk, asked, busy)
+        hub.writer.submit(work, functools.partial(self._refilled, asked))
+
+    def _refilled(self, asked: frozenset[str], due: due.Due | TransitError) -> None:
+        again, self._refilling, self._refill_again = self._refill_again, False, False
+        if self._closed or isinstance(due, TransitError):
+            return  # the sweep tries again
+        self._in_flight -= asked - due.unanswered
+        for delivery in due.deliveries:
+            self._push(delivery)
+        self._caught_up_to, self._reminders_wait = due.caught_up_to, due.reminders_wait
+        self._wake_at(due.next_at)
+        behind = self._slot_freed if due.caught_up_to is None else due.caught_up_to < self._newest_seq
+        if again or behind or (self._reminders_wait and self.agent.status != Agent.Status.BUSY):
+            self.refill()
+
+    def _inbox_grew(self, change: Change) -> None:
+        fresh = change.fresh.get(self.agent.pk)
+        if not fresh:
+            self.refill()
+        elif self._refilling:
+            self._newest_seq = fresh[-1].seq or 0
+        else:
+            self._take(fresh)
+
+    def _take(self, fresh: list[Delivery]) -> None:
+        for delivery in fresh:
+            has_room = len(self._in_flight) < limits.DELIVERY_WINDOW
+            is_next = self._caught_up_to is not None and delivery.seq == self._caught_up_to + 1
+            if not is_next or not (has_room or delivery.message.uid in self._in_flight):
+                self._caught_up_to = None
+                if has_room:
+                    self.refill()
+                return
+            self._caught_up_to = delivery.seq
+            self._push(delivery)
+
+    def _entries_changed(self, change: Change) -> None:
+        self.refill()
+
+    def _push(self, delivery: Delivery) -> None:
+        message = delivery.message
+        if message.uid in self._in_flight:
+            return
+        self._in_flight.add(message.uid)
+        self._emit(
+            wire.Deliver(
+                id=message.uid,
+                agent=self.agent.name,
+                agent_id=self.agent.uid,
+                envelope=render_envelope(delivery, delivery.injections),
+                redelivery=delivery.injections,
+                seq=delivery.seq or 0,
+                reply_to=message.reply_to,
+                generation=self.generation,
+            )
+        )
+
+    def _wake_at(self, moment: datetime | None) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if moment:
+            self._timer = asyncio.get_running_loop().call_later((moment - timezone.now()).total_seconds(), self.refill)
+
+
+class Dispatcher:
+    """The lanes of one host's connection."""
+
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self._lanes: dict[str, Lane] = {}
+
+    def follow(self, roster: wire.Roster, agents: list[Agent | None]) -> None:
+        if not roster.partial:
+            for uid in self._lanes.keys() - {agent.uid for agent in agents if agent}:
+                self._lanes.pop(uid).close()
+        for entry, agent in zip(roster.agents, agents, strict=True):
+            uid = agent.uid if agent else entry.agent_id or ""
+            lane = self._lanes.get(uid)
+            if lane and agent and agent.push and (lane.agent, lane.generation) == (agent, entry.generation):
+                lane.update(agent)
+                continue
+            if lane:
+                self._lanes.pop(uid).close()
+            if agent and agent.push and len(self._lanes) < limits.LIVE_AGENTS_PER_HOST:
+                self._lanes[uid] = Lane(agent, entry.generation, self._emit)
+
+    def lane(self, uid: str | None, address: str = "") -> Lane | None:
+        if uid:
+            return self._lanes.get(uid)
+        return next((lane for lane in self._lanes.values() if lane.agent.address == address), None)
+
+    def refill(self, agent_keys: set[int]) -> None:
+        for lane in self._lanes.values():
+            if lane.agent.pk in agent_keys:
+                lane.refill()
+
+    def close(self) -> None:
+        self.follow(wire.Roster([]), [])

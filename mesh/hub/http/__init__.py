@@ -1,0 +1,1 @@
+"""The hub's HTTP routes, apart from the console."""

@@ -1,0 +1,49 @@
+"""`POST /mcp`: the tools, for whoever holds a guest's token."""
+
+import asyncio
+import functools
+import importlib
+from types import ModuleType
+from typing import Any
+
+from mesh.hub.app import hub
+from mesh.hub.calls import call_tool
+from mesh.hub.http.asgi import Receive, Scope, Send, bearer_token, departure, endpoint
+from mesh.ledger.agents.callers import Caller
+from mesh.ledger.db import wakeups
+from mesh.ledger.membership import guests
+from mesh.models import Agent
+
+
+@endpoint("POST")
+async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
+    token = bearer_token(scope)
+    guest = await hub.read(guests.authenticate, token)
+    transport = await asyncio.shield(_transport())
+    await transport.answer(scope, receive, send, functools.partial(_call, guest, token, receive))
+
+
+@functools.cache
+def _transport() -> "asyncio.Future[ModuleType]":
+    """The SDK takes a second and 30 MiB to load, which a hub without guests is spared."""
+    return asyncio.ensure_future(asyncio.to_thread(importlib.import_module, "mesh.mcp.http"))
+
+
+async def _call(guest: Agent, token: str, receive: Receive, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    if name != "wait_for_message":
+        return await call_tool(Caller.of(guest), name, arguments)
+    # A wait can outlast the token that began it, and its client.
+    waiting = asyncio.ensure_future(call_tool(Caller.of(guest), name, arguments))
+    try:
+        with hub.wakeups.watching(wakeups.AGENTS, key=guest.pk) as changed, departure(receive, changed) as gone:
+            waiting.add_done_callback(lambda _: changed.set())
+            while not gone.done():
+                await changed.wait()
+                changed.clear()
+                await hub.read(guests.authenticate, token)
+                if waiting.done():
+                    return waiting.result()
+            return {"entries": []}
+    finally:
+        if not waiting.cancel() and not waiting.cancelled():
+            waiting.exception()  # or asyncio would log it as never retrieved

@@ -1,0 +1,117 @@
+"""Keeps a listener running for each integration that needs one and whose lease this process holds."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+from django.db import connection
+
+from mesh.hub.app import Hub
+from mesh.hub.integrations.connected import Connected, as_service_error, connect, version
+from mesh.hub.wakeups.subscriptions import wait_for
+from mesh.ledger.db import wakeups
+from mesh.ledger.integrations import health, inbound, manage
+from mesh.models import Integration
+from mesh.protocol.connectors import Connector, Heard
+from mesh.protocol.errors import TransitError
+from mesh.runtime.tasks import Tasks, as_refusal
+
+_RENEWALS_PER_LEASE = 4
+_FIRST_PAUSE_SECONDS = 1.0
+_LONGEST_PAUSE_SECONDS = 30
+_EVENTS_PER_COMMIT = 100
+
+
+class Listeners:
+    def __init__(self, hub: Hub) -> None:
+        self._hub, self._tasks = hub, Tasks()
+        self._running: dict[tuple[int, int], asyncio.Task[None]] = {}
+        # On SQLite there is one hub process, which need not wait for the lease of its killed predecessor.
+        is_alone = connection.vendor == "sqlite"
+        self._holder, self._renew_seconds = ("alone", 30) if is_alone else (os.urandom(8).hex(), 3)
+
+    async def run(self) -> NoReturn:
+        try:
+            with self._hub.wakeups.watching(wakeups.INTEGRATIONS) as changed:
+                while True:
+                    try:
+                        await self._tend()
+                    except Exception as failure:
+                        as_refusal(failure)
+                    await wait_for(changed, self._renew_seconds)
+        finally:
+            self._tasks.cancel()
+
+    async def _tend(self) -> None:
+        wanted = await self._wanted()
+        if not wanted and not self._running:
+            return
+        seconds = self._renew_seconds * _RENEWALS_PER_LEASE
+        held = await self._hub.write(inbound.hold, self._holder, [each.integration.pk for each in wanted], seconds)
+        ours = {version(each.integration): each for each in wanted if each.integration.pk in held}
+        for key in self._running.keys() - ours.keys():
+            self._running.pop(key).cancel()
+        for key, (integration, connector) in ours.items():
+            if key not in self._running or self._running[key].done():
+                inlet = _Inlet(self._hub, integration, self._holder)
+                self._running[key] = self._tasks.start(_keep_listening(connector, inlet))
+
+    async def _wanted(self) -> list[Connected]:
+        wanted = []
+        for integration in await self._hub.read(lambda: list(manage.current_integrations().filter(paused=False))):
+            try:
+                connector = connect(integration).connector
+            except TransitError:
+                continue  # its description says why
+            if connector.listens:
+                wanted.append(Connected(integration, connector))  # this row has the newest cursor
+        return wanted
+
+
+class _Inlet:
+    def __init__(self, hub: Hub, integration: Integration, holder: str) -> None:
+        self._hub, self._holder, self.integration = hub, holder, integration
+        self.cursor: Mapping[str, Any] = integration.cursor
+        self.since = integration.created_at.timestamp()
+        self.has_worked = False  # since the listener was last started
+        self._may_be_failing = integration.failing
+
+    async def store(self, heard: Sequence[Heard], cursor: Mapping[str, Any] | None = None) -> None:
+        waiting = [each for each in heard if each]
+        while len(waiting) > _EVENTS_PER_COMMIT:
+            await self.store(waiting[:_EVENTS_PER_COMMIT])
+            del waiting[:_EVENTS_PER_COMMIT]
+        if waiting or cursor is not None:
+            await self._hub.write(inbound.ingest_as_listener, self.integration, self._holder, waiting, cursor)
+            self.cursor = self.cursor if cursor is None else cursor
+
+    async def working(self) -> None:
+        self.has_worked = True
+        if self._may_be_failing:
+            await self._hub.write(health.record_success, self.integration)
+            self._may_be_failing = False
+
+    async def trouble(self, message: str) -> None:
+        self._may_be_failing = True
+        await self._hub.write(health.record_error, self.integration, message)
+
+
+async def _keep_listening(connector: Connector, inlet: _Inlet) -> None:
+    pause = _FIRST_PAUSE_SECONDS
+    while True:
+        inlet.has_worked, asked = False, 0.0
+        try:
+            await connector.listen(inlet)
+        except inbound.Outdated:
+            return
+        except Exception as failure:
+            error = as_service_error(inlet.integration, failure)
+            asked = error.wait
+            with contextlib.suppress(TransitError):  # the ledger may be what failed
+                await inlet.trouble(error.message)
+        if inlet.has_worked:
+            pause = _FIRST_PAUSE_SECONDS
+        await asyncio.sleep(max(pause, asked))
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)

@@ -1,0 +1,75 @@
+"""Posts the recorded replies, each in a task of its own, so that a slow service holds up nothing else."""
+
+import asyncio
+from typing import NoReturn
+
+from django.utils import timezone
+
+from mesh.hub.app import Hub
+from mesh.hub.integrations.connected import as_service_error, connect
+from mesh.hub.wakeups.subscriptions import wait_for
+from mesh.ledger.db import wakeups
+from mesh.ledger.integrations import outbound
+from mesh.ledger.integrations.outbound import Job
+from mesh.runtime.tasks import Tasks, as_refusal
+
+_JOB_SECONDS = outbound.CLAIM_SECONDS - 5
+_SWEEP_SECONDS = 10  # in case a wake-up was lost
+_OUTAGE_SECONDS = 2
+
+
+class Poster:
+    def __init__(self, hub: Hub) -> None:
+        self._hub, self._tasks = hub, Tasks()
+        self._running: dict[int, Job] = {}
+
+    async def run(self) -> NoReturn:
+        try:
+            with self._hub.wakeups.watching(wakeups.POSTS, wakeups.INTEGRATIONS) as changed:
+                while True:
+                    await wait_for(changed, await self._start_due(changed))
+        finally:
+            self._tasks.cancel()
+
+    async def _start_due(self, changed: asyncio.Event) -> float:
+        """Gives the seconds until it should look again."""
+        try:
+            due, next_at = await self._hub.read(outbound.find_due, list(self._running.values()))
+            jobs = await self._hub.write(outbound.claim, due) if due else []
+        except Exception as failure:
+            as_refusal(failure)
+            return _OUTAGE_SECONDS
+        for job in jobs:
+            self._running[job.key] = job
+            self._tasks.start(self._work(job, changed))
+        if len(jobs) < len(due):  # others may wait behind those that were not ours
+            return 0
+        return min((next_at - timezone.now()).total_seconds(), _SWEEP_SECONDS) if next_at else _SWEEP_SECONDS
+
+    async def _work(self, job: Job, changed: asyncio.Event) -> None:
+        try:
+            await (self._look(job) if job.in_doubt else self._post(job))
+        finally:
+            del self._running[job.key]
+            changed.set()
+
+    async def _post(self, job: Job) -> None:
+        try:
+            async with asyncio.timeout(_JOB_SECONDS):
+                await connect(job.integration).connector.post(job.reply)
+        except Exception as failure:
+            await self._hub.write(outbound.record_failure, job, as_service_error(job.integration, failure))
+        else:
+            await self._hub.write(outbound.record_posted, job)
+
+    async def _look(self, job: Job) -> None:
+        error, found = None, False
+        try:
+            async with asyncio.timeout(_JOB_SECONDS):
+                found = await connect(job.integration).connector.find_post(job.reply)
+        except Exception as failure:
+            error = as_service_error(job.integration, failure)
+        if found:
+            await self._hub.write(outbound.record_posted, job)
+        else:
+            await self._hub.write(outbound.record_not_found, job, error)

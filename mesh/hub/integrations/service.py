@@ -1,0 +1,19 @@
+"""What a hub process does for integrations besides answering their webhooks."""
+
+import asyncio
+import contextlib
+
+from django.conf import settings
+
+from mesh.hub.app import Hub
+from mesh.hub.integrations.listeners import Listeners
+from mesh.hub.integrations.poster import Poster
+from mesh.ledger.integrations import manage
+from mesh.protocol.errors import TransitError
+
+
+async def run(hub: Hub) -> None:
+    if settings.SECRET_KEY_FALLBACKS:
+        with contextlib.suppress(TransitError):  # the old key still opens them
+            await hub.write(manage.reseal)
+    await asyncio.gather(Listeners(hub).run(), Poster(hub).run())

@@ -1,0 +1,84 @@
+"""Passes the ledger's changes to whoever in this process waits for them."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from mesh.ledger.db.wakeups import Change
+from mesh.protocol.frames import Frame, Vocabulary
+from mesh.runtime.consumer import FrameConsumer
+from mesh.runtime.tasks import as_refusal
+
+Subscriber = Callable[[Change], object]
+
+
+class Wakeups:
+    def __init__(self) -> None:
+        self._subscribers: dict[tuple[str, int | None], set[Subscriber]] = defaultdict(set)
+
+    def subscribe(self, topic: str, key: int | None, subscriber: Subscriber) -> None:
+        """A key of None hears the whole topic."""
+        self._subscribers[topic, key].add(subscriber)
+
+    def unsubscribe(self, topic: str, key: int | None, subscriber: Subscriber) -> None:
+        self._subscribers[topic, key].discard(subscriber)
+        if not self._subscribers[topic, key]:
+            del self._subscribers[topic, key]
+
+    @contextlib.contextmanager
+    def watching(self, *topics: str, key: int | None = None) -> Iterator[asyncio.Event]:
+        """An event that is set by each change. Clear it, look at the ledger, then wait for it, with a timeout."""
+        event = asyncio.Event()
+
+        def wake(change: Change) -> None:
+            event.set()
+
+        for topic in topics:
+            self.subscribe(topic, key, wake)
+        try:
+            yield event
+        finally:
+            for topic in topics:
+                self.unsubscribe(topic, key, wake)
+
+    def publish(self, change: Change) -> None:
+        for key in (*change.keys, None):
+            for subscriber in tuple(self._subscribers.get((change.topic, key), ())):
+                try:
+                    subscriber(change)
+                except Exception as failure:
+                    as_refusal(failure)
+
+
+async def wait_for(event: asyncio.Event, seconds: float) -> bool:
+    """Whether the event was set in time. Either way it is clear afterwards."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    was_set = event.is_set()
+    event.clear()
+    return was_set
+
+
+class Nudge(Frame, tag="nudge"):
+    topic: str
+    keys: list[int]
+
+
+class Heard(Frame, tag="heard"):
+    pass
+
+
+class NudgeConsumer(FrameConsumer):
+    """`hub.sock`: commands and background tasks write the ledger, then say so here."""
+
+    vocabulary = Vocabulary(Nudge)
+
+    def __init__(self, hear: Subscriber) -> None:
+        super().__init__()
+        self._hear = hear
+
+    def on_nudge(self, nudge: Nudge) -> None:
+        self._hear(Change(nudge.topic, nudge.keys))
+        self.emit(Heard())

@@ -1,0 +1,111 @@
+"""The whole ledger as one SQLite file, whichever database it comes from or goes to.
+
+Tables are copied as their migrations left them, so this works on a ledger that has yet to be upgraded.
+"""
+
+import contextlib
+import itertools
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from django.core.management.color import no_style
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.sqlite3.base import DatabaseWrapper
+from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
+from django.utils import timezone
+
+from mesh.ledger.db import schema
+from mesh.models import Settlement
+from mesh.protocol.errors import TransitError
+
+_FILE = "backup"
+_ROWS_AT_ONCE = 2000
+_MADE_AGAIN = ("django_q", "sessions")
+
+
+def save_snapshot(path: Path) -> None:
+    """One moment of the ledger. The hub goes on writing meanwhile."""
+    ledger = connections[DEFAULT_DB_ALIAS]
+    if ledger.vendor == "sqlite":
+        with ledger.cursor() as cursor:
+            cursor.execute("VACUUM INTO %s", [str(path)])
+        return
+    with _opened(path) as file, _long_transaction(ledger, "REPEATABLE READ"):
+        _copy(ledger, file)
+
+
+def load_snapshot(path: Path) -> None:
+    """Makes the snapshot the ledger, whole or not at all. It uses the file up."""
+    ledger = connections[DEFAULT_DB_ALIAS]
+    with _opened(path) as file:
+        schema.refuse_newer(file)
+        # The hub that was backed up may have gone on to make these posts, so each is looked up before it is tried.
+        untried = Settlement.objects.using(_FILE).filter(post=Settlement.Post.PENDING, post_started_at=None)
+        untried.update(post_started_at=timezone.now())
+        if ledger.vendor != "sqlite":
+            with schema.setting_up(), _long_transaction(ledger, "READ COMMITTED"):
+                require_no_ledger()
+                _copy(file, ledger)
+            return
+    shutil.move(path, ledger.settings_dict["NAME"])
+
+
+def require_no_ledger() -> None:
+    """Of PostgreSQL. A SQLite ledger is a file in the data folder."""
+    ledger = connections[DEFAULT_DB_ALIAS]
+    if ledger.vendor != "sqlite":
+        schema.connect()
+        if MigrationRecorder(ledger).has_table():
+            raise TransitError("conflict", "The database of TRANSIT_DATABASE_URL is in use; restore into an empty one.")
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[BaseDatabaseWrapper]:
+    given = {DEFAULT_DB_ALIAS: {"ENGINE": "django.db.backends.sqlite3", "NAME": path}}
+    file = connections[_FILE] = DatabaseWrapper(connections.configure_settings(given)[DEFAULT_DB_ALIAS], _FILE)
+    try:
+        yield file
+    finally:
+        file.close()
+        del connections[_FILE]
+
+
+@contextlib.contextmanager
+def _long_transaction(postgresql: BaseDatabaseWrapper, isolation: str) -> Iterator[None]:
+    with transaction.atomic(), postgresql.cursor() as cursor:
+        cursor.execute(f"SET TRANSACTION ISOLATION LEVEL {isolation}")
+        cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        yield
+
+
+def _copy(source: BaseDatabaseWrapper, target: BaseDatabaseWrapper) -> None:
+    applied, executor = MigrationExecutor(source).loader.applied_migrations, MigrationExecutor(target)
+    everything = executor.migration_plan(executor.loader.graph.leaf_nodes())
+    state = executor.migrate([], [step for step in everything if (step[0].app_label, step[0].name) in applied])
+    models = [m for m in state.apps.get_models(include_auto_created=True) if m._meta.app_label not in _MADE_AGAIN]
+    with transaction.atomic(target.alias), target.cursor() as cursor:
+        if target.vendor == "postgresql":
+            cursor.execute("SET CONSTRAINTS ALL DEFERRED")  # the migrations have made some immediate
+        for model in models:
+            if model._meta.managed and not model._meta.proxy:
+                _copy_table(model, source, target)
+        for statement in target.ops.sequence_reset_sql(no_style(), models):
+            cursor.execute(statement)
+
+
+def _copy_table(model: Any, source: BaseDatabaseWrapper, target: BaseDatabaseWrapper) -> None:
+    fields, quoted = model._meta.local_concrete_fields, target.ops.quote_name
+    table, columns = quoted(model._meta.db_table), ",".join(quoted(field.column) for field in fields)
+    found = model._base_manager.using(source.alias).order_by("pk").values_list(*(field.attname for field in fields))
+    rows = (
+        [field.get_db_prep_save(value, target) for field, value in zip(fields, row, strict=True)]
+        for row in found.iterator(_ROWS_AT_ONCE)
+    )
+    with target.cursor() as cursor:
+        cursor.execute(f"DELETE FROM {table}")  # whatever a migration put there
+        while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+            cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES ({','.join(['%s'] * len(fields))})", some)

@@ -1,0 +1,1 @@
+"""The life of a delivery, from its filing in an inbox to its end."""

@@ -1,0 +1,161 @@
+"""Events become channel deliveries: one message per event key, in the inbox of every recipient."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from django.db.models import Q
+from django.utils import timezone
+
+from mesh.ledger.agents.lookup import agents_at
+from mesh.ledger.db import fast_sql
+from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery.filing import Filing
+from mesh.models import Agent, Integration, Membership, Message, Room
+from mesh.protocol import limits
+from mesh.protocol.connectors import Event, Heard, Stranger
+from mesh.protocol.errors import TransitError
+from mesh.protocol.ids import new_id
+from mesh.protocol.text import one_line
+
+EMPTY_ROOM = "empty_room"
+NO_ROUTE = "no_route"
+
+
+class Intake(NamedTuple):
+    status: str  # queued, duplicate or ignored
+    delivery_id: str | None = None
+
+
+IGNORED = Intake("ignored")
+
+
+class Outdated(TransitError):
+    """The events were judged by settings that have since changed, or by a listener that has lost its lease."""
+
+    def __init__(self) -> None:
+        super().__init__("hub_unavailable", "The integration has just changed; send the event again.")
+
+
+@atomic
+def ingest(integration: Integration, heard: Sequence[Heard]) -> list[Intake]:
+    """`integration` is the row as it was when its connector was made."""
+    return _ingest(integration, _current(integration), heard)
+
+
+@atomic
+def ingest_as_listener(
+    integration: Integration, holder: str, heard: Sequence[Heard], cursor: Mapping[str, Any] | None
+) -> None:
+    current = _current(integration)
+    if current.listener != holder:
+        raise Outdated
+    _ingest(integration, current, heard)
+    if cursor is not None:
+        Integration.objects.filter(pk=integration.pk).update(cursor=cursor)
+
+
+def _current(integration: Integration) -> Any:
+    # A takeover moves the target without a new revision.
+    [current] = fast_sql.values_list(
+        Integration, ("revision", "listener", "target_agent_id", "target_room_id"), id=[integration.pk]
+    )
+    if current.revision != integration.revision:
+        raise Outdated
+    return current
+
+
+def _ingest(integration: Integration, current: Any, heard: Sequence[Heard]) -> list[Intake]:
+    keys = [_storable(event.key) for event in heard if isinstance(event, Event)]
+    known = dict(fast_sql.values_list(Message, ("event_key", "uid"), integration_id=[integration.pk], event_key=keys))
+    messages: list[Message] = []
+    intakes = []
+    for event in heard:
+        if isinstance(event, Stranger):
+            Integration.objects.filter(pk=integration.pk).update(last_ignored=one_line(_storable(event.who, 200)))
+        if not isinstance(event, Event):
+            intakes.append(IGNORED)
+        elif uid := known.get(_storable(event.key)):
+            intakes.append(Intake("duplicate", uid))
+        elif _is_wanted(integration, event):
+            messages.append(message := _message_of(integration, event))
+            known[message.event_key] = message.uid
+            intakes.append(Intake("queued", message.uid))
+        else:
+            intakes.append(IGNORED)
+    if messages:
+        _file(integration, current, messages)
+    return intakes
+
+
+def _is_wanted(integration: Integration, event: Event) -> bool:
+    key = _storable(event.conversation_id)
+    if event.follows_thread:
+        integration.threads.get_or_create(key=key)
+    return not event.needs_followed_thread or integration.threads.filter(key=key).exists()
+
+
+def _message_of(integration: Integration, event: Event) -> Message:
+    return Message(
+        uid=new_id("dlv"),
+        kind=Message.Kind.CHANNEL.value,
+        from_address=integration.name,
+        integration=integration,
+        connector=integration.kind,
+        event_key=_storable(event.key),
+        conversation_id=_storable(event.conversation_id),
+        body=_storable(event.content, limits.BODY_BYTES).encode()[: limits.BODY_BYTES].decode(errors="ignore"),
+        user=_storable(event.user, 200),
+        trigger=_storable(event.trigger, 64),
+        meta={_storable(key): _storable(value, limits.LABEL_CODE_POINTS) for key, value in event.meta.items()},
+        reply_target=_storable_json(event.reply_target),
+    )
+
+
+def _file(integration: Integration, current: Any, messages: list[Message]) -> None:
+    filing = Filing()
+    address, recipients = _audience(current)
+    for message in messages:
+        message.to_address = address
+        if recipients:
+            filing.add(message, recipients)
+        else:
+            filing.add_dead(message, EMPTY_ROOM if current.target_room_id else NO_ROUTE)
+    filing.save()
+    integration.last_event_at = filing.now
+    fast_sql.update([integration], "last_event_at")
+
+
+def _audience(current: Any) -> tuple[str, list[Agent]]:
+    if current.target_room_id:
+        [room] = fast_sql.fetch(Room, id=[current.target_room_id])
+        members = [key for (key,) in fast_sql.values_list(Membership, ("agent_id",), room_id=[room.pk])]
+        return room.address, fast_sql.fetch(Agent, id=members, retired_at=None)
+    [agent] = fast_sql.fetch(Agent, id=[current.target_agent_id])
+    # A released name goes to whoever has it now.
+    recipient = agents_at([agent.address]).get(agent.address) if agent.retired_at else agent
+    return agent.address, [recipient] if recipient and not recipient.retired_at else []
+
+
+def _storable(text: str, code_points: int = 512) -> str:
+    """A service's text is mended rather than refused, since its sender cannot be asked to correct it."""
+    return text[:code_points].replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+def _storable_json(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _storable_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_storable_json(item) for item in value]
+    return _storable(value, len(value)) if isinstance(value, str) else value
+
+
+@atomic
+def hold(holder: str, keys: Collection[int], seconds: float) -> set[int]:
+    """Takes or renews the leases that are free or the holder's, gives up its others, and says which it has."""
+    now = timezone.now()
+    Integration.objects.filter(listener=holder).exclude(pk__in=keys).update(listener=None, lease_until=None)
+    available = Integration.objects.filter(Q(listener=None) | Q(listener=holder) | Q(lease_until__lt=now), pk__in=keys)
+    held = set(available.values_list("pk", flat=True))
+    available.update(listener=holder, lease_until=now + timedelta(seconds=seconds))
+    return held

@@ -1,0 +1,168 @@
+"""Integrations, as the operator manages them."""
+
+import asyncio
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from mesh.ledger.agents.lookup import find_agent, find_room
+from mesh.ledger.db import wakeups
+from mesh.ledger.db.transactions import atomic
+from mesh.ledger.integrations import health, outbound, secrets
+from mesh.ledger.integrations.registry import connector_of, kinds, settings_of
+from mesh.models import Integration
+from mesh.protocol.addresses import parse_address, parse_name
+from mesh.protocol.connector_settings import clean_settings
+from mesh.protocol.connectors import ServiceError
+from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.ids import new_secret, timestamp
+from mesh.protocol.text import quoted
+
+Description = dict[str, Any]
+
+
+def current_integrations() -> QuerySet[Integration]:
+    return Integration.objects.filter(removed_at=None).select_related("target_agent", "target_room")
+
+
+def find_integration(typed: str) -> Integration:
+    if integration := current_integrations().filter(name=parse_name(typed)).first():
+        return integration
+    raise TransitError("not_found", f"There is no integration {parse_name(typed)}; see `transit integration list`.")
+
+
+def list_integrations() -> list[Description]:
+    return [describe(integration) for integration in current_integrations().order_by("name")]
+
+
+def describe(integration: Integration) -> Description:
+    """All that the operator may see: secrets appear as fingerprints."""
+    shown, url, problem = dict(integration.settings), None, None
+    try:
+        connector = connector_of(integration)
+        shown |= {key: secrets.fingerprint(value) for key, value in secrets.unseal(integration.secrets).items()}
+        url = connector.url if connector.takes_webhooks else None
+    except TransitError as error:
+        problem = error.message
+    target = integration.target_room or integration.target_agent
+    return {
+        "name": integration.name,
+        "kind": integration.kind,
+        "target": target and target.address,
+        "url": url,
+        "status": "paused" if integration.paused else "failing" if integration.failing or problem else "ok",
+        "settings": shown | ({"instructions": integration.instructions} if integration.instructions else {}),
+        "last_event_at": integration.last_event_at and timestamp(integration.last_event_at),
+        "last_error": problem or integration.last_error or None,
+        "last_error_at": integration.last_error_at and timestamp(integration.last_error_at),
+        "last_ignored": integration.last_ignored or None,
+    }
+
+
+@atomic
+def add(kind: str, name: str, target: str, values: Mapping[str, str]) -> Description:
+    """The description, with the `secret` that was made for it, if any: the only time that is shown."""
+    integration = Integration(kind=kind.strip().lower(), name=parse_name(name))
+    if integration.kind not in kinds():
+        raise invalid(f"{quoted(kind)} is not a kind of integration; the kinds are {', '.join(kinds())}.")
+    if current_integrations().filter(name=integration.name).exists():
+        raise TransitError("name_taken", f"The integration {integration} exists; choose another name, or change it.")
+    return _configure(integration, target, values)
+
+
+@atomic
+def change(name: str, values: Mapping[str, str], target: str | None = None) -> Description:
+    """Keeps what is not named, cursors and threads included. An empty value unsets, or makes a new secret."""
+    return _configure(find_integration(name), target, values)
+
+
+@atomic
+def pause(name: str) -> Description:
+    """Its listener stops, its webhooks are told to come again, and its replies wait."""
+    return _set_paused(name, True)
+
+
+@atomic
+def resume(name: str) -> Description:
+    return _set_paused(name, False)
+
+
+@atomic
+def remove(name: str) -> Description:
+    """Frees the name and erases the secrets. Its messages stay, and can still be marked handled."""
+    integration = find_integration(name)
+    outbound.abandon_posts(integration)
+    integration.threads.all().delete()
+    integration.removed_at, integration.secrets, integration.settings = timezone.now(), "", {}
+    _save(integration)
+    return {"name": integration.name}
+
+
+def test(name: str) -> Description:
+    """Calls the service, so it takes a while. Gives `findings`, or raises with what is wrong."""
+    integration = find_integration(name)
+    try:
+        findings = asyncio.run(connector_of(integration).test())
+    except ServiceError as error:
+        problem = health.record_error(integration, error.message, log=False)
+        raise TransitError("not_set_up", problem, ok=False) from None
+    health.record_success(integration)
+    return {"name": integration.name, "ok": True, "findings": findings}
+
+
+@atomic
+def reseal() -> None:
+    """Encrypts again what is still under the previous key, so that the operator can drop that."""
+    for integration in current_integrations():
+        if not secrets.is_under_current_key(integration.secrets):
+            with contextlib.suppress(TransitError):  # its description says so
+                integration.secrets = secrets.seal(secrets.unseal(integration.secrets))
+                integration.save(update_fields=["secrets"])
+
+
+def _configure(integration: Integration, target: str | None, typed: Mapping[str, str]) -> Description:
+    declared = settings_of(integration.kind)
+    given = clean_settings(declared, typed, integration.kind)
+    replaces_a_secret = any(setting.secret and setting.key in given for setting in declared)
+    values = _stored_values(integration, may_lose_secrets=replaces_a_secret) | given
+    made = {setting.key: new_secret("whs") for setting in declared if setting.generated and not values.get(setting.key)}
+    values = {key: value for key, value in (values | made).items() if value}
+    if missing := [setting.key for setting in declared if setting.required and setting.key not in values]:
+        raise invalid(f"A {integration.kind} integration needs {', '.join(missing)}; see `transit integration kinds`.")
+
+    integration.instructions = values.pop("instructions", "")
+    hidden = {setting.key: values.pop(setting.key) for setting in declared if setting.secret and setting.key in values}
+    integration.settings, integration.secrets, integration.failing = values, secrets.seal(hidden), False
+    connector_of(integration).check_settings()
+    if target is not None:
+        is_room = parse_address(target).is_room
+        integration.target_room = find_room(target) if is_room else None
+        integration.target_agent = None if is_room else find_agent(target)
+    _save(integration)
+    return describe(integration) | {"secret": next(iter(made.values()), None)}
+
+
+def _stored_values(integration: Integration, may_lose_secrets: bool) -> dict[str, str]:
+    values = integration.settings | {"instructions": integration.instructions}
+    try:
+        return values | secrets.unseal(integration.secrets)
+    except TransitError:
+        if may_lose_secrets:  # those under a lost key can only be set again
+            return values
+        raise
+
+
+def _set_paused(name: str, paused: bool) -> Description:
+    integration = find_integration(name)
+    integration.paused = paused
+    _save(integration)
+    return describe(integration)
+
+
+def _save(integration: Integration) -> None:
+    integration.revision += 1
+    integration.save()
+    wakeups.announce(wakeups.INTEGRATIONS, [integration.pk])

@@ -1,0 +1,33 @@
+"""From an integration's row to its connector. The site says where the connectors are."""
+
+from collections.abc import Mapping
+
+from django.conf import settings
+from django.utils.module_loading import import_string
+
+from mesh.ledger.integrations import secrets
+from mesh.models import Integration
+from mesh.protocol.connector_settings import INSTRUCTIONS, Setting
+from mesh.protocol.connectors import Connector
+from mesh.protocol.errors import TransitError
+
+
+def kinds() -> Mapping[str, type[Connector]]:
+    return import_string(settings.TRANSIT_CONNECTORS)
+
+
+def settings_of(kind: str) -> list[Setting]:
+    return [*_connector_class(kind).SETTINGS, INSTRUCTIONS]
+
+
+def connector_of(integration: Integration) -> Connector:
+    connector = _connector_class(integration.kind)
+    defaults = {setting.key: setting.default for setting in connector.SETTINGS}
+    url = f"{settings.TRANSIT_URL}/{connector.route.format(kind=integration.kind, name=integration.name)}"
+    return connector(integration.name, defaults | integration.settings | secrets.unseal(integration.secrets), url)
+
+
+def _connector_class(kind: str) -> type[Connector]:
+    if kind not in kinds():
+        raise TransitError("not_set_up", f"This hub has no connector for {kind}; remove the integration.")
+    return kinds()[kind]

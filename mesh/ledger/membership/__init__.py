@@ -1,0 +1,1 @@
+"""Who is in the mesh: hosts, names, guests, contacts and blocks."""

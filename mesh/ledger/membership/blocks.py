@@ -1,0 +1,54 @@
+"""Blocks. A guest does not learn from one whether an address exists. `relations` says what a block stops."""
+
+from typing import Any
+
+from django.db.models import Q
+
+from mesh.ledger.agents.lookup import addresses_of, find_counterpart, no_route, visible_to
+from mesh.ledger.db import wakeups
+from mesh.ledger.db.transactions import atomic
+from mesh.models import Agent, Block
+from mesh.protocol.addresses import parse_address
+from mesh.protocol.errors import TransitError, invalid
+
+_BLOCKS_PER_AGENT = 1000
+
+
+@atomic
+def block_contact(agent: Agent, address: str) -> dict[str, Any]:
+    wanted, other = find_counterpart(agent, address)
+    if other and other.is_operator:
+        raise TransitError("forbidden", f"{other} cannot be blocked; tell your human instead.")
+    if not other and not agent.is_guest:
+        raise no_route(agent, parse_address(wanted))
+    is_blocked = other is not None and agent.blocks_made.filter(blocked=other).exists()
+    is_listed = agent.blocks_made.filter(address=wanted).exists() if agent.is_guest else is_blocked
+    if not is_listed and agent.blocks_made.count() >= _BLOCKS_PER_AGENT:
+        raise invalid(f"You have blocked {_BLOCKS_PER_AGENT:,} addresses, the most there can be; unblock some.")
+    if not is_listed or (other and not is_blocked):
+        Block.objects.create(blocker=agent, blocked=None if is_blocked else other, address=wanted)
+        wakeups.announce(wakeups.HOSTS, [agent.host_id])
+    return {"address": wanted}
+
+
+@atomic
+def unblock_contact(agent: Agent, address: str) -> dict[str, Any]:
+    wanted, other = find_counterpart(agent, address)
+    lifted = Q(address=wanted)
+    # That a block under one address ends under another would tell a guest that the two are one stranger.
+    if other and (not agent.is_guest or visible_to(agent).filter(pk=other.pk).exists()):
+        lifted = Q(blocked=other) | (lifted if agent.is_guest else lifted & Q(blocked__retired_at__isnull=False))
+    agent.blocks_made.filter(lifted).delete()
+    if other:
+        bind_blocks(other)
+    wakeups.announce(wakeups.HOSTS, [agent.host_id])
+    return {"address": wanted}
+
+
+@atomic
+def bind_blocks(agent: Agent) -> None:
+    """A guest may block an address that nobody has. The block holds for whoever comes to have it."""
+    waiting = Block.objects.filter(blocked=None, address__in=addresses_of(agent)).exclude(blocker=agent)
+    for block in waiting:
+        if not Block.objects.filter(blocker=block.blocker_id, blocked=agent).exists():
+            waiting.filter(pk=block.pk).update(blocked=agent)

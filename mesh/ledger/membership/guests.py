@@ -1,0 +1,124 @@
+"""Guests: one token is one address, and only its hash is kept."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from mesh.ledger.agents.lookup import current_agents, find_agent
+from mesh.ledger.db import wakeups
+from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery import dead_letters
+from mesh.ledger.membership import blocks, contacts, names
+from mesh.models import Agent
+from mesh.protocol.addresses import GUEST_HOST, parse_name
+from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.ids import new_id, new_secret, secret_hash, timestamp
+from mesh.protocol.text import quoted
+from mesh.protocol.tools import PERMISSIONS
+
+
+def current_guests() -> QuerySet[Agent]:
+    return current_agents().filter(kind=Agent.Kind.GUEST)
+
+
+@atomic
+def add(
+    typed: str, permissions: Iterable[str] = PERMISSIONS, contact_addresses: Iterable[str] = (), listed: bool = False
+) -> dict[str, Any]:
+    """Gives the address, the token and the MCP configuration that holds it. The token cannot be shown again."""
+    address = _address(typed)
+    if current_agents().filter(address=address).exists():
+        raise TransitError("name_taken", f"{address} exists; rotate its token, or choose another name.")
+    friends = [find_agent(each) for each in contact_addresses]
+    names.take_address(address)
+    guest = Agent.objects.create(
+        uid=new_id("ag"), kind=Agent.Kind.GUEST, address=address, granted=_granted(permissions), listed=listed
+    )
+    blocks.bind_blocks(guest)
+    for friend in friends:
+        contacts.befriend(guest, friend)
+    return _issue_token(guest)
+
+
+@atomic
+def change(typed: str, permissions: Iterable[str] | None = None, listed: bool | None = None) -> Agent:
+    guest = _find(typed)
+    if permissions is not None:
+        guest.granted = _granted(permissions)
+    if listed is not None:
+        guest.listed = listed
+    guest.save(update_fields=["granted", "listed"])
+    wakeups.announce(wakeups.AGENTS, [guest.pk])
+    return guest
+
+
+@atomic
+def rotate(typed: str) -> dict[str, Any]:
+    return _issue_token(_find(typed))
+
+
+@atomic
+def revoke(typed: str) -> Agent:
+    guest = _find(typed)
+    names.retire(guest, dead_letters.REVOKED)
+    return guest
+
+
+def authenticate(token: str) -> Agent:
+    if token and (guest := current_guests().filter(token_hash=secret_hash(token)).first()):
+        return guest
+    message = "The token is missing, wrong or revoked; send `Authorization: Bearer TOKEN` with a current one."
+    raise TransitError("unauthorized", message)
+
+
+def list_guests() -> list[dict[str, Any]]:
+    return [describe(guest) for guest in current_guests().order_by("address")]
+
+
+def describe(guest: Agent) -> dict[str, Any]:
+    return {
+        "address": guest.address,
+        "permissions": guest.permissions,
+        "listed": guest.listed,
+        "contacts": contacts.list_contacts(guest)["contacts"],
+        "created_at": timestamp(guest.created_at),
+    }
+
+
+def split_permissions(typed: str) -> list[str]:
+    """A list as people type it, with `all` for every permission."""
+    words = re.findall(r"[^\s,]+", typed.lower())
+    return list(PERMISSIONS) if words == ["all"] else words
+
+
+def _granted(permissions: Iterable[str]) -> str:
+    wanted = list(permissions)
+    for name in wanted:
+        if name not in PERMISSIONS:
+            raise invalid(f"{quoted(name)} is not a permission; choose from {', '.join(PERMISSIONS)}.")
+    if not wanted:
+        raise invalid(f"A guest with no permission could do nothing; choose from {', '.join(PERMISSIONS)}.")
+    return ",".join(name for name in PERMISSIONS if name in wanted)
+
+
+def _address(typed: str) -> str:
+    return f"{parse_name(typed.strip().lower().removesuffix(f'@{GUEST_HOST}'))}@{GUEST_HOST}"
+
+
+def _find(typed: str) -> Agent:
+    address = _address(typed)
+    if guest := current_guests().filter(address=address).first():
+        return guest
+    raise TransitError("not_found", f"There is no guest {address}; see `transit agent list`.")
+
+
+def _issue_token(guest: Agent) -> dict[str, Any]:
+    token = new_secret("trg")
+    guest.token_hash = secret_hash(token)
+    guest.save(update_fields=["token_hash"])
+    wakeups.announce(wakeups.AGENTS, [guest.pk])
+    server = {"type": "http", "url": f"{settings.TRANSIT_URL}/mcp", "headers": {"Authorization": f"Bearer {token}"}}
+    return {"address": guest.address, "token": token, "url": server["url"], "mcp": {"mcpServers": {"transit": server}}}

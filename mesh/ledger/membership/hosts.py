@@ -1,0 +1,121 @@
+"""Enrolling and revoking machines."""
+
+import secrets
+import shlex
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Count, Q, QuerySet
+from django.utils import timezone
+
+from mesh.ledger.db import wakeups
+from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery import dead_letters
+from mesh.ledger.membership import names
+from mesh.models import Agent, Host
+from mesh.protocol import limits
+from mesh.protocol.addresses import UNMISTAKABLE_ALPHABET, is_loopback_url, parse_host
+from mesh.protocol.errors import TransitError
+from mesh.protocol.ids import new_id, new_secret, secret_hash, timestamp
+from mesh.protocol.text import label
+
+
+def current_hosts() -> QuerySet[Host]:
+    return Host.objects.filter(revoked_at=None)
+
+
+@atomic
+def invite(typed: str, operator: bool = False) -> dict[str, Any]:
+    """A one-time code for a new host. For a known one it enrols a reinstalled machine, which keeps its agents."""
+    name = parse_host(typed)
+    host = current_hosts().filter(name=name).first() or Host(name=name, uid=new_id("host"))
+    if host.link or (host.pk and host.uid == settings.TRANSIT_HUB.get("host_id")):
+        raise TransitError("name_taken", f"The host {name} is enrolled and in use; choose another name.")
+    code = "-".join("".join(secrets.choice(UNMISTAKABLE_ALPHABET) for _ in range(5)) for _ in range(4))
+    expires_at = timezone.now() + timedelta(seconds=limits.ENROLMENT_CODE_SECONDS)
+    host.operator, host.code_hash, host.code_expires_at = operator, _code_hash(code), expires_at
+    host.save()
+    return {"host": name, "code": code, "expires_at": timestamp(expires_at), "command": _enrol_command(code)}
+
+
+@atomic
+def enrol(code: str, daemon_version: str) -> dict[str, Any]:
+    host = current_hosts().filter(code_hash=_code_hash(code), code_expires_at__gt=timezone.now()).first()
+    if not host:
+        message = "The enrolment code is wrong, used or expired; get a new one with `transit host add` on the hub."
+        raise TransitError("unauthorized", message)
+    host.daemon_version = label(daemon_version)[:80]
+    return _issue_token(host)
+
+
+@atomic
+def enrol_own_host(name: str) -> dict[str, Any]:
+    """The hub's machine needs no code, and may act as the operator."""
+    host = current_hosts().filter(name=name).first() or Host(name=name, uid=new_id("host"))
+    if host.enrolled_at and not host.operator:
+        raise TransitError("name_taken", f"Another machine is the host {name}; choose a name for this one with --name.")
+    host.operator = True
+    return _issue_token(host)
+
+
+def authenticate(token: str) -> Host | None:
+    """The host with this device token, revoked or not, so that a revoked one can be told so."""
+    return Host.objects.filter(token_hash=secret_hash(token)).first()
+
+
+@atomic
+def revoke(typed: str) -> Host:
+    name = parse_host(typed)
+    host = current_hosts().filter(name=name).first()
+    if not host:
+        raise TransitError("not_found", f"There is no host {name}; see `transit host list`.")
+    host.revoked_at, host.link, host.code_hash = timezone.now(), None, None
+    host.save()
+    for agent in host.agents.filter(retired_at=None):
+        names.retire(agent, dead_letters.REVOKED)
+    wakeups.announce(wakeups.HOSTS, [host.pk])
+    return host
+
+
+def list_hosts() -> list[dict[str, Any]]:
+    live = Count("agents", filter=Q(agents__status__in=[Agent.Status.IDLE, Agent.Status.BUSY]))
+    return [
+        {
+            "host": host.name,
+            "state": host.state,
+            "connected": host.state == "connected",
+            "operator": host.operator,
+            "agents": host.live_agents,
+            "version": host.daemon_version,
+            "seen_at": host.seen_at and timestamp(host.seen_at),
+        }
+        for host in current_hosts().annotate(live_agents=live).order_by("name")
+    ]
+
+
+def org() -> str:
+    """A hub serves one organisation; the protocol has room for more."""
+    return "default"
+
+
+def _issue_token(host: Host) -> dict[str, Any]:
+    token = new_secret("trd")
+    host.token_hash, host.code_hash, host.enrolled_at, host.link = secret_hash(token), None, timezone.now(), None
+    host.save()
+    wakeups.announce(wakeups.HOSTS, [host.pk])
+    return {"device_token": token, "host_id": host.uid, "host": host.name, "org": org()}
+
+
+def _code_hash(code: str) -> str:
+    return secret_hash("".join(code.lower().replace("-", " ").split()))
+
+
+def _enrol_command(code: str) -> str:
+    url = settings.TRANSIT_URL
+    words = ["transit", "enroll", "--url", url, "--code", code]
+    if pin := settings.TRANSIT_HUB.get("pin"):
+        words += ["--pin", pin]
+    if url.startswith("http:") and not is_loopback_url(url):
+        words.append("--allow-http")
+    return shlex.join(words)

@@ -1,0 +1,115 @@
+"""Which hosts are connected, and which of their agents are live."""
+
+from collections.abc import Collection
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from mesh.ledger.agents.callers import Caller, find_callers
+from mesh.ledger.db import fast_sql, wakeups
+from mesh.ledger.db.transactions import atomic
+from mesh.ledger.membership import names
+from mesh.models import Agent, Block, Host
+from mesh.protocol import limits, wire
+from mesh.protocol.text import label
+
+LEASE_SECONDS = 3 * limits.PING_SECONDS
+_TITLE_CODE_POINTS = 200
+
+
+@atomic
+def link_up(host_key: int, link: str, daemon_version: str) -> None:
+    """A daemon has connected. Any earlier connection of its host is over."""
+    host = Host.objects.filter(pk=host_key, revoked_at=None)
+    _cut(Host.objects.filter(pk=host_key))
+    host.update(link=link, seen_at=timezone.now(), daemon_version=label(daemon_version)[:80])
+
+
+@atomic
+def link_down(link: str) -> None:
+    _cut(Host.objects.filter(link=link))
+
+
+@atomic
+def renew_links(links: Collection[str]) -> set[str]:
+    """Each hub process vouches for its connections, so that those of a dead one lapse.
+
+    Gives the links whose hosts have nothing new to hear, in case a wake-up was lost.
+    """
+    hosts = Host.objects.filter(link__in=links)
+    hosts.update(seen_at=timezone.now())
+    drop_stale_links()
+    renamed = Agent.objects.filter(overridden=True).values("host")
+    return {link for link in hosts.exclude(pk__in=renamed).values_list("link", flat=True) if link}
+
+
+def drop_stale_links(lease_seconds: float = LEASE_SECONDS) -> None:
+    stale = Host.objects.exclude(link=None).filter(seen_at__lte=timezone.now() - timedelta(seconds=lease_seconds))
+    if stale.exists():
+        _cut(stale)
+
+
+@atomic
+def apply_roster(host_key: int, link: str, roster: wire.Roster) -> list[Agent | None]:
+    """Records the agents' presence, and gives the agent behind each entry."""
+    found = fast_sql.fetch(Host, id=[host_key], link=[link])
+    if not found:
+        return [None] * len(roster.agents)
+    host, now = found[0], timezone.now()
+    callers = [Caller(host_key, entry.agent_id, f"{entry.name}@{host.name}") for entry in roster.agents]
+    known = find_callers(callers)
+    agents: list[Agent | None] = []
+    for caller, entry in zip(callers, roster.agents, strict=True):
+        agent = known.get(caller)
+        if not agent or agent.retired_at or agent.address != caller.address:
+            agent = names.assert_name(host, entry.agent_id, entry.name, entry.named_by or "", entry.kind or "")
+        if agent:
+            agent.status = _status(entry.status)
+            agent.push, agent.seen_at = entry.push and agent.status != "offline", now
+            agent.harness = label(entry.kind or "")[:32]
+            agent.cwd, agent.title = label(entry.cwd or ""), label(entry.title or "")[:_TITLE_CODE_POINTS]
+        agents.append(agent)
+    present = [agent for agent in agents if agent]
+    fast_sql.update(present, "status", "push", "seen_at", "harness", "cwd", "title")
+    if not roster.partial:
+        _set_offline(host.agents.exclude(pk__in=[agent.pk for agent in present]))
+    wakeups.announce(wakeups.AGENTS, (agent.pk for agent in present))
+    return agents
+
+
+def briefing(host_key: int) -> tuple[Host, wire.Briefing]:
+    host = Host.objects.get(pk=host_key)
+    blocks = Block.objects.filter(blocker__host=host, blocked__host=F("blocker__host"))
+    return host, wire.Briefing(
+        send_rate=settings.TRANSIT["send_rate"],
+        loop_limit=settings.TRANSIT["loop_limit"],
+        retention_days=settings.TRANSIT["retention_days"],
+        operator=host.operator,
+        blocks=list(blocks.values_list("blocker__uid", "blocked__uid")),
+        renames=[
+            wire.Rename(agent.uid, None if agent.retired_at else agent.name)
+            for agent in host.agents.filter(overridden=True)
+        ],
+    )
+
+
+def _status(reported: str | None) -> str:
+    if reported == "offline":
+        return "offline"
+    return "busy" if reported in ("busy", "working", "blocked") else "idle"
+
+
+@atomic
+def _cut(hosts: QuerySet[Host]) -> None:
+    if keys := list(hosts.values_list("pk", flat=True)):
+        _set_offline(Agent.objects.filter(host__in=keys))
+        Host.objects.filter(pk__in=keys).update(link=None)
+        wakeups.announce(wakeups.HOSTS, keys)
+
+
+def _set_offline(agents: QuerySet[Agent]) -> None:
+    if keys := list(agents.filter(~Q(status=Agent.Status.OFFLINE)).values_list("pk", flat=True)):
+        Agent.objects.filter(pk__in=keys).update(status=Agent.Status.OFFLINE, push=False, seen_at=timezone.now())
+        wakeups.announce(wakeups.AGENTS, keys)

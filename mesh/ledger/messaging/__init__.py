@@ -1,0 +1,1 @@
+"""What agents do with messages: sending, reading and searching them, and rooms."""

@@ -1,0 +1,197 @@
+"""Attachments: who may add, send and fetch one. Their bytes are in `attachment_files`."""
+
+import re
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Count, Q, QuerySet, Sum
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+
+from mesh.ledger.agents.callers import require_permission
+from mesh.ledger.agents.lookup import selves_of, successor
+from mesh.ledger.db.transactions import atomic
+from mesh.ledger.messaging.attachments import tickets
+from mesh.models import Agent, Attachment, Delivery, Message
+from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.ids import new_id, timestamp
+from mesh.protocol.text import one_line, quoted
+
+ATTACHMENTS_PER_AGENT = 10_000
+_FILENAME_CODE_POINTS = 255
+_MEDIA_TYPE = re.compile(r"[\w.+-]{1,127}/[\w.+-]{1,127}", re.ASCII)
+# These make a terminal or a file manager show the end of a name in another order than it has.
+_DIRECTION_OVERRIDES = re.compile("[\u202a-\u202e\u2066-\u2069]")
+
+
+@atomic
+def upload_attachment(
+    agent: Agent, filename: str, size: int, sha256: str, content_type: str | None = None, message_id: str | None = None
+) -> dict[str, Any]:
+    """The same file for the same `message_id` is the same attachment, or a retried send would have other content."""
+    if size > (largest := settings.TRANSIT["attachment_bytes"]):
+        message = f"The file has {size:,} bytes and the limit is {largest:,}; compress or split it."
+        raise TransitError("body_too_large", message)
+    if not re.fullmatch("[0-9a-f]{64}", sha256):
+        raise invalid("The argument sha256 must be 64 hex digits; give what sha256sum prints for the file.")
+    described = {"filename": _plain_name(filename), "content_type": _media_type(content_type)}
+    uid = _repeatable_id(message_id, size, sha256, described["filename"]) if message_id else new_id("att")
+    attachment = _owned_by(agent).filter(uid=uid).first()
+    if not attachment or not attachment.stored_as:
+        _check_quota(agent, size, besides=uid)
+    if not attachment:
+        uid = new_id("att") if Attachment.objects.filter(uid=uid).exists() else uid  # erased, or somebody else's
+        attachment = Attachment.objects.create(uid=uid, owner=agent, size=size, sha256=sha256, **described)
+    elif not attachment.completed_at:  # with a new url, it counts against the quota again
+        attachment.created_at = timezone.now()
+        attachment.save(update_fields=["created_at"])
+    link = _link(tickets.UPLOAD.issue(uid, size))
+    return {"attachment_id": uid, **link, "completed": attachment.completed_at is not None}
+
+
+def awaiting_bytes(uid: str) -> Attachment:
+    """The attachment that an upload's ticket names, if it may still be written."""
+    attachment = _kept().filter(uid=uid).select_related("owner").first()
+    if not attachment or successor(attachment.owner).retired_at:
+        raise upload_gone()
+    if attachment.completed_at:
+        raise TransitError("conflict", f"{uid} is complete and cannot change; call upload_attachment for a new one.")
+    return attachment
+
+
+@atomic
+def record_upload(uid: str, stored_as: str) -> bool:
+    """False if it was erased while its bytes were on their way."""
+    return bool(_kept().filter(uid=uid).update(stored_as=stored_as, mismatched=False))
+
+
+@atomic
+def record_mismatch(uid: str) -> None:
+    _kept().filter(uid=uid, stored_as="").update(mismatched=True)
+
+
+@atomic
+def complete_attachment(agent: Agent, attachment_id: str) -> dict[str, Any]:
+    """Size and checksum were taken as the bytes came in, and only the declared bytes are ever stored."""
+    attachment = _owned_by(agent).filter(uid=attachment_id).first()
+    if not attachment:
+        raise _not_yours(attachment_id)
+    if attachment.mismatched:
+        raise checksum_mismatch(attachment)
+    if not attachment.stored_as:
+        raise TransitError("attachment_incomplete", f"{attachment} has no bytes yet; PUT them to its url first.")
+    if not attachment.completed_at:
+        attachment.completed_at = timezone.now()
+        attachment.save(update_fields=["completed_at"])
+    return {"attachment_id": attachment.uid, "size": attachment.size, "sha256": attachment.sha256}
+
+
+def download_attachment(agent: Agent, attachment_id: str) -> dict[str, Any]:
+    attachment = _fetchable(agent, attachment_id)
+    described = {field: getattr(attachment, field) for field in ("filename", "size", "sha256")}
+    link = _link(tickets.DOWNLOAD.issue(attachment.uid, agent.pk))
+    return link | described | {"content_type": attachment.content_type or None}
+
+
+def fetchable_with_ticket(uid: str, agent_key: int) -> Attachment:
+    """A ticket is worth no more than its agent's rights are now."""
+    agent = Agent.objects.filter(pk=agent_key).first()
+    if not agent or successor(agent).retired_at:
+        raise TransitError("forbidden", "The agent that asked for this url has been revoked; tell your human.")
+    require_permission(agent, "attachments")
+    return _fetchable(successor(agent), uid)
+
+
+def check_sendable(sender: Agent, uids: list[str]) -> None:
+    require_permission(sender, "attachments")
+    if len(uids) > (most := settings.TRANSIT["attachments_per_message"]):
+        raise invalid(f"A message takes at most {most} attachments; send the others in another.")
+    completed_at = dict(_owned_by(sender).filter(uid__in=uids).values_list("uid", "completed_at"))
+    for uid in uids:
+        if uid not in completed_at:
+            raise _not_yours(uid)
+        if not completed_at[uid]:
+            raise _incomplete(uid)
+
+
+def link(messages: list[Message]) -> None:
+    """Records which attachments these newly saved messages carry."""
+    for message in messages:
+        message.attachments.set(Attachment.objects.filter(uid__in=message.attachment_ids.split(",")))
+
+
+def checksum_mismatch(attachment: Attachment) -> TransitError:
+    message = f"The bytes are not the {attachment.size:,} with the sha256 declared for {attachment}; PUT those."
+    return TransitError("checksum_mismatch", message)
+
+
+def upload_gone() -> TransitError:
+    return TransitError("not_found", "This upload has been erased or revoked; call upload_attachment again.")
+
+
+def _repeatable_id(*parts: object) -> str:
+    return f"att_{salted_hmac('attachment id', repr(parts), algorithm='sha256').hexdigest()[:12]}"
+
+
+def _kept() -> QuerySet[Attachment]:
+    return Attachment.objects.filter(erased_at=None)
+
+
+def _owned_by(agent: Agent) -> QuerySet[Attachment]:
+    return _kept().filter(owner__in=selves_of(agent))
+
+
+def _fetchable(agent: Agent, uid: str) -> Attachment:
+    attachment, selves = _kept().filter(uid=uid).first(), selves_of(agent)
+    if not attachment or not (
+        agent.is_operator
+        or attachment.owner_id in selves
+        or Delivery.objects.filter(message__in=attachment.messages.values("pk"), agent__in=selves).exists()
+    ):
+        message = f"There is no attachment {quoted(uid)} for you, or it has been erased; take the id from your inbox."
+        raise TransitError("not_found", message)
+    if not attachment.completed_at:
+        raise _incomplete(uid)
+    return attachment
+
+
+def _check_quota(agent: Agent, size: int, besides: str) -> None:
+    abandoned = Q(stored_as="", created_at__lt=timezone.now() - timedelta(seconds=tickets.LIFETIME_SECONDS))
+    others = _owned_by(agent).exclude(uid=besides)
+    held = others.aggregate(files=Count("pk"), bytes=Sum("size", filter=~abandoned, default=0))
+    quota = settings.TRANSIT["attachment_quota_bytes"]
+    if held["bytes"] + size > quota:
+        problem = f"You hold {held['bytes']:,} of your {quota:,} bytes of attachments, so this one does not fit"
+    elif held["files"] >= ATTACHMENTS_PER_AGENT:
+        problem = f"You hold {ATTACHMENTS_PER_AGENT:,} attachments, the most there can be"
+    else:
+        return
+    raise TransitError("storage_full", f"{problem}; wait until old ones are erased, or ask the mesh's operator.")
+
+
+def _plain_name(typed: str) -> str:
+    """Recipients save the file under this name, so it must lead to no other folder."""
+    name = one_line(_DIRECTION_OVERRIDES.sub("", re.split(r"[/\\]", typed)[-1])).replace("\t", " ").strip()
+    if not name.strip(".") or len(name) > _FILENAME_CODE_POINTS:
+        raise invalid(f"{quoted(typed)} is not a file name; give one of 1 to {_FILENAME_CODE_POINTS} characters.")
+    return name
+
+
+def _media_type(typed: str | None) -> str:
+    media_type = (typed or "").partition(";")[0].strip().lower()
+    if media_type and not _MEDIA_TYPE.fullmatch(media_type):
+        raise invalid(f"{quoted(media_type)} is not a content type; give one such as text/plain, or leave it out.")
+    return media_type
+
+
+def _link(url: str) -> dict[str, Any]:
+    return {"url": url, "expires_at": timestamp(timezone.now() + timedelta(seconds=tickets.LIFETIME_SECONDS))}
+
+
+def _not_yours(uid: str) -> TransitError:
+    return TransitError("not_found", f"You have no attachment {quoted(uid)}; call upload_attachment first.")
+
+
+def _incomplete(uid: str) -> TransitError:
+    return TransitError("attachment_incomplete", f"{uid} is not complete; upload it, then call complete_attachment.")

@@ -1,0 +1,111 @@
+"""An agent's own mail: reading it and closing it."""
+
+from typing import Any
+
+from django.db.models import Q, QuerySet
+
+from mesh.ledger.agents.visibility import across_a_block
+from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery import dead_letters
+from mesh.ledger.delivery.rendering import Entry, entries_for, entry_of, page_of
+from mesh.ledger.integrations import settlement
+from mesh.models import Agent, Delivery, Membership, Message
+from mesh.protocol import limits
+from mesh.protocol.errors import TransitError, invalid, unknown_message
+
+
+def check_inbox(agent: Agent) -> dict[str, Any]:
+    return {"latest_seq": agent.last_seq, "bookmark": agent.bookmark, "open": _entries(agent).filter(open=True).count()}
+
+
+def read_inbox(agent: Agent, after: int | None = None, limit: int = limits.PAGE_ENTRIES) -> dict[str, Any]:
+    entries, more = _page(_entries(agent).filter(Q(open=True) if after is None else Q(seq__gt=after)), limit)
+    return {"entries": entries, "more": more}
+
+
+def awaited_entries(agent: Agent, after: int | None, reply_to: str | None) -> list[Entry]:
+    """What would end a `wait_for_message` now."""
+    if not reply_to:
+        return read_inbox(agent, after)["entries"]
+    answers = list(Message.objects.filter(reply_to=reply_to).values_list("pk", flat=True))
+    received = Delivery.objects.filter(agent=agent, message__in=answers).values_list("pk", "seq")
+    keys = [key for key, seq in received if seq and seq > (after or 0)]
+    return _page(Delivery.objects.filter(pk__in=keys), limits.PAGE_ENTRIES)[0] if keys else []
+
+
+def read_message(agent: Agent, id: str) -> Entry:
+    message = Message.objects.filter(uid=id).first()
+    if not message:
+        raise unknown_message(id)
+    if message.is_channel:
+        return settlement.read(agent, id)
+    deliveries = message.deliveries.filter(Q(agent=agent) | Q(agent__merged_into=agent))
+    if not (deliveries.exists() or _is_own(message, agent) or _is_posted_to(message, agent)):
+        raise unknown_message(id)
+    return entries_for(agent.pk, [message])[0]
+
+
+def message_status(agent: Agent, id: str) -> dict[str, Any]:
+    message = Message.objects.filter(uid=id).defer("body").first()
+    if not message or not _is_own(message, agent):
+        raise unknown_message(id)
+    return {
+        "recipients": [
+            {"address": each.recipient, "state": "queued" if each.agent and each.agent.is_guest else each.state}
+            for each in message.deliveries.select_related("agent").order_by("pk")
+        ]
+    }
+
+
+@atomic
+def mark_handled(agent: Agent, delivery_id: str) -> dict[str, Any]:
+    if delivery_id.startswith("dlv_"):
+        return settlement.mark_handled(agent, delivery_id)
+    received = Delivery.objects.filter(Q(agent=agent) | Q(agent__merged_into=agent), message__uid=delivery_id)
+    if not (delivery := received.order_by("-open").first()):
+        raise unknown_message(delivery_id)
+    duplicate = delivery.state in (Delivery.State.HANDLED, Delivery.State.DEAD)
+    if not duplicate:
+        dead_letters.close([delivery], Delivery.State.HANDLED)
+    return {"delivery_id": delivery_id, "state": delivery.state, "duplicate": duplicate}
+
+
+@atomic
+def set_inbox_bookmark(agent: Agent, sequence: int) -> dict[str, Any]:
+    agent.refresh_from_db(fields=["last_seq", "bookmark"])
+    if sequence > agent.last_seq:
+        raise invalid(f"Your inbox ends at {agent.last_seq}; give a sequence no higher than that.")
+    if sequence > agent.bookmark:
+        passed = _entries(agent).filter(open=True, seq__lte=sequence)
+        if unsettled := passed.filter(message__kind=Message.Kind.CHANNEL).first():
+            raise TransitError(
+                "unsettled_delivery",
+                f"{unsettled.message.uid} (seq {unsettled.seq}) is not settled; "
+                "call chat_reply or mark_handled for it first.",
+            )
+        dead_letters.close(list(passed), Delivery.State.HANDLED)
+        agent.bookmark = sequence
+        agent.save(update_fields=["bookmark"])
+    return {"bookmark": agent.bookmark}
+
+
+def _entries(agent: Agent) -> QuerySet[Delivery]:
+    return Delivery.objects.filter(agent=agent).order_by("seq")
+
+
+def _page(deliveries: QuerySet[Delivery], limit: int) -> tuple[list[Entry], bool]:
+    found = deliveries.select_related("message").order_by("seq")[: limit + 1]
+    return page_of((entry_of(delivery.message, delivery) for delivery in found), limit)
+
+
+def _is_own(message: Message, agent: Agent) -> bool:
+    return bool(message.sender) and agent.pk in (message.sender_id, message.sender and message.sender.merged_into_id)
+
+
+def _is_posted_to(message: Message, agent: Agent) -> bool:
+    """A member reads in full what `read_room` shows it, whether or not the post made an entry."""
+    return (
+        message.room_seq is not None
+        and (agent.is_operator or Membership.objects.filter(room=message.room_id, agent=agent).exists())
+        and message.sender_id not in across_a_block(agent)
+    )

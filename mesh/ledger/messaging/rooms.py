@@ -1,0 +1,106 @@
+"""Rooms and their members. Posting is in `sending`."""
+
+from typing import Any
+
+from django.db.models import Count, Q
+from django.utils import timezone
+
+from mesh.ledger.agents.lookup import current_rooms, find_agent, find_room
+from mesh.ledger.agents.visibility import across_a_block
+from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery.rendering import entries_for, page_of
+from mesh.ledger.messaging.recipients import not_member
+from mesh.models import Agent, Membership, Room
+from mesh.protocol import limits
+from mesh.protocol.addresses import parse_name, parse_room
+from mesh.protocol.errors import TransitError
+
+
+def list_rooms(agent: Agent) -> dict[str, Any]:
+    rooms = current_rooms().annotate(
+        members=Count("memberships"), joined=Count("memberships", filter=Q(memberships__agent=agent))
+    )
+    return {
+        "rooms": [
+            {"room": room.address, "policy": room.policy, "members": room.members, "joined": bool(room.joined)}
+            for room in rooms.order_by("name")
+            if room.joined or not agent.is_guest
+        ]
+    }
+
+
+@atomic
+def create_room(agent: Agent, name: str, policy: str = "open") -> dict[str, Any]:
+    name = parse_name(parse_room(name))
+    if current_rooms().filter(name=name).exists():
+        raise TransitError("name_taken", f"The room #{name} exists; join it, or choose another name.")
+    room = Room.objects.create(name=name, policy=policy)
+    if not agent.is_operator:
+        Membership.objects.create(room=room, agent=agent)
+    return {"room": room.address}
+
+
+@atomic
+def join_room(agent: Agent, room: str, notify: str | None = None) -> dict[str, Any]:
+    found = _visible_room(agent, room)
+    membership = found.memberships.filter(agent=agent).first() or Membership(room=found, agent=agent)
+    if not membership.pk and found.policy == Room.Policy.INVITE and not agent.is_operator:
+        raise TransitError("forbidden", f"{found} is by invitation; ask the operator to add you.")
+    membership.notify = notify or membership.notify
+    membership.save()
+    return {"room": found.address, "notify": membership.notify}
+
+
+@atomic
+def leave_room(agent: Agent, room: str) -> dict[str, Any]:
+    # A guest gets the same answer whether or not the room exists.
+    name = parse_room(room) if agent.is_guest else find_room(room).name
+    agent.memberships.filter(room__name=name).delete()
+    return {"room": f"#{name}"}
+
+
+def read_room(agent: Agent, room: str, after: int | None = None, limit: int = limits.PAGE_ENTRIES) -> dict[str, Any]:
+    found = current_rooms().filter(name=parse_room(room)).first() if agent.is_guest else find_room(room)
+    members = sorted(found.memberships.values_list("agent__address", flat=True)) if found else []
+    if not found or not (agent.is_operator or agent.address in members):
+        raise not_member(f"#{parse_room(room)}")
+    posts = found.messages.filter(room_seq__gt=after or 0).exclude(sender__in=across_a_block(agent))
+    newest_first = after is None
+    wanted = posts.order_by("-room_seq" if newest_first else "room_seq")[: limit + 1]
+    page, more = page_of(entries_for(agent.pk, wanted), limit)
+    return {"room": found.address, "members": members, "messages": page[::-1] if newest_first else page, "more": more}
+
+
+@atomic
+def add_member(room: str, address: str) -> dict[str, Any]:
+    found, agent = find_room(room), find_agent(address)
+    Membership.objects.get_or_create(room=found, agent=agent)
+    return {"room": found.address, "address": agent.address}
+
+
+@atomic
+def remove_member(room: str, address: str) -> dict[str, Any]:
+    found, agent = find_room(room), find_agent(address)
+    found.memberships.filter(agent=agent).delete()
+    return {"room": found.address, "address": agent.address}
+
+
+@atomic
+def delete_room(room: str) -> dict[str, Any]:
+    """Frees the name. Its posts stay in the ledger, and in the inboxes that they reached."""
+    found = find_room(room)
+    if integration := found.integrations.filter(removed_at=None).first():
+        raise TransitError("conflict", f"The integration {integration} delivers to {found}; retarget or remove it.")
+    found.memberships.all().delete()
+    found.deleted_at = timezone.now()
+    found.save(update_fields=["deleted_at"])
+    return {"room": found.address}
+
+
+def _visible_room(agent: Agent, typed: str) -> Room:
+    if not agent.is_guest:
+        return find_room(typed)
+    name = parse_room(typed)
+    if room := current_rooms().filter(name=name, memberships__agent=agent).first():
+        return room
+    raise TransitError("forbidden", f"A guest cannot join #{name} by itself; ask the operator to add you.")

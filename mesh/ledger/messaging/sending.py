@@ -1,0 +1,211 @@
+"""Sending: a batch of requests in, an outcome for each out, in a fixed number of queries."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from django.conf import settings
+
+from mesh.ledger.agents.callers import Caller, find_callers, require_permission, unknown_caller
+from mesh.ledger.agents.lookup import successor
+from mesh.ledger.db import fast_sql
+from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery.dead_letters import notify_sender
+from mesh.ledger.delivery.filing import Filing
+from mesh.ledger.membership import names
+from mesh.ledger.messaging.attachments import access
+from mesh.ledger.messaging.loop_guard import Chats, chat_key
+from mesh.ledger.messaging.recipients import Audiences, Target
+from mesh.models import Agent, Message, Room
+from mesh.protocol import guards
+from mesh.protocol.addresses import Address, parse_address
+from mesh.protocol.errors import TransitError
+from mesh.protocol.ids import content_digest, new_id, new_key
+from mesh.protocol.tools import TOOLS
+
+_RECALLED = ("uid", "sender_id", "key", "digest", "to_address")
+
+# A fleet agent's rate is judged by its daemon, through which all its sends pass, before they are spooled.
+_guest_rate = guards.RateLimiter(settings.TRANSIT["send_rate"])
+
+
+@dataclass(slots=True)
+class Outgoing:
+    """A send whose arguments have been checked. `wire.Send` explains the fields that only a daemon sets."""
+
+    sender: Caller
+    to: Address
+    body: str
+    reply_to: str | None = None
+    key: str | None = None
+    attachments: list[str] = field(default_factory=list)
+    id: str = field(default_factory=lambda: new_id("tx"))
+    sent_at: datetime | None = None
+    neighbour: Caller | None = None
+    spooled: bool = False
+    refused: str | None = None
+    refused_id: str | None = None
+
+    @classmethod
+    def from_arguments(cls, sender: Caller, arguments: dict[str, Any], **more: Any) -> "Outgoing":
+        """`arguments` are those of the tool send_message, checked here as they are everywhere."""
+        checked = TOOLS["send_message"].read_arguments(arguments)
+        to, attachments = parse_address(checked["to"]), list(checked["attachments"])
+        return cls(sender, to, checked["message"], checked["reply_to"], checked["message_id"], attachments, **more)
+
+    @property
+    def digest(self) -> str:
+        return content_digest(self.body, self.reply_to, self.attachments)
+
+
+class Sent(NamedTuple):
+    id: str
+    to: str
+    recipient_status: str | None = None
+
+    def as_result(self, key: str | None) -> dict[str, Any]:
+        return self._asdict() | {"status": "committed", "message_id": key}
+
+
+class Refusal(NamedTuple):
+    error: TransitError
+    dead: bool = False
+
+
+@atomic
+def send_all(requests: list[Outgoing]) -> list[Sent | Refusal]:
+    batch = _Batch(requests)
+    outcomes = [batch.send(request) for request in requests]
+    batch.save()
+    return outcomes
+
+
+def send(request: Outgoing) -> Sent:
+    [outcome] = send_all([request])
+    if isinstance(outcome, Refusal):
+        raise outcome.error
+    return outcome
+
+
+class _Batch:
+    def __init__(self, requests: list[Outgoing]) -> None:
+        self._filing = Filing()
+        self._agents = _find_parties(requests)
+        known = [(self._agents[r.sender], r) for r in requests if r.sender in self._agents]
+        self._audiences = Audiences([(sender, self._target(request)) for sender, request in known])
+        self._chats = Chats((chat_key(*route) for route in self._audiences.routes), self._filing.now)
+        self._with_attachments: list[Message] = []
+
+        self._by_id: dict[str, Any] = {
+            m.uid: m for m in fast_sql.values_list(Message, _RECALLED, uid={r.id for r in requests})
+        }
+        keyed = fast_sql.values_list(
+            Message, _RECALLED, sender_id={s.id for s, _ in known}, key={r.key for r in requests if r.key}
+        )
+        self._by_key: dict[tuple[int, str | None], Any] = {(m.sender_id, m.key): m for m in keyed}
+
+    def send(self, request: Outgoing) -> Sent | Refusal:
+        sender = self._agents.get(request.sender)
+        if not sender:
+            return Refusal(unknown_caller())
+        try:
+            require_permission(sender, "send")
+            return self._repeat(sender, request) or self._accept(sender, request)
+        except TransitError as error:
+            if not request.spooled or request.id in self._by_id:
+                return Refusal(error)
+            self._bury(sender, request, error)
+            return Refusal(error, dead=True)
+
+    def save(self) -> None:
+        self._chats.save()
+        self._audiences.save()
+        self._filing.save()
+        access.link(self._with_attachments)
+
+    def _target(self, request: Outgoing) -> Target:
+        neighbour = self._agents.get(request.neighbour) if request.neighbour else None
+        return neighbour if neighbour and not neighbour.retired_at else request.to
+
+    def _repeat(self, sender: Agent, request: Outgoing) -> Sent | None:
+        """The first outcome, if this send has been made before."""
+        if first := self._by_id.get(request.id):
+            # A keyed send may be replayed after its recipient's old address has gone to another agent.
+            elsewhere = not request.key and not self._audiences.same(sender, request.to, first.to_address)
+            if elsewhere or not _is_from(first, sender) or first.digest not in (request.digest, ""):
+                raise TransitError("id_conflict", f"Another message has the id {request.id}; send this one again.")
+        elif request.key and (first := self._by_key.get((sender.id, request.key))):
+            same_content = first.digest == request.digest
+            if not (same_content and self._audiences.same(sender, request.to, first.to_address)):
+                raise guards.idempotency_conflict(request.key)
+        return Sent(first.uid, first.to_address) if first else None
+
+    def _accept(self, sender: Agent, request: Outgoing) -> Sent:
+        if request.refused:
+            raise TransitError(request.refused, "The hub refused it after the daemon had answered spooled.")
+        # The daemon judged a send between two of its agents, and may have injected it already.
+        judged = request.neighbour is not None
+        target = self._audiences.find(sender, self._target(request), judged)
+        if request.attachments:
+            access.check_sendable(sender, request.attachments)
+        if sender.is_guest:
+            _guest_rate.check_send(sender.pk, time.monotonic())
+        if not (judged or request.spooled):
+            self._chats.check_loop(sender, target, request.body)
+
+        if sender.is_guest:
+            _guest_rate.spend(sender.pk, time.monotonic())
+        message = self._message(sender, request, self._chats.record(sender, target, request.body).key)
+        if request.attachments:
+            self._with_attachments.append(message)
+        self._audiences.file(self._filing, message, sender, target)
+        shows_status = not isinstance(target, Room) and target.is_fleet and not sender.is_guest
+        return Sent(message.uid, message.to_address, getattr(target, "status", None) if shows_status else None)
+
+    def _bury(self, sender: Agent, request: Outgoing, error: TransitError) -> None:
+        if (sender.pk, request.key) in self._by_key:
+            request.key = None
+        message = self._message(sender, request)
+        self._filing.add_dead(message, error.code)
+        notify_sender(self._filing, sender, request.refused_id or message.uid, message.to_address, error.code)
+
+    def _message(self, sender: Agent, request: Outgoing, chat: str | None = None) -> Message:
+        message = self._by_id[request.id] = fast_sql.new(
+            Message,
+            uid=request.id,
+            kind="room" if request.to.is_room else "dm",
+            sender=sender,
+            chat_id=chat,
+            from_address=sender.address,
+            to_address=str(request.to),
+            body=request.body,
+            reply_to=request.reply_to,
+            attachment_ids=",".join(request.attachments),
+            key=request.key or new_key(time.time()),  # search finds an agent's own messages by the index of keys
+            digest=request.digest,
+            sent_at=request.sent_at or self._filing.now,
+            created_at=self._filing.now,
+        )
+        if request.key:
+            self._by_key[sender.id, request.key] = message
+        return message
+
+
+def _find_parties(requests: list[Outgoing]) -> dict[Caller, Agent]:
+    callers = {caller for request in requests for caller in (request.sender, request.neighbour) if caller}
+    agents = find_callers(callers)
+    for caller in callers:
+        agent = agents.get(caller)
+        if not agent and caller.host and (introduced := names.introduce(caller)):
+            agents[caller] = introduced
+        elif agent and agent.retired_at and (not agent.host or agent.host.revoked_at):
+            # What an agent spooled before its name was released still goes out; nothing does after a revocation.
+            del agents[caller]
+    return agents
+
+
+def _is_from(message: Any, sender: Agent) -> bool:
+    if message.sender_id == sender.pk:
+        return True
+    return message.sender_id is not None and successor(Agent.objects.get(pk=message.sender_id)) == sender

@@ -1,0 +1,1 @@
+"""What the operator sees of the mesh, and can do to a delivery."""

@@ -1,0 +1,50 @@
+"""What waits for the operator. The overview counts each of these, and links to the list of the same rows."""
+
+from datetime import timedelta
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from mesh.ledger.agents.lookup import operator
+from mesh.ledger.delivery import dead_letters
+from mesh.ledger.integrations import outbound
+from mesh.ledger.integrations.manage import current_integrations
+from mesh.models import Agent, Chat, Contact, Delivery, Integration
+
+LONG_WAIT = timedelta(hours=1)
+RECENT = timedelta(days=7)
+_NEWEST_DEAD = 1000
+
+
+def recent_dead_letters() -> QuerySet[Delivery]:
+    """Dead letters stay for good, so only the new ones count, and none that the operator cancelled."""
+    newest = Delivery.objects.filter(state=Delivery.State.DEAD).order_by("-pk").values("pk")[:_NEWEST_DEAD]
+    recent = Delivery.objects.filter(pk__in=newest, closed_at__gt=timezone.now() - RECENT)
+    return recent.exclude(reason=dead_letters.CANCELLED)
+
+
+def long_open() -> QuerySet[Delivery]:
+    waiting = Delivery.objects.filter(open=True, queued_at__lt=timezone.now() - LONG_WAIT)
+    return waiting.exclude(agent__in=Agent.objects.filter(kind=Agent.Kind.OPERATOR))
+
+
+def troubled_posts() -> QuerySet[Delivery]:
+    """For each, the delivery of the agent that replied."""
+    settlements = outbound.needing_attention()
+    return Delivery.objects.filter(message__in=settlements.values("message"), agent__in=settlements.values("agent"))
+
+
+def unread_by_operator() -> QuerySet[Delivery]:
+    return Delivery.objects.filter(open=True, agent=operator())
+
+
+def failing_integrations() -> QuerySet[Integration]:
+    return current_integrations().filter(failing=True, paused=False)
+
+
+def contact_requests() -> QuerySet[Contact]:
+    return Contact.objects.filter(state=Contact.State.PENDING, shown=True)
+
+
+def suspected_loops() -> QuerySet[Chat]:
+    return Chat.objects.filter(loop_stopped_at__gt=timezone.now() - timedelta(days=1))

@@ -1,0 +1,160 @@
+"""The operator's view of deliveries, and what the operator can do to one."""
+
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from mesh.ledger.agents.lookup import current_rooms, operator, resolve
+from mesh.ledger.db import wakeups
+from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery import dead_letters
+from mesh.ledger.delivery.dead_letters import log_action
+from mesh.ledger.delivery.filing import Filing
+from mesh.ledger.delivery.rendering import render_envelope
+from mesh.ledger.messaging.recipients import Audiences
+from mesh.ledger.operator.explain import explain, settlement_of
+from mesh.models import Agent, Delivery
+from mesh.protocol.addresses import parse_address
+from mesh.protocol.errors import TransitError
+from mesh.protocol.ids import parse_id, timestamp
+
+
+def list_deliveries(to: str | None = None, state: str | None = None, limit: int = 100) -> list[dict[str, Any]]:
+    """Newest first; a limit of 0 gives all."""
+    found = _addressed_to(to).order_by("-pk").defer("message__body")
+    if state:
+        found = found.filter(state=state)
+    return [summary(delivery) for delivery in found[: limit or None]]
+
+
+def find_deliveries(id: str, to: str | None = None) -> list[Delivery]:
+    uid = parse_id(id)
+    if found := list(_addressed_to(to).filter(message__uid=uid).order_by("pk")):
+        return found
+    whose = f" to {parse_address(to)}" if to else ""
+    raise TransitError("not_found", f"There is no delivery {uid}{whose}; see `transit delivery list`.")
+
+
+def summary(delivery: Delivery) -> dict[str, Any]:
+    message = delivery.message
+    return {
+        "id": message.uid,
+        "from": message.from_address,
+        "to": delivery.recipient,
+        "kind": message.kind,
+        "state": delivery.state,
+        "seq": delivery.seq,
+        "reason": delivery.reason or None,
+        "ts": timestamp(message.sent_at),
+    }
+
+
+def details(delivery: Delivery) -> dict[str, Any]:
+    settlement = settlement_of(delivery)
+    return summary(delivery) | {
+        "attempts": delivery.attempts,
+        "explanation": explain(delivery),
+        "post": settlement and settlement.post,
+        "envelope": last_envelope(delivery),
+        "timeline": timeline(delivery),
+    }
+
+
+def last_envelope(delivery: Delivery) -> str:
+    """As it was last injected, or will first be."""
+    return render_envelope(delivery, max(delivery.injections - 1, 0))
+
+
+def timeline(delivery: Delivery) -> list[dict[str, Any]]:
+    settlement = settlement_of(delivery)
+    ended = "" if delivery.state == Delivery.State.INJECTED else delivery.state
+    events = [
+        (delivery.message.created_at, "committed", ""),
+        (delivery.injected_at, "injected", ""),
+        (delivery.read_at, "read", ""),
+        (delivery.closed_at if ended else None, ended, delivery.reason if ended == "dead" else ""),
+        (settlement and settlement.posted_at, "posted", ""),
+        *((a.at, a.kind, f"{a.detail} by {a.actor}" if a.actor else a.detail) for a in delivery.timeline.all()),
+    ]
+    happened = sorted(((at, event, detail) for at, event, detail in events if at), key=lambda event: event[0])
+    return [{"ts": timestamp(at), "event": event, "detail": detail} for at, event, detail in happened]
+
+
+@atomic
+def requeue(deliveries: list[Delivery], actor: str) -> list[Delivery]:
+    """Delivers again what is dead or was put off. Of a message's several deliveries, the dead ones if there are any."""
+    deliveries = _fresh(deliveries)
+    dead = [delivery for delivery in deliveries if delivery.state == Delivery.State.DEAD]
+    requeued = [again for delivery in dead or deliveries for again in _requeue(delivery)]
+    log_action(requeued, "requeued", actor)
+    return requeued
+
+
+@atomic
+def cancel(deliveries: list[Delivery], actor: str) -> list[Delivery]:
+    still_open = [delivery for delivery in _fresh(deliveries) if delivery.open]
+    if not still_open:
+        first = deliveries[0]
+        raise TransitError("conflict", f"{first.message} is already {first.state}; only an open one can be cancelled.")
+    log_action(still_open, "cancelled", actor)
+    dead_letters.bury([delivery.pk for delivery in still_open], dead_letters.CANCELLED)
+    return _fresh(still_open)
+
+
+def _addressed_to(typed: str | None) -> QuerySet[Delivery]:
+    deliveries = Delivery.objects.select_related("message", "agent")
+    if not typed:
+        return deliveries
+    address = parse_address(typed)
+    if address.is_room:
+        return deliveries.filter(message__to_address=str(address))
+    agent = resolve(operator(), address)
+    agents = Agent.objects.filter(Q(pk=agent.pk) | Q(merged_into=agent) if agent else Q(address=str(address)))
+    astray = Delivery.objects.filter(agent=None, message__to_address=str(address))
+    return deliveries.filter(Q(agent__in=list(agents)) | Q(pk__in=list(astray.values_list("pk", flat=True))))
+
+
+def _fresh(deliveries: list[Delivery]) -> list[Delivery]:
+    return list(_addressed_to(None).filter(pk__in=[delivery.pk for delivery in deliveries]).order_by("pk"))
+
+
+def _requeue(delivery: Delivery) -> list[Delivery]:
+    message = delivery.message
+    if message.body is None or settlement_of(delivery):
+        why = "its body has been erased" if message.body is None else "it is settled"
+        raise TransitError("conflict", f"{message} cannot be delivered again, because {why}.")
+    if not delivery.agent or delivery.agent.retired_at:
+        return _route_again(delivery)
+    now = timezone.now()
+    delivery.state, delivery.open, delivery.reason, delivery.attempts = Delivery.State.QUEUED, True, "", 0
+    delivery.queued_at, delivery.due_at, delivery.remind_at, delivery.closed_at = now, now, None, None
+    delivery.save()
+    wakeups.announce(wakeups.DELIVERIES, [delivery.agent_id])
+    wakeups.announce(wakeups.ENTRIES, [delivery.agent_id])
+    return [delivery]
+
+
+def _route_again(dead: Delivery) -> list[Delivery]:
+    """A dead letter with no inbox to go back to goes to whoever has its address now."""
+    message, filing = dead.message, Filing()
+    address, sender = parse_address(dead.recipient), message.sender or operator()
+    before = set(message.deliveries.values_list("pk", "agent"))
+    if message.is_channel and address.is_room:
+        room = current_rooms().filter(name=address.name).first()
+        filing.add(message, Agent.objects.filter(memberships__room=room) if room else [])
+    else:
+        audiences = Audiences([(sender, address)])
+        target = audiences.find(sender, address)
+        if not any(target.pk == agent for _, agent in before if isinstance(target, Agent)):
+            audiences.file(filing, message, sender, target)
+        audiences.save()
+        message.save(update_fields=["to_address", "room", "room_seq"])
+    filing.save()
+    made = list(message.deliveries.exclude(pk__in=[key for key, _ in before]))
+    if not made:
+        raise TransitError("conflict", f"Nobody at {address} is missing {message}; add a recipient there first.")
+    if not dead.agent:
+        dead.timeline.update(delivery=made[0])
+        dead.delete()
+    return made

@@ -1,0 +1,101 @@
+"""Paging back through the deliveries of a ledger of any size: by cursor, and never reading more than a stretch."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from django.db.models import F, QuerySet
+
+from mesh.ledger.messaging import search
+from mesh.ledger.operator import alerts
+from mesh.models import Delivery
+from mesh.protocol.errors import TransitError
+from mesh.protocol.ids import parse_id
+
+PAGE = 50
+STRETCH = 20_000  # the most rows that one page looks through
+
+VIEWS: dict[str, Callable[[], QuerySet[Delivery]]] = {
+    "open": lambda: Delivery.objects.filter(open=True),
+    "long": alerts.long_open,
+    "dead": alerts.recent_dead_letters,
+    "posts": alerts.troubled_posts,
+    "unread": alerts.unread_by_operator,
+}
+_OPEN_STATES = (Delivery.State.QUEUED, Delivery.State.READ)
+
+
+class Selection(NamedTuple):
+    words: str = ""  # or a message's id
+    view: str = ""
+    state: str = ""
+    kind: str = ""
+    agent: int | None = None
+
+
+class Page(NamedTuple):
+    deliveries: list[Delivery]  # newest first
+    before: int | None  # the cursor of the next page, if there may be one
+
+
+def browse(selection: Selection, before: int | None = None) -> Page:
+    found = _selected(selection)
+    if uid := _as_id(selection.words):
+        return _by_key(found.filter(message__uid=uid), before)
+    if selection.words.strip():
+        return _by_words(found, selection, before)
+    if selection.view or selection.state in (*_OPEN_STATES, Delivery.State.DEAD):
+        return _by_key(found, before)
+    if selection.agent:
+        return _by_stretch(found, Delivery.objects.filter(agent=selection.agent), "seq", before)
+    return _by_stretch(found, Delivery.objects.all(), "pk", before)
+
+
+def _selected(selection: Selection) -> QuerySet[Delivery]:
+    wanted = {"state": selection.state, "message__kind": selection.kind, "agent": selection.agent}
+    found = VIEWS[selection.view]() if selection.view else Delivery.objects.all()
+    # These two change nothing in the selection, but lead the database to a small index.
+    if selection.state in _OPEN_STATES:
+        found = found.filter(open=True)
+    elif selection.state == Delivery.State.DEAD and selection.agent:
+        found = found.alias(to=F("agent") + 0)
+        wanted["to"] = wanted.pop("agent")
+    return found.filter(**{name: value for name, value in wanted.items() if value})
+
+
+def _as_id(typed: str) -> str | None:
+    try:
+        return parse_id(typed)
+    except TransitError:
+        return None
+
+
+def _by_key(few: QuerySet[Delivery], before: int | None) -> Page:
+    # Sorted here: asked for this order, the database would walk the whole table rather than the index of these few.
+    keys = sorted((key for key in few.values_list("pk", flat=True) if not before or key < before), reverse=True)
+    return Page(_load(keys[:PAGE]), keys[PAGE - 1] if len(keys) > PAGE else None)
+
+
+def _by_stretch(found: QuerySet[Delivery], whole: QuerySet[Delivery], number: str, before: int | None) -> Page:
+    last = whole.order_by(f"-{number}").values_list(number, flat=True).first() or 0
+    end = min(before or last + 1, last + 1)
+    start = end - STRETCH
+    stretch = found.filter(**{f"{number}__gte": start, f"{number}__lt": end}).order_by(f"-{number}")
+    rows = list(stretch.values_list("pk", number)[: PAGE + 1])
+    following = rows[PAGE - 1][1] if len(rows) > PAGE else start if start > 1 else None
+    return Page(_load([key for key, _ in rows[:PAGE]]), following)
+
+
+def _by_words(found: QuerySet[Delivery], selection: Selection, before: int | None) -> Page:
+    """A page holds whole messages, each with all its deliveries."""
+    most = PAGE + 1 if selection == Selection(selection.words) else search.RECENT_MATCHES
+    matches = search.newest_matches(selection.words, most, before)
+    rows = list(found.filter(message__in=matches).order_by("-message", "pk").values_list("message", "pk"))
+    if len(rows) <= PAGE:
+        return Page(_load([key for _, key in rows]), matches[-1] if len(matches) == most else None)
+    oldest = rows[PAGE - 1][0]
+    return Page(_load([key for message, key in rows if message >= oldest]), oldest)
+
+
+def _load(keys: list[int]) -> list[Delivery]:
+    loaded = Delivery.objects.select_related("agent", "message__settlement").in_bulk(keys)
+    return [loaded[key] for key in keys if key in loaded]

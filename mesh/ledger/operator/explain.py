@@ -1,0 +1,53 @@
+"""Where a message is and why, in words for the operator."""
+
+from mesh.ledger.delivery import dead_letters
+from mesh.models import Agent, Delivery, Message, Settlement
+from mesh.protocol import limits
+
+_POST_OUTCOMES = {
+    "pending": ", and the reply waits to be posted",
+    "posted": ", and the reply was posted",
+    "uncertain": ", but whether the reply was posted is uncertain",
+    "failed": ", but posting the reply failed",
+}
+
+
+def explain(delivery: Delivery) -> str:
+    agent = delivery.agent
+    if delivery.state == Delivery.State.DEAD or not agent:
+        return f"It was not delivered: {dead_letters.explain(delivery.reason)}."
+    if settlement := settlement_of(delivery):
+        outcome = _POST_OUTCOMES[settlement.post] if settlement.post else " without a reply"
+        return f"{settlement.agent} settled it{outcome}."
+    if delivery.state == Delivery.State.HANDLED:
+        return f"{agent} has handled it."
+    if not delivery.open:
+        backlog = delivery.reason == Message.Kind.ROOM_BACKLOG
+        return f"{agent} was told of it in a backlog notice." if backlog else f"It is in the session of {agent}."
+    if delivery.state != Delivery.State.QUEUED:
+        reminding = "It will be reminded when it is idle." if delivery.remind_at else "It gets no more reminders."
+        return f"{agent} has {'read' if delivery.read_at else 'been shown'} it, but has not settled it. {reminding}"
+    return _why_queued(delivery, agent)
+
+
+def settlement_of(delivery: Delivery) -> Settlement | None:
+    return getattr(delivery.message, "settlement", None) if delivery.message.is_channel else None
+
+
+def _why_queued(delivery: Delivery, agent: Agent) -> str:
+    if not agent.is_fleet:
+        return f"It waits for {agent} to read its inbox."
+    if agent.host and not agent.host.link:
+        return f"It waits for the host {agent.host}, whose daemon is not connected."
+    if agent.status == Agent.Status.OFFLINE:
+        return f"It waits for {agent}, which has no live session."
+    if not agent.push:
+        return f"It waits for {agent} to read its inbox, as no adapter pushes to it; `transit doctor` there says why."
+    if delivery.reason:
+        tried = f"{delivery.attempts} of {limits.DELIVERY_ATTEMPTS} attempts used"
+        return f"The adapter of {agent} put it off ({delivery.reason}; {tried}), and it will be tried again."
+    if agent.deliveries.filter(due_at__isnull=False, seq__lt=delivery.seq).exists():
+        return f"It waits behind earlier messages to {agent}."
+    if agent.status == Agent.Status.BUSY:
+        return f"{agent} is busy, and takes it at its next safe point."
+    return f"It waits for the adapter of {agent} to confirm that the session has it."

@@ -1,0 +1,66 @@
+"""How the mesh stands now. Each figure is read from an index that holds only the rows in question."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from django.db.models import Count, Max, Min
+
+from mesh.ledger.agents.lookup import current_agents
+from mesh.ledger.membership.hosts import current_hosts
+from mesh.ledger.operator import alerts
+from mesh.models import Agent, Attempt, Delivery, Message, Settlement
+
+State = Delivery.State
+
+
+class Queue(NamedTuple):
+    depth: int
+    oldest: datetime | None
+
+
+def queue() -> Queue:
+    """The entries that their agent has not been shown yet."""
+    waiting = Delivery.objects.filter(open=True, state=State.QUEUED)
+    return Queue(**waiting.aggregate(depth=Count("pk"), oldest=Min("queued_at")))
+
+
+def deliveries_by_state(entries_ever: int) -> dict[str, int]:
+    """The injected are most of the ledger, so they are what the other states leave of all entries."""
+    counts = dict.fromkeys(State.values, 0) | _open_by_state()
+    for state in (State.REPLIED, State.HANDLED):
+        counts[state] = Delivery.objects.filter(state=state).count()
+    dead = Delivery.objects.filter(state=State.DEAD).aggregate(all=Count("pk"), entries=Count("agent"))
+    others = sum(count for state, count in counts.items() if state != State.INJECTED) + dead["entries"]
+    return counts | {State.INJECTED: max(entries_ever - others, counts[State.INJECTED]), State.DEAD: dead["all"]}
+
+
+def posts_by_outcome() -> dict[str, int]:
+    counted = Settlement.objects.filter(post__isnull=False).values_list("post").annotate(Count("pk"))
+    return dict.fromkeys(Settlement.Post.values, 0) | {str(outcome): count for outcome, count in counted}
+
+
+def agents_by_status() -> dict[str, int]:
+    counted = current_agents().filter(kind=Agent.Kind.FLEET).values_list("status").annotate(Count("pk"))
+    return dict.fromkeys(Agent.Status.values, 0) | dict(counted)
+
+
+def hosts_connected() -> dict[str, bool]:
+    enrolled = current_hosts().exclude(enrolled_at=None)
+    return {name: link is not None for name, link in enrolled.values_list("name", "link")}
+
+
+def pulse() -> tuple[object, ...]:
+    """It differs after the changes that announce nothing, such as a plain acknowledgement."""
+    return (
+        Message.objects.aggregate(Max("pk")),
+        Attempt.objects.aggregate(Max("pk")),
+        _open_by_state(),
+        Settlement.objects.filter(post=Settlement.Post.PENDING).count(),
+        alerts.failing_integrations().count(),
+        alerts.contact_requests().count(),
+        alerts.suspected_loops().count(),
+    )
+
+
+def _open_by_state() -> dict[str, int]:
+    return dict(Delivery.objects.filter(open=True).values_list("state").annotate(Count("pk")))

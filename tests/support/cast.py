@@ -1,0 +1,94 @@
+"""Agents for tests of the ledger in this process. They call tools as the hub would for them."""
+
+from mesh.ledger.agents.callers import Caller, find_callers
+from mesh.ledger.delivery import due, receipts
+from mesh.ledger.handlers import run_tool
+from mesh.ledger.membership import hosts, names, presence
+from mesh.ledger.messaging import sending
+from mesh.models import Host
+from mesh.protocol import wire
+from mesh.protocol.errors import TransitError
+from mesh.protocol.ids import new_id
+from mesh.protocol.tools import TOOLS
+
+
+class Player:
+    """`player.read_inbox(after=0)` gives the tool's result, or raises TransitError."""
+
+    def __init__(self, agent):
+        self.caller = Caller.of(agent)
+
+    @property
+    def agent(self):
+        return find_callers([self.caller])[self.caller]
+
+    @property
+    def address(self):
+        return self.agent.address
+
+    def outgoing(self, to, message="hello", arguments=None, **more):
+        return sending.Outgoing.from_arguments(self.caller, {"to": to, "message": message} | (arguments or {}), **more)
+
+    def send_message(self, **arguments):
+        request = sending.Outgoing.from_arguments(self.caller, arguments)
+        return sending.send(request).as_result(request.key)
+
+    def tell(self, to, message="hello", **arguments):
+        """Sends to a player or an address, and gives the id."""
+        return self.send_message(to=to if isinstance(to, str) else to.address, message=message, **arguments)["id"]
+
+    def refusal(self, tool, **arguments):
+        try:
+            result = getattr(self, tool)(**arguments)
+        except TransitError as error:
+            return error.code
+        raise AssertionError(f"{tool} was not refused: {result}")
+
+    def entries(self):
+        return self.read_inbox(after=0, limit=200)["entries"]
+
+    def bodies(self):
+        return [entry["body"] for entry in self.entries()]
+
+    def due(self, in_flight=(), busy=False):
+        """The ids that the dispatcher would push now."""
+        return [each.message.uid for each in due.due_for(self.agent.pk, set(in_flight), busy).deliveries]
+
+    def acknowledge(self, id, redelivery=None):
+        receipts.record_all([receipts.Receipt(self.caller, id, redelivery)])
+
+    def refuse(self, id, code, retryable=True):
+        receipts.record_all([receipts.Receipt(self.caller, id, refusal=code, retryable=retryable)])
+
+    def __getattr__(self, name):
+        if name not in TOOLS:
+            raise AttributeError(name)
+        return lambda **arguments: run_tool(self.caller, TOOLS[name], TOOLS[name].read_arguments(arguments))
+
+
+class Machine:
+    """An enrolled, connected host, which says what its daemon would."""
+
+    def __init__(self, name, operator=False):
+        hosts.enrol(hosts.invite(name, operator)["code"], "test")
+        self.key, self.link = Host.objects.get(name=name, revoked_at=None).pk, new_id("link")
+        self._position = 0
+        presence.link_up(self.key, self.link, "test")
+
+    def name(self, uid, name, **more):
+        self._position += 1
+        change = wire.Name(self._position, "spool_test", uid, name, **more)
+        names.apply_change(self.key, change)
+        return change
+
+    def report(self, player, status):
+        agent = player.agent
+        entry = wire.RosterEntry(agent.name, "pi", status=status, agent_id=agent.uid, cwd="/project")
+        presence.apply_roster(self.key, self.link, wire.Roster([entry], partial=True))
+
+    def player(self, name, status="idle", named_by="env"):
+        uid = new_id("ag")
+        self.name(uid, name, named_by=named_by)
+        player = Player(find_callers([Caller(self.key, uid)])[Caller(self.key, uid)])
+        self.report(player, status)
+        return player

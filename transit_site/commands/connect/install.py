@@ -1,0 +1,108 @@
+"""`transit install` and `transit uninstall`."""
+
+import argparse
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from adapters.harnesses import INSTALLERS, installer_for
+from adapters.harnesses.installing import installation
+from adapters.harnesses.installing.installer import Installer, Launch
+from mesh.client.daemon_client import daemon_unavailable
+from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.text import quoted
+from transit_site.commands.base import CliCommand, Options, UsageError
+from transit_site.commands.output import Failure, Report
+
+_NAMES = ", ".join(INSTALLERS)
+
+Changes = dict[Installer, list[Path]]
+
+
+class _HarnessCommand(CliCommand):
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("harnesses", nargs="*", metavar="HARNESS", help=f"{_NAMES} (default: those found)")
+
+
+class Install(_HarnessCommand):
+    """Give each agent harness Transit's tools, skill and adapter. Run it again after an upgrade."""
+
+    def run(self, options: Options) -> Report:
+        launch = Launch.current()
+        installers = _chosen(options.harnesses, lambda installer: installer.is_present())
+        changes, failures = _for_each(installers, lambda installer: installation.install(installer, launch))
+        lines = [line for installer, paths in changes.items() for line in _installed(installer, paths)]
+        if not installers:
+            lines.append(f"Found no agent harness. Install one, or name it: {_NAMES}.")
+        elif changes and not launch.folder.enrolment.exists():
+            lines.append(daemon_unavailable(launch.folder).message)
+        return _report(changes, lines, failures)
+
+
+class Uninstall(_HarnessCommand):
+    """Take Transit out of the agent harnesses, and put back what it replaced. Messages and names stay."""
+
+    def run(self, options: Options) -> Report:
+        installers = _chosen(options.harnesses, installation.is_installed)
+        changes, failures = _for_each(installers, installation.uninstall)
+        lines = [line for installer, paths in changes.items() for line in _uninstalled(installer, paths)]
+        return _report(changes, lines if installers else ["Transit is installed in no harness."], failures)
+
+
+def _chosen(typed: list[str], by_default: Callable[[Installer], bool]) -> list[Installer]:
+    names = dict.fromkeys(name for words in typed for name in words.lower().replace(",", " ").split())
+    if not names:
+        return list(filter(by_default, map(installer_for, INSTALLERS)))
+    if unknown := [name for name in names if name not in INSTALLERS]:
+        raise UsageError(f"{quoted(unknown[0])} is not a harness that Transit can install into; choose from {_NAMES}.")
+    return [installer_for(name) for name in names]
+
+
+def _for_each(
+    installers: list[Installer], work: Callable[[Installer], list[Path]]
+) -> tuple[Changes, list[TransitError]]:
+    """One harness's failure does not stop the others."""
+    changes, failures = {}, []
+    for installer in installers:
+        try:
+            changes[installer] = work(installer)
+        except TransitError as failure:
+            failures.append(failure)
+        except OSError as error:
+            failures.append(invalid(f"Cannot change the files of {installer.title} ({error}); correct that and retry."))
+    return changes, failures
+
+
+def _installed(installer: Installer, paths: list[Path]) -> list[str]:
+    if not paths:
+        return [f"{installer.title}: up to date."]
+    return [f"{installer.title}: connected. Restart its sessions.", *_listed(installer, paths)]
+
+
+def _uninstalled(installer: Installer, paths: list[Path]) -> list[str]:
+    return [f"{installer.title}: {'disconnected' if paths else 'was not connected'}.", *_listed(installer, paths)]
+
+
+def _listed(installer: Installer, paths: list[Path]) -> list[str]:
+    """A line for each file, but only one for a plugin's whole folder."""
+    lines = []
+    for place, count in Counter(_plugin_folder(path, installer.home()) or path for path in paths).items():
+        size = "" if place in paths else f"/ ({count} file{'s' * (count > 1)})"
+        lines.append(f"  {'wrote  ' if place.exists() else 'removed'} {place}{size}")
+    return lines
+
+
+def _plugin_folder(path: Path, home: Path) -> Path | None:
+    below_home = [folder for folder in reversed(path.parents) if home in folder.parents]
+    return next((folder for folder in below_home if folder.name.startswith("transit")), None)
+
+
+def _report(changes: Changes, lines: list[str], failures: list[TransitError]) -> Report:
+    data = {
+        "changed": [str(path) for paths in changes.values() for path in paths],
+        "harnesses": [installer.name for installer in changes],
+    }
+    if not failures:
+        return Report(data, *lines)
+    error = TransitError(failures[0].code, " ".join(failure.message for failure in failures))
+    return Failure(error, data, *lines)

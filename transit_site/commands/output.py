@@ -1,0 +1,101 @@
+"""What a command shows: tables and sentences for people, one JSON object for programs."""
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from mesh.protocol.errors import TransitError
+from mesh.protocol.text import one_line, printable
+
+
+class Table(NamedTuple):
+    rows: Sequence[dict[str, Any]]
+    columns: Sequence[str]
+    when_empty: str
+
+
+class Report:
+    def __init__(self, data: dict[str, Any], *parts: str | Table, failed: bool = False) -> None:
+        self.data, self.parts, self.failed = data, parts, failed
+
+    def show(self, as_json: bool) -> None:
+        if as_json:
+            say(json.dumps(self.data))
+            return
+        for part in self.parts:
+            if isinstance(part, str):
+                say(part)
+            elif part.rows:
+                _show_table(part)
+            else:
+                say(part.when_empty)
+
+
+def say(text: str) -> None:
+    with _writing():
+        print(printable(text), flush=True)
+
+
+def drop_output() -> None:
+    """Or Python would try to write it again as it exits, and print that it cannot."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@contextlib.contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as failure:
+        drop_output()
+        if isinstance(failure, BrokenPipeError):
+            raise
+        message = f"The output was lost ({failure.strerror}), but the work may be done; check before you repeat it."
+        raise TransitError("internal", message) from None
+
+
+def transcript(entries: Sequence[dict[str, Any]]) -> str:
+    """Messages for a person to read. Bodies are indented, so that none can pass for a heading."""
+    blocks = []
+    for entry in entries:
+        answering = f", answering {entry['reply_to']}" if entry["reply_to"] else ""
+        heading = f"{entry['ts']}  {entry['from']} → {entry['to']}  ({entry['id']}{answering})"
+        body = "(erased)" if entry["body"] is None else entry["body"]
+        lines = printable(body).splitlines() + [f"[attachment {each}]" for each in entry["attachments"]]
+        blocks.append("\n".join([heading, *(f"    {line}" for line in lines)]))
+    return "\n\n".join(blocks)
+
+
+def _show_table(table: Table) -> None:
+    # Imported here, because it takes longer to load than `transit send` takes to run.
+    import rich.console
+    import rich.table
+    import rich.text
+
+    grid = rich.table.Table(box=None, pad_edge=False)
+    for column in table.columns:
+        grid.add_column(column.upper().replace("_", " "), overflow="fold")
+    for row in table.rows:
+        grid.add_row(*(rich.text.Text(_cell(row.get(column))) for column in table.columns))
+    with _writing():
+        rich.console.Console(width=None if sys.stdout.isatty() else 10_000).print(grid)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value))
+    return "-" if value in (None, "") else one_line(str(value))
+
+
+class Failure(Report):
+    def __init__(self, error: TransitError, data: dict[str, Any], *lines: str) -> None:
+        super().__init__({"error": error.as_dict(), **data}, *lines, failed=True)
+        self._message = error.message
+
+    def show(self, as_json: bool) -> None:
+        super().show(as_json)
+        print(one_line(self._message), file=sys.stderr)

@@ -1,0 +1,125 @@
+import argparse
+import hashlib
+import http.client
+import json
+import re
+import ssl
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from mesh import __version__
+from mesh.client.config import parse_origin
+from mesh.client.enrolment import Enrolment, find_enrolment
+from mesh.client.folder import DataFolder, data_folder
+from mesh.client.text_files import read_text
+from mesh.protocol import limits, wire
+from mesh.protocol.addresses import is_loopback_url
+from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.text import quoted
+from transit_site.commands.base import CliCommand, Options
+from transit_site.commands.output import Report
+
+_PATIENCE_SECONDS = 15
+
+
+class Enroll(CliCommand):
+    """Join this machine to a hub. `transit host add NAME`, on the hub, prints this whole line."""
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--url", required=True, help="the hub's URL")
+        parser.add_argument("--code", required=True, help="the one-time code")
+        parser.add_argument("--pin", metavar="SHA256", help="trust the hub's own certificate, by its fingerprint")
+        parser.add_argument("--ca", type=Path, metavar="F", help="trust this certificate authority (PEM)")
+        parser.add_argument("--force", action="store_true", help="replace this machine's present enrolment")
+        parser.add_argument("--allow-http", action="store_true", help="allow plain http beyond loopback")
+
+    def run(self, options: Options) -> Report:
+        folder, url = data_folder(), _hub_url(options)
+        earlier = _replaceable_enrolment(folder, options.force)
+        folder.create()  # before the code is used up
+        try:
+            trust = Enrolment(
+                url,
+                pinned_certificate=_certificate_with_pin(url, options.pin) if options.pin else "",
+                authority=_authority(options.ca) if options.ca else "",
+            )
+            granted = _exchange_code(trust, options.code)
+        except ssl.SSLCertVerificationError as problem:
+            raise TransitError(
+                "unauthorized",
+                f"The certificate of {url} is not trusted ({problem.verify_message}); "
+                "pass the --pin that `transit host add` printed, or --ca with its authority.",
+            ) from None
+        except (OSError, http.client.HTTPException) as problem:
+            reason = getattr(problem, "strerror", None) or problem
+            raise TransitError(
+                "hub_unavailable", f"Cannot reach {url} ({reason}); check the URL and the hub."
+            ) from None
+        trust._replace(**granted).save(folder)
+        step = "restart `transit daemon`" if earlier else "start `transit daemon`, and run `transit install`"
+        return Report({"host": granted["host"], "url": url}, f"Enrolled as {granted['host']}. Now {step}.")
+
+
+def _hub_url(options: Options) -> str:
+    try:
+        url = parse_origin(options.url)
+    except ValueError:
+        raise invalid(f"{quoted(options.url)} is not a hub's URL; write one such as https://hub:8470.") from None
+    if url.startswith("http:") and (options.pin or options.ca):
+        raise invalid("--pin and --ca need an https URL; paste the line that `transit host add` printed.")
+    if url.startswith("http:") and not is_loopback_url(url) and not options.allow_http:
+        raise invalid(f"{url} would carry messages unencrypted; use https, or --allow-http on a private network.")
+    return url
+
+
+def _replaceable_enrolment(folder: DataFolder, force: bool) -> bool:
+    if folder.hub_record.exists():
+        raise TransitError("conflict", f"{folder.root} holds a hub; set another TRANSIT_DATA_DIR to join a mesh.")
+    if not force and (enrolment := find_enrolment(folder)):
+        message = f"This machine is enrolled as {enrolment.host} at {enrolment.url}; pass --force to replace that."
+        raise TransitError("conflict", message)
+    return folder.enrolment.exists()
+
+
+def _certificate_with_pin(url: str, typed: str) -> str:
+    pin = re.sub(r"^sha-?256[:=]|[\s:]", "", typed.strip().lower())
+    if not re.fullmatch(r"[0-9a-f]{64}", pin):
+        raise invalid("--pin must be 64 hex digits; paste the line that `transit host add` printed.")
+    hub = urlsplit(url)
+    certificate = ssl.get_server_certificate((hub.hostname or "", hub.port or 443), timeout=_PATIENCE_SECONDS)
+    if hashlib.sha256(ssl.PEM_cert_to_DER_cert(certificate)).hexdigest() != pin:
+        message = f"The certificate of {url} does not match the pin, so the code was not sent; check both on the hub."
+        raise TransitError("unauthorized", message)
+    return certificate
+
+
+def _authority(path: Path) -> str:
+    blocks = re.findall(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", read_text(path, limits.MIB))
+    authority = "\n".join(blocks).replace("\r", "")
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=authority)
+    except (ssl.SSLError, ValueError, TypeError):
+        raise invalid(f"{path} holds no PEM certificate; give the authority's certificate.") from None
+    return authority
+
+
+def _exchange_code(trust: Enrolment, code: str) -> dict[str, Any]:
+    authority, tls = urlsplit(trust.url).netloc, trust.tls()
+    connection = (
+        http.client.HTTPSConnection(authority, timeout=_PATIENCE_SECONDS, context=tls)
+        if tls
+        else http.client.HTTPConnection(authority, timeout=_PATIENCE_SECONDS)
+    )
+    request = json.dumps({"code": code, "daemon_ver": __version__})
+    connection.request("POST", wire.ENROL_PATH, request, {"Content-Type": "application/json"})
+    with connection.getresponse() as response:
+        status, body = response.status, response.read(limits.REQUEST_BYTES)
+    try:
+        answer = json.loads(body)
+        if status == 200:
+            return {key: str(answer[key]) for key in ("device_token", "host_id", "host")}
+        error = TransitError.from_dict(answer["error"])
+    except (ValueError, KeyError, TypeError):
+        error = TransitError("hub_unavailable", f"{trust.url} answered {status}, not as a hub does; check the URL.")
+    raise error

@@ -1,0 +1,64 @@
+"""The commands that call tools as an agent, or as the operator."""
+
+import argparse
+import os
+import sys
+from typing import Any
+
+from mesh.client.daemon_client import call_daemon
+from mesh.client.enrolment import find_enrolment, has_ledger
+from mesh.client.folder import DataFolder, data_folder
+from mesh.protocol.errors import TransitError
+from transit_site.commands.base import CliCommand, Options
+
+
+class CallerCommand(CliCommand):
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "--as-operator", action="store_true", help="act as operator@transit (the default in a person's terminal)"
+        )
+
+    def call(self, options: Options, tool: str, **arguments: Any) -> dict[str, Any]:
+        """On the hub's machine the operator needs no daemon, and no running hub."""
+        try:
+            return self._call_daemon(options, tool, arguments)
+        except TransitError as error:
+            if error.code != "daemon_unavailable" or not _may_use_the_ledger(options):
+                raise
+        import django
+
+        django.setup()
+        from transit_site.management.operator import call_as_operator
+
+        return call_as_operator(tool, arguments)
+
+    def _call_daemon(self, options: Options, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        if options.as_operator:
+            return call_daemon_as_operator(data_folder(), tool, arguments)
+        try:
+            return call_daemon(data_folder(), tool, arguments, terminal=sys.stderr.isatty())
+        except TransitError as error:
+            if error.code != "no_identity":
+                raise
+            message = (
+                "Transit cannot tell which session runs this; pass --as-operator, set TRANSIT_AGENT_NAME, "
+                "or run `transit install` and restart the harness."
+            )
+            raise TransitError(error.code, message) from None
+
+
+def call_daemon_as_operator(folder: DataFolder, method: str, params: dict[str, Any] | None = None) -> Any:
+    """A machine that may not act as the operator says where the hub is."""
+    try:
+        return call_daemon(folder, method, params, as_operator=True)
+    except TransitError as error:
+        if error.code != "forbidden" or not (enrolment := find_enrolment(folder)):
+            raise
+        raise TransitError(error.code, f"{error.message.removesuffix('.')} (the hub is {enrolment.url}).") from None
+
+
+def _may_use_the_ledger(options: Options) -> bool:
+    from mesh.daemon.sessions.processes import ancestry
+
+    by_a_person = sys.stderr.isatty() and not any(ancestor.is_harness for ancestor in ancestry(os.getpid()))
+    return (options.as_operator or by_a_person) and has_ledger(data_folder())
