@@ -82,8 +82,8 @@ def _postgresql(url: str) -> dict[str, Any]:
         )
     given = parsed.get("OPTIONS", {})
     session = " ".join(f"-c {name}={value}" for name, value in _POSTGRESQL_SESSION.items())
-    patience = {"connect_timeout": _CONNECT_SECONDS, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
-    options = {"application_name": "transit", **patience, **given, "options": f"{session} {given.get('options', '')}"}
+    timeouts = {"connect_timeout": _CONNECT_SECONDS, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+    options = {"application_name": "transit", **timeouts, **given, "options": f"{session} {given.get('options', '')}"}
     return parsed | {"OPTIONS": options}
 
 

@@ -11,7 +11,7 @@ from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
 
 RESTART_SECONDS = 5
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 _DEFAULT_FOLDER = ".local/share/transit"
 
 
@@ -58,7 +58,7 @@ class Manager(ABC):
 def run(*command: str) -> str:
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_PATIENCE_SECONDS, check=False
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS, check=False
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         problem = str(error)

@@ -10,7 +10,7 @@ from mesh.client.folder import DataFolder
 from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
 
-_PATIENCE_SECONDS = 45
+_TIMEOUT_SECONDS = 45
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -36,8 +36,8 @@ def encode_call(rid: int, method: str, params: dict[str, Any], caller: dict[str,
     return line
 
 
-def patience(method: str) -> float:
-    return _PATIENCE_SECONDS + (limits.WAIT_SECONDS_MAX if method == "wait_for_message" else 0)
+def timeout_for(method: str) -> float:
+    return _TIMEOUT_SECONDS + (limits.WAIT_SECONDS_MAX if method == "wait_for_message" else 0)
 
 
 def unwrap(answer: dict[str, Any]) -> dict[str, Any]:
@@ -70,6 +70,6 @@ def call_daemon(folder: DataFolder, method: str, params: dict[str, Any] | None =
     """Calls a tool, or `status`, as this process."""
     line = encode_call(1, method, params or {}, caller_hints(**hints))
     try:
-        return unwrap(exchange(folder.daemon_socket, line, patience(method)))
+        return unwrap(exchange(folder.daemon_socket, line, timeout_for(method)))
     except OSError:
         raise daemon_unavailable(folder) from None

@@ -19,7 +19,7 @@ from mesh.client.folder import DataFolder
 from mesh.daemon.spool.outbox import Outbox
 from mesh.protocol import frames, limits, wire
 from mesh.protocol.errors import TransitError
-from mesh.runtime.tasks import Tasks, as_refusal, settle
+from mesh.runtime.tasks import Tasks, log_unexpected, settle
 
 logger = logging.getLogger(__name__)
 
@@ -146,7 +146,7 @@ class Uplink:
             try:
                 listener.hear(frame)
             except Exception as failure:
-                as_refusal(failure)
+                log_unexpected(failure)
         elif answer := self._calls.pop(frame.rid, None):
             settle(answer, TransitError.from_dict(frame.error) if frame.error else frame.result or {})
 

@@ -25,7 +25,7 @@ def run(folder: DataFolder, config: dict[str, Any], fallback: Fallback) -> None:
     require_enrolment(folder)
     processes.prepare_to_serve()
     folder.create()
-    if not processes.take_lock(folder.daemon_lock, patience_seconds=10 if processes.is_supervised() else 2):
+    if not processes.take_lock(folder.daemon_lock, timeout_seconds=10 if processes.is_supervised() else 2):
         raise TransitError("conflict", f"A daemon is already running in {folder.root}; see `transit status`.")
     uvloop.run(_serve(folder, config, fallback))
 

@@ -17,7 +17,7 @@ from mesh.ledger.delivery import receipts
 from mesh.ledger.messaging import sending
 from mesh.protocol.errors import TransitError
 from mesh.runtime.group_commit import GroupCommitter, Report
-from mesh.runtime.tasks import as_refusal
+from mesh.runtime.tasks import as_transit_error, log_unexpected
 
 Work = sending.Outgoing | receipts.Receipt | Callable[[], Any]
 _OUTAGES = ("storage_full", "hub_unavailable")
@@ -74,7 +74,7 @@ class Writer:
             try:
                 job.done(job.outcome)
             except Exception as failure:
-                as_refusal(failure)
+                log_unexpected(failure)
 
 
 def guarded(function: Callable[[], Any]) -> Any:
@@ -107,7 +107,7 @@ def _run(jobs: list[_Job]) -> None:
             if len(jobs) > 1 and not is_outage:
                 _run([job])  # so that the one at fault fails alone
                 continue
-            job.outcome = as_refusal(failure)
+            job.outcome = as_transit_error(failure)
             if is_outage and job.stream:
                 job.stream.failure = job.outcome
 

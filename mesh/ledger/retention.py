@@ -19,7 +19,7 @@ from mesh.models import Attachment, Contact, Delivery, Message, Settlement
 
 BATCH = 50
 _UNFINISHED_UPLOAD_AGE = timedelta(days=1)
-_CHECKPOINT_TRIES, _CHECKPOINT_PATIENCE_MS = 10, 50
+_CHECKPOINT_TRIES, _CHECKPOINT_TIMEOUT_MS = 10, 50
 _CHECKPOINT_PAUSE_SECONDS = 0.1
 
 
@@ -110,9 +110,9 @@ def _scrub_sqlite() -> None:
     if connection.in_atomic_block:
         return
     with connection.cursor() as cursor:
-        [patience] = cursor.execute("PRAGMA busy_timeout").fetchone()
+        [timeout] = cursor.execute("PRAGMA busy_timeout").fetchone()
         # Sends wait for as long as the checkpoint waits for a reader.
-        cursor.execute(f"PRAGMA busy_timeout={_CHECKPOINT_PATIENCE_MS}")
+        cursor.execute(f"PRAGMA busy_timeout={_CHECKPOINT_TIMEOUT_MS}")
         try:
             for _ in range(_CHECKPOINT_TRIES):
                 cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
@@ -121,4 +121,4 @@ def _scrub_sqlite() -> None:
                     return
                 time.sleep(_CHECKPOINT_PAUSE_SECONDS)
         finally:
-            cursor.execute(f"PRAGMA busy_timeout={patience}")
+            cursor.execute(f"PRAGMA busy_timeout={timeout}")

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from mesh.client.daemon_client import caller_hints, daemon_unavailable, encode_call, patience, unwrap
+from mesh.client.daemon_client import caller_hints, daemon_unavailable, encode_call, timeout_for, unwrap
 from mesh.client.folder import DataFolder
 from mesh.protocol import limits
 from mesh.runtime.tasks import Tasks, settle
@@ -31,7 +31,9 @@ class DaemonLink:
             raise daemon_unavailable(self._folder)
         answer = calls[rid] = asyncio.get_running_loop().create_future()
         writer.write(line)
-        timer = answer.get_loop().call_later(patience(method), lambda: settle(answer, daemon_unavailable(self._folder)))
+        timer = answer.get_loop().call_later(
+            timeout_for(method), lambda: settle(answer, daemon_unavailable(self._folder))
+        )
         try:
             return unwrap(await answer)
         finally:

@@ -11,7 +11,7 @@ from mesh import __version__
 from mesh.protocol.ids import new_key
 from mesh.protocol.results import describe
 from mesh.protocol.tools import INSTRUCTIONS, TOOLS, Tool
-from mesh.runtime.tasks import as_refusal
+from mesh.runtime.tasks import as_transit_error
 
 # Takes the request's context, the tool's name and its arguments as they came.
 Backend = Callable[[Any, str, dict[str, Any]], Awaitable[dict[str, Any]]]
@@ -31,7 +31,7 @@ def build_server(backend: Backend) -> Server[Any]:
             result = await backend(context, params.name, arguments)
             return _result(describe(params.name, result), result)
         except Exception as failure:
-            error = as_refusal(failure)
+            error = as_transit_error(failure)
             if isinstance(key := arguments.get("message_id"), str):
                 error = error.with_key(key)
             return _result(f"{error.code}: {error.message}", {"error": error.as_dict()}, is_error=True)

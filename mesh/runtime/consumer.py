@@ -8,7 +8,7 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 
 from mesh.protocol import frames, limits
 from mesh.protocol.errors import TransitError
-from mesh.runtime.tasks import Tasks, as_refusal
+from mesh.runtime.tasks import Tasks, as_transit_error, log_unexpected
 
 _UNSENT_FRAMES = 20_000
 _CALLS_AT_ONCE = 1000
@@ -52,7 +52,7 @@ class FrameConsumer(AsyncWebsocketConsumer):
             try:
                 self.handle(frame)
             except Exception as failure:
-                as_refusal(failure)
+                log_unexpected(failure)
 
     def handle(self, frame: frames.Frame) -> None:
         getattr(self, f"on_{frame.__struct_config__.tag}")(frame)
@@ -95,7 +95,7 @@ class FrameConsumer(AsyncWebsocketConsumer):
             if len(frames.encode(frame)) > limits.FRAME_BYTES:
                 raise TransitError("body_too_large", "The answer is over 1 MiB; ask for less at a time.")
         except Exception as failure:
-            frame = answer(rid, error=as_refusal(failure).as_dict())
+            frame = answer(rid, error=as_transit_error(failure).as_dict())
         self._calls.pop(rid, None)
         self.emit(frame)
 

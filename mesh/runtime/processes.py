@@ -12,10 +12,10 @@ from pathlib import Path
 SUPERVISED = "TRANSIT_SUPERVISED"
 
 
-def take_lock(path: Path, patience_seconds: float) -> bool:
+def take_lock(path: Path, timeout_seconds: float) -> bool:
     """Holds the lock until this process ends. After a `kill -9`, the last owner may need a moment to let go."""
     descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
-    deadline = time.monotonic() + patience_seconds
+    deadline = time.monotonic() + timeout_seconds
     while True:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -42,15 +42,19 @@ async def every(seconds: float, work: Callable[[], Awaitable[object]]) -> NoRetu
         try:
             await work()
         except Exception as failure:
-            as_refusal(failure)
+            log_unexpected(failure)
 
 
-def as_refusal(failure: BaseException) -> TransitError:
-    """What a peer is told of a failure. An unexpected one is logged, and reveals nothing."""
-    if isinstance(failure, TransitError):
-        return failure
-    logger.error("Unexpected failure", exc_info=failure)
-    return internal()
+def log_unexpected(failure: BaseException) -> None:
+    """Logs a failure with its traceback, unless it is a TransitError, which explains itself."""
+    if not isinstance(failure, TransitError):
+        logger.error("Unexpected failure", exc_info=failure)
+
+
+def as_transit_error(failure: BaseException) -> TransitError:
+    """Gives the error that a peer is told of. An unexpected failure is logged, and reveals nothing."""
+    log_unexpected(failure)
+    return failure if isinstance(failure, TransitError) else internal()
 
 
 def settle(future: asyncio.Future[Any], outcome: object) -> None:

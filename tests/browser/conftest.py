@@ -4,8 +4,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 120_000  # a first page on a busy machine is slow; nothing here waits out its deadline to pass
-expect.set_options(timeout=PATIENCE_MS)
+TIMEOUT_MS = 120_000  # a first page on a busy machine is slow; nothing here waits out its deadline to pass
+expect.set_options(timeout=TIMEOUT_MS)
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def browser():
 def visitor(browser, mesh):
     """A page that is not signed in. The test fails if it logs an error, or asks anything of another site."""
     context = browser.new_context(base_url=mesh.url, permissions=["clipboard-read", "clipboard-write"])
-    context.set_default_timeout(PATIENCE_MS)
+    context.set_default_timeout(TIMEOUT_MS)
     page, problems = context.new_page(), []
     page.on("console", lambda line: line.type == "error" and problems.append(line.text))
     page.on("pageerror", lambda error: problems.append(str(error)))

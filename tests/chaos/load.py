@@ -11,7 +11,7 @@ from tests.support.agents import Refused
 from tests.support.basics import uuid7
 
 ROOM, DESK = "#everybody", "#desk"
-_AHEAD, _PATIENCE_SECONDS = 20, 3
+_AHEAD, _TIMEOUT_SECONDS = 20, 3
 _STREAMS_PER_PAIR = 4  # enough at once to fill batches and windows
 
 
@@ -67,7 +67,7 @@ class Load:
             stream.acknowledged.append((send(body), body))
             # Senders that ran far ahead would leave the deliveries for after the faults.
             if len(readers) == 1 and len(stream.acknowledged) > _AHEAD:
-                deadline = time.monotonic() + _PATIENCE_SECONDS
+                deadline = time.monotonic() + _TIMEOUT_SECONDS
                 while stream.acknowledged[-_AHEAD][0] not in readers[0].seen and time.monotonic() < deadline:
                     time.sleep(0.2)
 

@@ -9,7 +9,7 @@ from collections import deque
 
 from websockets.sync.client import connect
 
-from tests.support.basics import PATIENCE, until
+from tests.support.basics import TIMEOUT, until
 from tests.support.http import open_url
 from tests.support.ingest import Source
 
@@ -73,7 +73,7 @@ class LocalSocket:
 
     def __init__(self, stage, name):
         self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.settimeout(PATIENCE)
+        self._socket.settimeout(TIMEOUT)
         self._socket.connect(os.path.realpath(stage.beta.data / name))
         self._stream = self._socket.makefile("rb")
 
@@ -81,7 +81,7 @@ class LocalSocket:
         self._socket.sendall(json.dumps(frame | ({"pid": os.getpid()} if "pid" in frame else {})).encode() + b"\n")
 
     def receive(self):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while (frame := json.loads(self._stream.readline()))["t"] == "ping":
             if time.monotonic() > deadline:
                 raise TimeoutError
@@ -98,14 +98,14 @@ class Wire:
     def __init__(self, stage):
         token = json.loads((stage.beta.data / "host.json").read_text())["device_token"]
         url, headers = f"{stage.url.replace('http', 'ws')}/api/daemon/ws", {"Authorization": f"Bearer {token}"}
-        self._socket = connect(url, additional_headers=headers, proxy=None, open_timeout=PATIENCE).__enter__()
+        self._socket = connect(url, additional_headers=headers, proxy=None, open_timeout=TIMEOUT).__enter__()
         self._received = deque()
 
     def send(self, frame):
         self._socket.send(json.dumps(frame))
 
     def receive(self):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not self._received:
             frames = unbatched(json.loads(self._socket.recv(deadline - time.monotonic())))
             self._received += [frame for frame in frames if frame["t"] != "ping"]

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from tests.support.basics import PATIENCE, TRANSIT
+from tests.support.basics import TIMEOUT, TRANSIT
 from tests.support.guests import attach, begin, declare, download, put, refusal_of
 from tests.support.http import fetch, open_url
 
@@ -126,7 +126,7 @@ class TestSendAttach:
         with contextlib.suppress(OSError), open(ours, "rb", 0) as terminal:  # noqa: PTH123
             while piece := terminal.read(4096):
                 shown += piece
-        assert process.wait(PATIENCE) == 0, shown
+        assert process.wait(TIMEOUT) == 0, shown
         assert b"[bold]data.bin" in shown and b"3.1/3.1 MB" in shown
         entry = bob.read_inbox(after=0)["entries"][-1]
         assert entry["body"] == "Attached: [bold]data.bin, empty"

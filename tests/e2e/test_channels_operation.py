@@ -9,7 +9,7 @@ import pytest
 from tests.adapters.connectors.fakes.ingest import FakeSite
 from tests.adapters.connectors.fakes.slack import FakeSlack
 from tests.adapters.connectors.fakes.telegram import FakeTelegram
-from tests.support.basics import PATIENCE, until
+from tests.support.basics import TIMEOUT, until
 from tests.support.channels import Channel
 from tests.support.http import fetch, free_port
 
@@ -32,7 +32,7 @@ def test_the_example_sends_an_event_and_prints_the_reply(mesh, agent):
     assert entry["body"] == "Is the build green?"
     assert fetch(f"http://127.0.0.1:{port}/", b"{}", {"Transit-Timestamp": "1", "Transit-Signature": "v1=0"})[0] == 401
     agent.chat_reply(delivery_id=entry["id"], conversation_id=entry["conversation_id"], message="Yes.")
-    assert example.communicate(timeout=PATIENCE)[0] == f"{agent.address}: Yes.\n"
+    assert example.communicate(timeout=TIMEOUT)[0] == f"{agent.address}: Yes.\n"
 
 
 def test_each_command_holds_for_the_very_next_request(mesh, agent):

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from tests.support.basics import PATIENCE, TRANSIT, until
+from tests.support.basics import TIMEOUT, TRANSIT, until
 from tests.support.http import fetch
 from tests.support.mesh import Node
 
@@ -56,10 +56,10 @@ def test_the_live_socket_needs_a_staff_session_and_the_hubs_own_origin(mesh):
         with pytest.raises(InvalidStatus):
             live(mesh, origin, key)
     with live(mesh, mesh.url, session) as socket:
-        assert json.loads(socket.recv(PATIENCE)) == {"t": "changed"}
+        assert json.loads(socket.recv(TIMEOUT)) == {"t": "changed"}
         browser.open("/admin/logout/", f"csrfmiddlewaretoken={browser.cookies['transit_csrf']}".encode())
         with pytest.raises(ConnectionClosed, match="4401"):
-            while socket.recv(PATIENCE):
+            while socket.recv(TIMEOUT):
                 pass
 
 

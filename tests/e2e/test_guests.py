@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp_types.version import LATEST_PROTOCOL_VERSION, OLDEST_SUPPORTED_VERSION
 
 from tests.support.agents import Guest
-from tests.support.basics import PATIENCE, TRANSIT, unique, until
+from tests.support.basics import TIMEOUT, TRANSIT, unique, until
 from tests.support.http import fetch, open_url
 
 WAKE = [b"event: wake\n", b"data: {}\n"]
@@ -91,7 +91,7 @@ def test_the_official_client_is_served(mesh, guest, monkeypatch, transport, revi
     stdio = StdioServerParameters(command=TRANSIT, args=["mcp"], env=mesh.beta.env({"TRANSIT_AGENT_NAME": "puller"}))
 
     async def converse():
-        async with httpx2.AsyncClient(headers=guest.headers, trust_env=False, timeout=PATIENCE) as http:
+        async with httpx2.AsyncClient(headers=guest.headers, trust_env=False, timeout=TIMEOUT) as http:
             server = stdio if transport == "stdio" else streamable_http_client(f"{mesh.url}/mcp", http_client=http)
             async with Client(server, mode="auto" if revision == LATEST_PROTOCOL_VERSION else "legacy") as client:
                 assert client.protocol_version == revision
@@ -114,7 +114,7 @@ def test_rotation_ends_the_old_token_s_stream_and_wait_and_keeps_the_inbox(mesh,
         assert [next(lines), next(lines)] == WAKE
         bob.send_message(to=guest.address, message="secret")
         assert [next(lines), next(lines)] == WAKE
-        wait = pool.submit(guest.refusal, "wait_for_message", after=1, timeout_seconds=PATIENCE)
+        wait = pool.submit(guest.refusal, "wait_for_message", after=1, timeout_seconds=TIMEOUT)
         rotated = Guest(mesh.url, guest.address, mesh.hub.cli("agent", "rotate", guest.address)["token"])
         assert list(lines) == []
         assert wait.result() == "unauthorized"

@@ -14,7 +14,7 @@ from websockets.sync.client import connect
 from mesh.protocol import agent, local, wire
 from mesh.protocol.tools import TOOLS
 from tests.support.agents import Refused
-from tests.support.basics import PATIENCE, has, unique
+from tests.support.basics import TIMEOUT, has, unique
 from tests.support.http import fetch
 from tests.support.strategies import json_values
 
@@ -43,7 +43,7 @@ class PlainHost:
 
     def expect(self, *kinds, **fields):
         while True:
-            frame = json.loads(self.socket.recv(PATIENCE))
+            frame = json.loads(self.socket.recv(TIMEOUT))
             if frame["t"] == "ping":
                 self.tell(t="pong")
             elif frame["t"] in kinds and has(frame, fields):
@@ -62,7 +62,7 @@ class PlainHost:
 
 def open_socket(url, token):
     headers = {"Authorization": f"Bearer {token}"}
-    return connect(url.replace("http", "ws") + wire.PATH, additional_headers=headers, proxy=None, open_timeout=PATIENCE)
+    return connect(url.replace("http", "ws") + wire.PATH, additional_headers=headers, proxy=None, open_timeout=TIMEOUT)
 
 
 @pytest.fixture(scope="module")
@@ -149,7 +149,7 @@ def test_a_wrong_token_host_or_version_is_turned_away_and_a_revoked_host_gets_40
     for hello, code in (({"proto": 2}, "unsupported_proto"), ({"proto": 1, "host": "beta"}, "host_mismatch")):
         with open_socket(mesh.url, host.granted["device_token"]) as other:
             other.send(json.dumps({"t": "hello"} | hello))
-            assert has(json.loads(other.recv(PATIENCE)), {"t": "hello_err", "code": code})
+            assert has(json.loads(other.recv(TIMEOUT)), {"t": "hello_err", "code": code})
     mesh.hub.cli("host", "revoke", host.name)
     with pytest.raises(ConnectionClosed) as closed:
         host.expect("nothing")

@@ -12,7 +12,7 @@ import pytest
 
 from mesh.protocol.limits import MIB
 from tests.support.agents import Refused
-from tests.support.basics import PATIENCE, until
+from tests.support.basics import TIMEOUT, until
 from tests.support.http import fetch
 
 SETTINGS = {"TRANSIT_SEND_RATE": "0.5"}
@@ -54,11 +54,11 @@ def assert_turns_away_the_excess(node, family, address):
 
     with contextlib.ExitStack() as held:
         first, *_ = [connect(held) for _ in range(CONNECTIONS)]
-        assert is_closed([connect(held) for _ in range(20)][-1], PATIENCE)
+        assert is_closed([connect(held) for _ in range(20)][-1], TIMEOUT)
         before = memory(node)
         for _ in range(200):
             with contextlib.ExitStack() as one_more:
-                assert is_closed(connect(one_more), PATIENCE)
+                assert is_closed(connect(one_more), TIMEOUT)
         assert memory(node) - before < 8 * MIB
         assert not is_closed(first, 0)
 

@@ -4,14 +4,14 @@ import contextlib
 import json
 import subprocess
 
-from tests.support.basics import PATIENCE, TRANSIT, until, uuid7
+from tests.support.basics import TIMEOUT, TRANSIT, until, uuid7
 from tests.support.mesh import Node
 
 
 def start_together(node, *commands):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     started = [node.spawn([TRANSIT, *command.split(), "--json"], **pipes) for command in commands]
-    return [json.loads(process.communicate(timeout=3 * PATIENCE)[0]) for process in started]
+    return [json.loads(process.communicate(timeout=3 * TIMEOUT)[0]) for process in started]
 
 
 def test_a_send_whose_answer_was_lost_is_retried_under_its_key_even_after_a_crash(mesh):

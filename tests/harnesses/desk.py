@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.harnesses.model import Model
 from tests.harnesses.pins import PINS, cache_folder
-from tests.harnesses.terminal import PATIENCE, Terminal, until
+from tests.harnesses.terminal import TIMEOUT, Terminal, until
 from tests.support.basics import TRANSIT, unique
 
 
@@ -88,7 +88,7 @@ class Desk:
         """Runs a command as this user, in the project folder, and gives its JSON."""
         env = self.env() | {"TRANSIT_DATA_DIR": str(self.node.data)}
         command = [TRANSIT, *arguments, "--json"]
-        done = subprocess.run(command, env=env, cwd=self.project, capture_output=True, timeout=PATIENCE, check=False)
+        done = subprocess.run(command, env=env, cwd=self.project, capture_output=True, timeout=TIMEOUT, check=False)
         assert done.returncode == 0, (done.stdout + done.stderr).decode()
         return json.loads(done.stdout)
 

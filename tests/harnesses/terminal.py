@@ -9,13 +9,13 @@ import psutil
 
 from tests.support import basics
 
-PATIENCE = 240
+TIMEOUT = 240
 _ECHO_SECONDS = 30
 _PR_SET_CHILD_SUBREAPER = 36
 _PASTE_GUARD_SECONDS = 0.5  # a harness takes an Enter that follows text at once for part of a paste
 
 
-def until(condition, what, timeout=PATIENCE):
+def until(condition, what, timeout=TIMEOUT):
     return basics.until(lambda: condition() or time.sleep(0.15), what, timeout)
 
 
@@ -72,7 +72,7 @@ class Window:
 
     def type(self, text):
         """A harness that is still drawing its prompt drops what is typed, which is then typed again."""
-        for _ in range(PATIENCE // _ECHO_SECONDS):
+        for _ in range(TIMEOUT // _ECHO_SECONDS):
             self.press("-l", "--", text)
             with contextlib.suppress(AssertionError):
                 return until(lambda: text[-30:] in self.screen(), "the echo", _ECHO_SECONDS)

@@ -57,12 +57,12 @@ class EveryVersion(Scenarios):
         desk.becomes(window, "idle")
         desk.acknowledged(desk.send(window, "Are you there?"))
 
-    def test_a_tool_call_that_outlasts_the_adapters_patience_brings_one_injection(self, desk):
+    def test_a_tool_call_that_outlasts_the_adapters_timeout_brings_one_injection(self, desk):
         """The other adapters hand nothing over during a call."""
         window = desk.start()
         with running_command(desk, window):
             id = desk.send(window, "while you work")
-            time.sleep(InboxSocket.patience + 3 * HOLD_SECONDS)
+            time.sleep(InboxSocket.timeout + 3 * HOLD_SECONDS)
             assert desk.state(id) == "queued"
         assert catch_up(desk, window) == [id]
 

@@ -9,7 +9,7 @@ from tests.harnesses.model import Call, Say
 from tests.harnesses.plugin_drivers import OpenCode
 from tests.harnesses.plugin_scenarios import PluginScenarios
 from tests.harnesses.scenarios import catch_up
-from tests.harnesses.terminal import PATIENCE, until
+from tests.harnesses.terminal import TIMEOUT, until
 from tests.support.agents import befriend
 from tests.support.http import fetch, free_port
 
@@ -26,7 +26,7 @@ class Server:
 
     def ask(self, path, body=None, method=None):
         data = None if body is None else json.dumps(body).encode()
-        status, answer = fetch(self.url + path, data, {"Content-Type": "application/json"}, method, PATIENCE)
+        status, answer = fetch(self.url + path, data, {"Content-Type": "application/json"}, method, TIMEOUT)
         assert status == 200, answer
         return json.loads(answer)
 

@@ -15,7 +15,7 @@ import psutil
 import psycopg
 
 from tests.postgres.programs import environment, program
-from tests.support.basics import PATIENCE, until
+from tests.support.basics import TIMEOUT, until
 from tests.support.http import free_port
 
 
@@ -55,7 +55,7 @@ class Service:
 
     def start(self):
         self.process = self.spawn(self.command())
-        until(lambda: self.process.poll() is not None or self.answers(), type(self).__name__, 6 * PATIENCE)
+        until(lambda: self.process.poll() is not None or self.answers(), type(self).__name__, 6 * TIMEOUT)
         assert self.process.poll() is None, self.log.read_text()[-2000:]
         return self
 
@@ -73,7 +73,7 @@ class Service:
 
     def kill(self):
         if family := self.signal(signal.SIGKILL):
-            self.process.wait(PATIENCE)
+            self.process.wait(TIMEOUT)
             until(lambda: not any(map(_is_alive, family)), "the server's children to end")
 
 
@@ -118,7 +118,7 @@ class Postgres(Service):
         if self.process and self.process.poll() is None:
             self.signal(signal.SIGCONT)
             self.process.send_signal(signal.SIGQUIT)
-            self.process.wait(PATIENCE)
+            self.process.wait(TIMEOUT)
         super().__exit__()
 
 

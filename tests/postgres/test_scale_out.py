@@ -12,7 +12,7 @@ from mesh.ledger.db import transactions
 from tests.postgres.cluster import ClusterMesh, HubProcess
 from tests.postgres.services import Postgres, Redis, new_database, query
 from tests.support.agents import Refused
-from tests.support.basics import PATIENCE, TRANSIT, until, uuid7
+from tests.support.basics import TIMEOUT, TRANSIT, until, uuid7
 from tests.support.http import fetch
 from tests.support.mesh import Mesh, Node
 
@@ -55,14 +55,14 @@ def surely(call, **arguments):
         except AssertionError:  # a guest's request that the balancer could not pass on
             pass
 
-    return until(attempt, "an answer", 3 * PATIENCE)
+    return until(attempt, "an answer", 3 * TIMEOUT)
 
 
 def start_together(processes):
     for each in processes:
         each.process = each.spawn([TRANSIT, *each.command])
     for each in processes:
-        until(lambda: each.process.poll() is not None or fetch(f"{each.url}/healthz")[0] == 200, "it", 9 * PATIENCE)  # noqa: B023
+        until(lambda: each.process.poll() is not None or fetch(f"{each.url}/healthz")[0] == 200, "it", 9 * TIMEOUT)  # noqa: B023
         assert each.process.poll() is None, each.log.read_text()
 
 
@@ -148,7 +148,7 @@ def test_the_hub_outlives_a_crash_of_postgresql(cluster, postgres):
     finally:
         postgres.start()
     assert f"127.0.0.1:{postgres.port}" in refusal
-    assert bob.receive(3 * PATIENCE).id == sent["id"]
+    assert bob.receive(3 * TIMEOUT).id == sent["id"]
 
 
 def test_a_writer_that_freezes_halfway_through_a_request_loses_the_lock(cluster):
@@ -161,7 +161,7 @@ def test_a_writer_that_freezes_halfway_through_a_request_loses_the_lock(cluster)
     frozen.flush()
     sent = ann.send_message(to=bob.address, message="behind the lock")
     assert sent["status"] == "spooled"
-    assert bob.receive(3 * PATIENCE).id == sent["id"]
+    assert bob.receive(3 * TIMEOUT).id == sent["id"]
     frozen.finish()
 
 
@@ -174,7 +174,7 @@ def test_hosts_and_guests_carry_on_when_the_process_that_serves_them_dies(unstar
     mesh.hub.second.start()
     Node.kill(mesh.hub)
     sent = surely(guest.send_message, to=bob.address, message="are you there?", message_id=uuid7())
-    assert bob.receive(3 * PATIENCE).id == sent["id"]
+    assert bob.receive(3 * TIMEOUT).id == sent["id"]
     bob.send_message(to=guest.address, message="yes")
     assert surely(guest.wait_for_message)["entries"][0]["body"] == "yes"
 

@@ -14,7 +14,7 @@ import threading
 import time
 import uuid
 
-from tests.support.basics import PATIENCE, TRANSIT, end, until
+from tests.support.basics import TIMEOUT, TRANSIT, end, until
 from tests.support.http import fetch
 
 HANDSHAKE = {
@@ -117,7 +117,7 @@ class Session(Tools):
         waiting = self._replies[number] = queue.SimpleQueue()
         self._write({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
         try:
-            return waiting.get(timeout=2 * PATIENCE)
+            return waiting.get(timeout=2 * TIMEOUT)
         except queue.Empty:
             raise AssertionError(f"no answer to {method} {params.get('name', '')}") from None
 
@@ -136,7 +136,7 @@ class Session(Tools):
             "pid": self.process.pid, "cwd": "/project", "title": "work", "status": "idle", **fields,
         })  # fmt: skip
         lines = self.adapter.makefile("rb")
-        self.adapter.settimeout(PATIENCE)
+        self.adapter.settimeout(TIMEOUT)
         answer = json.loads(lines.readline())
         self.adapter.settimeout(None)
         if answer["t"] == "registered":
@@ -159,7 +159,7 @@ class Session(Tools):
                             self.tell(t="deliver_ack", id=frame["id"], persisted=True)
                     self.deliveries.put(Envelope(frame))
 
-    def receive(self, timeout=PATIENCE):
+    def receive(self, timeout=TIMEOUT):
         try:
             return self.deliveries.get(timeout=timeout)
         except queue.Empty:
@@ -229,7 +229,7 @@ class Guest(Tools):
             "Accept": "application/json, text/event-stream",
             "MCP-Protocol-Version": HANDSHAKE["protocolVersion"],
         }
-        return fetch(f"{self.url}/mcp", json.dumps(message).encode(), headers | self.headers, timeout=2 * PATIENCE)
+        return fetch(f"{self.url}/mcp", json.dumps(message).encode(), headers | self.headers, timeout=2 * TIMEOUT)
 
     def rpc(self, method, params):
         status, body = self.post(method, params)

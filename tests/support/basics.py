@@ -12,7 +12,7 @@ from pathlib import Path
 TRANSIT = str(Path(sys.executable).with_name("transit"))
 PROJECT = Path(__file__).parents[2]
 MANAGE = [sys.executable, PROJECT / "manage.py"]
-PATIENCE = 30
+TIMEOUT = 30
 _numbers = itertools.count(1)
 
 
@@ -25,7 +25,7 @@ def uuid7():
     return str(uuid.UUID(int=bits | int.from_bytes(os.urandom(7), "big")))
 
 
-def until(condition, what, timeout=PATIENCE):
+def until(condition, what, timeout=TIMEOUT):
     """The longer it has waited the less often it asks, since asking takes the CPU from what it waits for."""
     began = time.monotonic()
     while not (value := condition()):
@@ -45,4 +45,4 @@ def end(process, how=signal.SIGKILL):
     if process.returncode is None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, how)
-        process.wait(PATIENCE)
+        process.wait(TIMEOUT)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tests.support.basics import PATIENCE, unique, until
+from tests.support.basics import TIMEOUT, unique, until
 
 
 class Asked(NamedTuple):
@@ -33,7 +33,7 @@ class Channel:
         arguments = {"delivery_id": asked.id, "conversation_id": asked.conversation_id, "message": text}
         return self.agent.chat_reply(**arguments, **options)
 
-    def outcome(self, asked, timeout=2 * PATIENCE):
+    def outcome(self, asked, timeout=2 * TIMEOUT):
         """Replies, if that is still to do, and waits for what becomes of the post."""
         return until(lambda: (post := self.reply(asked)["post"]) != "pending" and post, "the post's outcome", timeout)
 

@@ -5,7 +5,7 @@ import http.client
 import json
 from urllib.parse import urlsplit
 
-from tests.support.basics import PATIENCE
+from tests.support.basics import TIMEOUT
 from tests.support.http import fetch
 
 
@@ -33,7 +33,7 @@ def download(agent, attachment):
 def begin(method, url, headers):
     """A request whose headers have gone out, and none of its body."""
     parts = urlsplit(url)
-    connection = http.client.HTTPConnection(parts.hostname, parts.port, timeout=PATIENCE)
+    connection = http.client.HTTPConnection(parts.hostname, parts.port, timeout=TIMEOUT)
     connection.putrequest(method, parts.path)
     for name, value in headers.items():
         connection.putheader(name, value)

@@ -9,7 +9,7 @@ import threading
 import urllib.error
 import urllib.request
 
-from tests.support.basics import PATIENCE
+from tests.support.basics import TIMEOUT
 
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -20,7 +20,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def open_url(url, body=None, headers=None, method=None, timeout=PATIENCE):
+def open_url(url, body=None, headers=None, method=None, timeout=TIMEOUT):
     """The open response, whatever its status."""
     assert url.startswith("http://127.0.0.1:"), url
     try:
@@ -29,7 +29,7 @@ def open_url(url, body=None, headers=None, method=None, timeout=PATIENCE):
         return refusal
 
 
-def fetch(url, body=None, headers=None, method=None, timeout=PATIENCE):
+def fetch(url, body=None, headers=None, method=None, timeout=TIMEOUT):
     """(status, body); status 0 where nothing answers."""
     try:
         with open_url(url, body, headers, method, timeout) as response:

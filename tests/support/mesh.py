@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.support import warm
 from tests.support.agents import BareSession, Guest, Session, status_of
-from tests.support.basics import PATIENCE, TRANSIT, end, unique, until
+from tests.support.basics import TIMEOUT, TRANSIT, end, unique, until
 from tests.support.http import fetch, free_port
 from tests.support.ingest import Source
 
@@ -43,9 +43,9 @@ class Node:
     def run(self, *arguments, env=None, stdin=b""):
         command, env = [TRANSIT, *map(str, arguments)], self.env(env)
         if self._may_start_warm(env) and not stdin:
-            return warm.run(command, env, self.mesh.root, 3 * PATIENCE)
+            return warm.run(command, env, self.mesh.root, 3 * TIMEOUT)
         return subprocess.run(
-            command, env=env, cwd=self.mesh.root, input=stdin, capture_output=True, timeout=3 * PATIENCE, check=False
+            command, env=env, cwd=self.mesh.root, input=stdin, capture_output=True, timeout=3 * TIMEOUT, check=False
         )
 
     def _may_start_warm(self, env):
@@ -67,7 +67,7 @@ class Node:
         self.process = self.spawn([TRANSIT, *self.command], env)
         if self.command[0] == "serve":
             health = f"http://127.0.0.1:{self.command[self.command.index('--port') + 1]}/healthz"
-            until(lambda: self.process.poll() is not None or fetch(health)[0] == 200, "the hub", 3 * PATIENCE)
+            until(lambda: self.process.poll() is not None or fetch(health)[0] == 200, "the hub", 3 * TIMEOUT)
             assert self.process.poll() is None, self.log.read_text()[-2000:]
         return self
 

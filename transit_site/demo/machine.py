@@ -17,7 +17,7 @@ from mesh.protocol.errors import TransitError
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 90
+TIMEOUT_SECONDS = 90
 COMMAND = [sys.executable, "-m", "transit_site"]
 PACKAGE_ROOT = Path(transit_site.__file__).parents[1]
 
@@ -70,9 +70,9 @@ class Machine:
 
 async def until(condition: Callable[[], Awaitable[T]], what: str) -> T:
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             while not (value := await condition()):
                 await asyncio.sleep(0.1)
             return value
     except TimeoutError:
-        raise TransitError("internal", f"The demo waited {PATIENCE_SECONDS} s for {what}, in vain.") from None
+        raise TransitError("internal", f"The demo waited {TIMEOUT_SECONDS} s for {what}, in vain.") from None

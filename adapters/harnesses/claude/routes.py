@@ -11,7 +11,7 @@ from adapters.harnesses.claude.clipping import fit
 from adapters.harnesses.relaying.link import Delivery
 from adapters.harnesses.relaying.relay import NotTaken, batch
 
-_PATIENCE_SECONDS = 45.0  # longer than the time within which Claude Code drops a repeated text
+_TIMEOUT_SECONDS = 45.0  # longer than the time within which Claude Code drops a repeated text
 _WRITE_SECONDS = 10.0
 
 
@@ -33,7 +33,7 @@ class Pace:
 class InboxSocket:
     """The text arrives as it is, and as a peer's, without the user's authority."""
 
-    patience = _PATIENCE_SECONDS
+    timeout = _TIMEOUT_SECONDS
 
     def __init__(self, path: Path) -> None:
         self._path, self._pace = path, Pace(burst=20, interval=2.5)
@@ -59,7 +59,7 @@ class InboxSocket:
 class MonitorOutput:
     """One event per envelope. The relay sees each queued before it sends the next, so no two are merged."""
 
-    patience = _PATIENCE_SECONDS
+    timeout = _TIMEOUT_SECONDS
 
     def __init__(self) -> None:
         self._pace = Pace(burst=8, interval=2.2)
@@ -75,7 +75,7 @@ class MonitorOutput:
 class Rewake:
     """An `asyncRewake` hook wakes the session by ending, so it carries one `message`; the next hook takes over."""
 
-    patience = _PATIENCE_SECONDS
+    timeout = _TIMEOUT_SECONDS
 
     def __init__(self, armed: bool) -> None:
         self.armed, self.message = armed, ""

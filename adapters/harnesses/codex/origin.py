@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mesh import __version__
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 
 
 class Origin(NamedTuple):
@@ -30,12 +30,12 @@ def from_server(home: Path, thread_id: str) -> Origin | None:
     client = {"name": "transit", "version": __version__}
     with (
         contextlib.suppress(OSError, WebSocketException, ValueError, KeyError),
-        unix_connect(str(path), open_timeout=_PATIENCE_SECONDS, compression=None) as server,
+        unix_connect(str(path), open_timeout=_TIMEOUT_SECONDS, compression=None) as server,
     ):
 
         def call(method: str, **params: object) -> Any:
             server.send(json.dumps({"id": method, "method": method, "params": params}))
-            while (answer := json.loads(server.recv(_PATIENCE_SECONDS))).get("id") != method:
+            while (answer := json.loads(server.recv(_TIMEOUT_SECONDS))).get("id") != method:
                 pass
             return answer["result"]
 

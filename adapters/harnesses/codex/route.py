@@ -14,7 +14,7 @@ _COMMAND_SECONDS = 15
 
 
 class CodexQueue:
-    patience = 30.0
+    timeout = 30.0
 
     def __init__(self, codex: CodexProcess, home: Path, thread_id: str, rollout: Rollout) -> None:
         self._codex, self._home, self._id, self._rollout = codex, home, thread_id, rollout

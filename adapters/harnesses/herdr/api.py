@@ -9,7 +9,7 @@ import msgspec
 
 from mesh.protocol.limits import MIB
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _LARGEST_ANSWER = 4 * MIB
 
 # Transit's own codes, beside Herdr's.
@@ -49,7 +49,7 @@ async def call(path: Path, method: str, params: dict[str, Any], waits: float = 0
     except OSError as error:
         raise HerdrError(NOT_RUNNING, error.strerror or str(error)) from None
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS + waits):
+        async with asyncio.timeout(_TIMEOUT_SECONDS + waits):
             writer.write(msgspec.json.encode({"id": "transit", "method": method, "params": params}) + b"\n")
             answer = msgspec.json.decode(await reader.readline(), type=_Answer)
     except (OSError, ValueError, msgspec.DecodeError):

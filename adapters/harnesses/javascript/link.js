@@ -11,7 +11,7 @@ const LABEL_CODE_POINTS = 1024;
 const RETRY_MS = 500;
 const LONGEST_RETRY_MS = 30_000;
 const STEADY_MS = 60_000;
-const PATIENCE_MS = 3000;
+const TIMEOUT_MS = 3000;
 
 export class Link {
   #folder;
@@ -54,7 +54,7 @@ export class Link {
   /** Tells the daemon that this session, of those in the process, makes the coming tool call. */
   async announce(tool, args) {
     if (!this.#socket && !this.#closed) this.#connect();
-    await within(PATIENCE_MS, this.#attempt);
+    await within(TIMEOUT_MS, this.#attempt);
     this.#tell({ t: "calling", tool, arguments: args ?? {} });
   }
 
@@ -64,12 +64,12 @@ export class Link {
     clearTimeout(this.#timer);
     const socket = this.#socket;
     if (!socket) return;
-    await within(PATIENCE_MS, new Promise((resolve) => socket.once("close", resolve).end()));
+    await within(TIMEOUT_MS, new Promise((resolve) => socket.once("close", resolve).end()));
     socket.destroy();
   }
 
   async unregister() {
-    await within(PATIENCE_MS, this.#attempt);
+    await within(TIMEOUT_MS, this.#attempt);
     this.#tell({ t: "unregister" });
     await this.close();
   }

@@ -4,7 +4,7 @@ import { later } from "../javascript/timers.js";
 import { CHANNEL } from "./window.js";
 
 const POLL_MS = 200;
-const RESUME_PATIENCE_MS = 15_000;
+const RESUME_TIMEOUT_MS = 15_000;
 const RESUME_OPTION = /^(-c|-s|--continue|--session)(=|$)/;
 
 async function tui(api) {
@@ -16,7 +16,7 @@ async function tui(api) {
 
   function report() {
     if (!api.state.ready) return;
-    resumingUntil = Math.min(resumingUntil, Date.now() + RESUME_PATIENCE_MS);
+    resumingUntil = Math.min(resumingUntil, Date.now() + RESUME_TIMEOUT_MS);
     const { name, params } = api.route.current;
     const sessionId = name === "session" && params.sessionID.startsWith("ses") ? params.sessionID : null;
     if (sessionId) resumingUntil = 0;

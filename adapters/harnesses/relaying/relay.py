@@ -58,7 +58,7 @@ class Record(Protocol):
 class Route(Protocol):
     """A way into a session."""
 
-    patience: float  # how long an idle harness may take to show any sign of a message
+    timeout: float  # how long an idle harness may take to show any sign of a message
 
     def inject(self, deliveries: Sequence[Delivery]) -> int:
         """Hands over the first few and says how many: none, where that would be too fast. Raises NotTaken."""
@@ -116,7 +116,7 @@ class Relay:
         mark = mark_of(delivery)
         if record.busy:
             self.handed[mark] = self._clock()
-        elif self._clock() - self.handed[mark] > self._route.patience:
+        elif self._clock() - self.handed[mark] > self._route.timeout:
             for unanswered in link.outstanding[link.outstanding.index(delivery) :]:
                 self.handed.pop(mark_of(unanswered), None)
             link.refuse(delivery, "not_shown")

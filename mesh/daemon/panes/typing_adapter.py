@@ -10,7 +10,7 @@ from mesh.daemon.delivery.queue import Mailbox
 from mesh.daemon.spool.database import Spool
 from mesh.protocol import wire
 from mesh.protocol.fallback import Fallback, NotInjected, Pane
-from mesh.runtime.tasks import Tasks, as_refusal
+from mesh.runtime.tasks import Tasks, as_transit_error
 
 _REMEMBERED = 256
 
@@ -80,7 +80,7 @@ class Typist:
         except NotInjected as refusal:
             self._refuse(delivery, refusal.code)
         except Exception as failure:
-            self._refuse(delivery, as_refusal(failure).code)
+            self._refuse(delivery, as_transit_error(failure).code)
         else:
             self._held_by_draft_at = None
             self._mailbox().acknowledge(delivery.id)

@@ -18,7 +18,7 @@ from mesh.daemon.spool.database import Spool
 from mesh.protocol.addresses import parse_name
 from mesh.protocol.errors import TransitError
 from mesh.protocol.fallback import Fallback, NoAnswer, Pane
-from mesh.runtime.tasks import as_refusal
+from mesh.runtime.tasks import as_transit_error
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Panes:
             try:
                 await self._refresh()
             except Exception as failure:
-                self._problem = as_refusal(failure).message
+                self._problem = as_transit_error(failure).message
             await asyncio.sleep(_POLL_SECONDS)
 
     async def agent_in(self, pane_id: str, ancestors: list[Ancestor]) -> LocalAgent | None:

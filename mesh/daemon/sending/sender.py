@@ -185,7 +185,7 @@ class Sending:
             unsent.awaited.frame = unsent.frame
             self._post.offer(unsent.neighbour)
         if self._uplink.connected:
-            unsent.timer = asyncio.get_running_loop().call_later(limits.SEND_PATIENCE_SECONDS, _answer_spooled, unsent)
+            unsent.timer = asyncio.get_running_loop().call_later(limits.SEND_TIMEOUT_SECONDS, _answer_spooled, unsent)
         else:
             _answer_spooled(unsent)
 

@@ -10,7 +10,7 @@ from django.urls import re_path
 
 from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
-from mesh.runtime.tasks import as_refusal
+from mesh.runtime.tasks import as_transit_error
 
 Scope = Mapping[str, Any]
 Receive = Callable[[], Awaitable[Any]]
@@ -81,7 +81,7 @@ def endpoint(*methods: str) -> Callable[[Application], Application]:
             try:
                 await application(scope, receive, send)
             except Exception as failure:
-                await respond_error(send, as_refusal(failure))
+                await respond_error(send, as_transit_error(failure))
 
         return guarded
 

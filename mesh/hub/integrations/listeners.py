@@ -16,7 +16,7 @@ from mesh.ledger.integrations import health, inbound, manage
 from mesh.models import Integration
 from mesh.protocol.connectors import Connector, Heard
 from mesh.protocol.errors import TransitError
-from mesh.runtime.tasks import Tasks, as_refusal
+from mesh.runtime.tasks import Tasks, log_unexpected
 
 _RENEWALS_PER_LEASE = 4
 _FIRST_PAUSE_SECONDS = 1.0
@@ -39,7 +39,7 @@ class Listeners:
                     try:
                         await self._tend()
                     except Exception as failure:
-                        as_refusal(failure)
+                        log_unexpected(failure)
                     await wait_for(changed, self._renew_seconds)
         finally:
             self._tasks.cancel()

@@ -11,7 +11,7 @@ from mesh.hub.wakeups.subscriptions import wait_for
 from mesh.ledger.db import wakeups
 from mesh.ledger.integrations import outbound
 from mesh.ledger.integrations.outbound import Job
-from mesh.runtime.tasks import Tasks, as_refusal
+from mesh.runtime.tasks import Tasks, log_unexpected
 
 _JOB_SECONDS = outbound.CLAIM_SECONDS - 5
 _SWEEP_SECONDS = 10  # in case a wake-up was lost
@@ -37,7 +37,7 @@ class Poster:
             due, next_at = await self._hub.read(outbound.find_due, list(self._running.values()))
             jobs = await self._hub.write(outbound.claim, due) if due else []
         except Exception as failure:
-            as_refusal(failure)
+            log_unexpected(failure)
             return _OUTAGE_SECONDS
         for job in jobs:
             self._running[job.key] = job

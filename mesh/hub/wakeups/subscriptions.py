@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from mesh.ledger.db.wakeups import Change
 from mesh.protocol.frames import Frame, Vocabulary
 from mesh.runtime.consumer import FrameConsumer
-from mesh.runtime.tasks import as_refusal
+from mesh.runtime.tasks import log_unexpected
 
 Subscriber = Callable[[Change], object]
 
@@ -48,7 +48,7 @@ class Wakeups:
                 try:
                     subscriber(change)
                 except Exception as failure:
-                    as_refusal(failure)
+                    log_unexpected(failure)
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> bool:

@@ -23,7 +23,7 @@ AGENTS = "agents"  # agents whose status, name or credential changed
 INTEGRATIONS = "integrations"
 POSTS = "posts"  # settlements with a reply to post
 
-_NUDGE_PATIENCE_SECONDS = 2
+_NUDGE_TIMEOUT_SECONDS = 2
 
 
 class Change(NamedTuple):
@@ -36,11 +36,11 @@ class Change(NamedTuple):
 def nudge_hub(change: Change) -> None:
     """Tells the running hub, if there is one, and waits until it has heard."""
     if settings.CHANNEL_LAYERS:
-        send_once({change.topic: change.keys}, _NUDGE_PATIENCE_SECONDS)
+        send_once({change.topic: change.keys}, _NUDGE_TIMEOUT_SECONDS)
         return
     line = json.dumps({"t": "nudge", "topic": change.topic, "keys": change.keys}).encode() + b"\n"
     with contextlib.suppress(OSError):
-        exchange(settings.TRANSIT_FOLDER.hub_socket, line, _NUDGE_PATIENCE_SECONDS)
+        exchange(settings.TRANSIT_FOLDER.hub_socket, line, _NUDGE_TIMEOUT_SECONDS)
 
 
 _listener: Callable[[Change], object] = nudge_hub
@@ -84,12 +84,12 @@ async def send(layer: Any, topics: Topics, origin: str = "") -> None:
     await layer.group_send(GROUP, {"type": "wakeups", "origin": origin, "topics": topics})
 
 
-def send_once(topics: Topics, patience_seconds: float) -> None:
+def send_once(topics: Topics, timeout_seconds: float) -> None:
     """For commands and tasks. Where Redis is away they go on without it, and the hub's sweep finds their work."""
     global _paused_until
 
     async def attempt() -> None:
-        async with fresh_layer() as layer, asyncio.timeout(patience_seconds):
+        async with fresh_layer() as layer, asyncio.timeout(timeout_seconds):
             await send(layer, topics)
 
     if time.monotonic() >= _paused_until:

@@ -49,7 +49,7 @@ def _claim(folder: DataFolder, backup: Path) -> None:
         raise occupied
     processes.prepare_to_serve()
     folder.create()
-    if not processes.take_lock(folder.hub_lock, patience_seconds=0):
+    if not processes.take_lock(folder.hub_lock, timeout_seconds=0):
         raise occupied
 
 

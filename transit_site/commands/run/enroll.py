@@ -20,7 +20,7 @@ from mesh.protocol.text import quoted
 from transit_site.commands.base import CliCommand, Options
 from transit_site.commands.output import Report
 
-_PATIENCE_SECONDS = 15
+_TIMEOUT_SECONDS = 15
 
 
 class Enroll(CliCommand):
@@ -87,7 +87,7 @@ def _certificate_with_pin(url: str, typed: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{64}", pin):
         raise invalid("--pin must be 64 hex digits; paste the line that `transit host add` printed.")
     hub = urlsplit(url)
-    certificate = ssl.get_server_certificate((hub.hostname or "", hub.port or 443), timeout=_PATIENCE_SECONDS)
+    certificate = ssl.get_server_certificate((hub.hostname or "", hub.port or 443), timeout=_TIMEOUT_SECONDS)
     if hashlib.sha256(ssl.PEM_cert_to_DER_cert(certificate)).hexdigest() != pin:
         message = f"The certificate of {url} does not match the pin, so the code was not sent; check both on the hub."
         raise TransitError("unauthorized", message)
@@ -107,9 +107,9 @@ def _authority(path: Path) -> str:
 def _exchange_code(trust: Enrolment, code: str) -> dict[str, Any]:
     authority, tls = urlsplit(trust.url).netloc, trust.tls()
     connection = (
-        http.client.HTTPSConnection(authority, timeout=_PATIENCE_SECONDS, context=tls)
+        http.client.HTTPSConnection(authority, timeout=_TIMEOUT_SECONDS, context=tls)
         if tls
-        else http.client.HTTPConnection(authority, timeout=_PATIENCE_SECONDS)
+        else http.client.HTTPConnection(authority, timeout=_TIMEOUT_SECONDS)
     )
     request = json.dumps({"code": code, "daemon_ver": __version__})
     connection.request("POST", wire.ENROL_PATH, request, {"Content-Type": "application/json"})

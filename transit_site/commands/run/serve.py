@@ -46,7 +46,7 @@ def _claim(folder: DataFolder, is_one_of_several: bool) -> None:
         )
     processes.prepare_to_serve()
     folder.create()
-    if not is_one_of_several and not processes.take_lock(folder.hub_lock, patience_seconds=2):
+    if not is_one_of_several and not processes.take_lock(folder.hub_lock, timeout_seconds=2):
         url = read_record(folder.hub_record).get("url", "its port")
         raise TransitError(
             "conflict",

@@ -19,7 +19,7 @@ from mesh.client.folder import DataFolder, read_record
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import MIB
 
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 _TOLERATED_SKEW_SECONDS = 30
 _LITTLE_SPACE = 100 * MIB
 
@@ -93,7 +93,7 @@ def _hub_without_daemon(folder: DataFolder) -> Check:
     parts = urlsplit(url := read_record(folder.hub_record).get("url", ""))
     port = parts.port or (443 if parts.scheme == "https" else 80)
     try:
-        socket.create_connection((parts.hostname, port), _PATIENCE_SECONDS).close()
+        socket.create_connection((parts.hostname, port), _TIMEOUT_SECONDS).close()
     except OSError:
         return Check("hub", "failed", f"Nothing answers at {url}.", "Start `transit serve`.")
     return Check("hub", "ok", f"{url} takes connections. This machine runs no daemon, so it has no agents.")
@@ -113,9 +113,9 @@ def _service(folder: DataFolder) -> Iterator[Check]:
 def _daemon(folder: DataFolder) -> Iterator[Check]:
     program = f"transit {'serve' if folder.hub_record.exists() else 'daemon'}"
     try:
-        status = unwrap(exchange(folder.daemon_socket, encode_call(1, "status", {}, {}), _PATIENCE_SECONDS))
+        status = unwrap(exchange(folder.daemon_socket, encode_call(1, "status", {}, {}), _TIMEOUT_SECONDS))
     except TimeoutError:
-        yield Check("daemon", "failed", f"It gave no answer in {_PATIENCE_SECONDS} s.", f"Restart `{program}`.")
+        yield Check("daemon", "failed", f"It gave no answer in {_TIMEOUT_SECONDS} s.", f"Restart `{program}`.")
     except OSError:
         fix = f"Start `{program}`, or keep it running with `transit service install`."
         yield Check("daemon", "failed", "It is not running, so no agent here can send or receive.", fix)

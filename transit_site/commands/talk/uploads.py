@@ -23,7 +23,7 @@ from mesh.protocol.text import one_line
 CallTool = Callable[..., dict[str, Any]]
 
 _PIECE_BYTES = 256 * limits.KIB
-_PATIENCE = httpx.Timeout(60, read=600)  # the hub answers once the file is in its storage, which may be far away
+_TIMEOUT = httpx.Timeout(60, read=600)  # the hub answers once the file is in its storage, which may be far away
 
 
 def attach(paths: Sequence[Path], message_id: str, call: CallTool, folder: DataFolder) -> list[str]:
@@ -67,7 +67,7 @@ def _put(url: str, pieces: Iterator[bytes], size: int, folder: DataFolder) -> No
     hub = find_enrolment(folder) or _own_hub(folder)
     trust: ssl.SSLContext | bool = hub.tls() or False
     try:
-        with httpx.Client(verify=trust, trust_env=False, timeout=_PATIENCE) as client:
+        with httpx.Client(verify=trust, trust_env=False, timeout=_TIMEOUT) as client:
             answer = client.put(hub.url + urlsplit(url).path, content=pieces, headers={"Content-Length": str(size)})
     except httpx.HTTPError as failure:
         problem = str(failure) or type(failure).__name__

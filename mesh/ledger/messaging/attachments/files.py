@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def _as_refusal() -> Iterator[None]:
+def _explaining_storage_errors() -> Iterator[None]:
     try:
         yield
     except OSError as failure:
@@ -33,13 +33,13 @@ def _as_refusal() -> Iterator[None]:
 class Arrival:
     """Bytes on their way in. They wait in a nameless file, which no crash leaves behind, until they prove right."""
 
-    @_as_refusal()
+    @_explaining_storage_errors()
     def __init__(self, attachment: Attachment) -> None:
         self._attachment, self._checksum = attachment, hashlib.sha256()
         # Not in /tmp, which may be memory.
         self._file = tempfile.TemporaryFile(dir=settings.TRANSIT_FOLDER.root)  # noqa: SIM115
 
-    @_as_refusal()
+    @_explaining_storage_errors()
     def add(self, piece: bytes) -> None:
         self._file.write(piece)
         self._checksum.update(piece)
@@ -47,7 +47,7 @@ class Arrival:
     def is_as_declared(self) -> bool:
         return (self._file.tell(), self._checksum.hexdigest()) == (self._attachment.size, self._attachment.sha256)
 
-    @_as_refusal()
+    @_explaining_storage_errors()
     def store(self) -> str:
         self._file.seek(0)
         return default_storage.save(self._attachment.uid, File(self._file))
@@ -57,7 +57,7 @@ class Arrival:
             self._file.close()
 
 
-@_as_refusal()
+@_explaining_storage_errors()
 def open_file(attachment: Attachment) -> IO[bytes]:
     try:
         return default_storage.open(attachment.stored_as)
@@ -65,13 +65,13 @@ def open_file(attachment: Attachment) -> IO[bytes]:
         raise TransitError("not_found", f"The hub's storage has lost {attachment}; ask for it again.") from None
 
 
-@_as_refusal()
+@_explaining_storage_errors()
 def read(file: IO[bytes], size: int) -> bytes:
     if not (piece := file.read(size)):
         raise OSError(f"{file.name} is shorter than the ledger says")
     return piece
 
 
-@_as_refusal()
+@_explaining_storage_errors()
 def delete(name: str) -> None:
     default_storage.delete(name)

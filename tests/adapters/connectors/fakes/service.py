@@ -18,7 +18,7 @@ from websockets.exceptions import InvalidState
 from websockets.frames import Frame, Opcode
 from websockets.server import ServerProtocol
 
-from tests.support.basics import PATIENCE, until
+from tests.support.basics import TIMEOUT, until
 from tests.support.http import fetch
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -86,7 +86,7 @@ class Service(http.server.ThreadingHTTPServer):
             return (500, {}) if fault == "error" else DROP
         answer = store()
         if fault == "hang":
-            self.closing.wait(3 * PATIENCE)
+            self.closing.wait(3 * TIMEOUT)
         return DROP if fault else answer
 
     def throttled(self):

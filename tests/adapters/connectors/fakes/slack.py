@@ -1,6 +1,6 @@
 import time
 
-from tests.adapters.connectors.fakes.service import PATIENCE, Post, Service, fixture, hmac_hex
+from tests.adapters.connectors.fakes.service import TIMEOUT, Post, Service, fixture, hmac_hex
 
 BOT, PERSON, CHANNEL = "U0BOT", "U0RAE", "C0OPS"
 
@@ -59,7 +59,7 @@ class FakeSlack(Service):
             return
         socket, envelope = self.open_socket(), f"envelope-{next(self.numbers)}"
         socket.send({"type": "events_api", "envelope_id": envelope, "payload": callback, "retry_attempt": retry})
-        assert socket.received.get(timeout=PATIENCE) == {"envelope_id": envelope}
+        assert socket.received.get(timeout=TIMEOUT) == {"envelope_id": envelope}
 
     def greet(self, socket):
         socket.send({"type": "hello", "num_connections": 1})

@@ -12,7 +12,7 @@ import pytest
 
 from adapters.harnesses.claude.notes import Notes
 from tests.adapters.harnesses.relaying.stand_ins import append, delivery, running_daemon
-from tests.support.basics import PATIENCE
+from tests.support.basics import TIMEOUT
 
 ADAPTER = [Path(sys.executable).with_name("transit"), "adapter"]
 ONE, TWO = delivery(1, "first\n  indented"), delivery(2)
@@ -63,7 +63,7 @@ def claude(daemon):
 
 def test_it_injects_through_the_inbox_socket_and_acknowledges_on_the_transcripts_word(daemon, claude):
     with socket.create_server(path := str(claude.root / f"{os.getpid()}.sock"), family=socket.AF_UNIX) as inbox:
-        inbox.settimeout(PATIENCE)
+        inbox.settimeout(TIMEOUT)
         claude.listen(CLAUDE_CODE_MESSAGING_SOCKET=path, CLAUDE_CODE_MESSAGING_TOKEN="t", TRANSIT_AGENT_NAME="bob")
         assert daemon.next("register", harness="claude", name="bob")["pid"] == os.getpid()
         daemon.deliver("s1", ONE)
@@ -104,7 +104,7 @@ def test_a_listener_that_is_terminated_ends_though_its_message_is_never_shown(da
     daemon.deliver("s1", TWO)
     assert TWO.id in monitor.stdout.readline()
     monitor.terminate()
-    assert monitor.wait(PATIENCE) == 0
+    assert monitor.wait(TIMEOUT) == 0
     assert "deliver_ack" not in [frame["t"] for frame in daemon.frames.queue]
 
 
@@ -122,7 +122,7 @@ def test_it_follows_the_turns_a_clear_and_a_resume(daemon, claude):
     claude.hook("SessionStart", "other", source="resume")
     frames = []  # they come on two connections, in either order
     while not {"unregister", "register"} <= {frame["t"] for frame in frames}:
-        frames.append(daemon.frames.get(timeout=PATIENCE))
+        frames.append(daemon.frames.get(timeout=TIMEOUT))
     assert {"t": "unregister", "capability": "key", "session_id": "s2"} in frames
     assert [frame.get("replaces") for frame in frames if frame["t"] == "register"] == [None]
 
@@ -143,14 +143,14 @@ def test_a_rewake_hook_carries_one_message_and_the_next_hook_does_not_repeat_it(
     first = claude.listen("--role", "rewake")
     daemon.next("register")
     daemon.deliver("s1", ONE)
-    assert first.wait(PATIENCE) == 2 and ONE.envelope in first.stderr.read()
+    assert first.wait(TIMEOUT) == 2 and ONE.envelope in first.stderr.read()
     second = claude.listen("--role", "rewake")
     daemon.next("register")
     daemon.deliver("s1", ONE, TWO)
     daemon.tell("s1", t="ping")
     daemon.next("pong")
     claude.shows(ONE.envelope)
-    assert second.wait(PATIENCE) == 2
+    assert second.wait(TIMEOUT) == 2
     assert TWO.envelope in (said := second.stderr.read()) and ONE.id not in said
 
 
@@ -160,7 +160,7 @@ def test_a_rewake_hook_registers_a_run_of_one_prompt_without_holding_it_up(daemo
         hook.stdin.write(json.dumps({"hook_event_name": event}))
         hook.stdin.close()
         hook.stdin = None
-        assert hook.wait(PATIENCE) == 0
+        assert hook.wait(TIMEOUT) == 0
         daemon.next("register")
 
 
@@ -174,5 +174,5 @@ def test_a_hook_gives_way_to_the_monitor(daemon, claude):
     hook = claude.listen("--role", "rewake")
     daemon.next("register")
     claude.listen()
-    assert hook.wait(PATIENCE) == 0
+    assert hook.wait(TIMEOUT) == 0
     daemon.next("register")

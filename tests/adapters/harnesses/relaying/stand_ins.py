@@ -12,7 +12,7 @@ from pathlib import Path
 from adapters.harnesses.relaying.link import Delivery
 from mesh.client.folder import DataFolder
 from mesh.protocol.envelope import Envelope
-from tests.support.basics import PATIENCE
+from tests.support.basics import TIMEOUT
 
 
 def delivery(number, body="hello", redelivery=0, channel=None):
@@ -49,7 +49,7 @@ class Daemon:
 
     def next(self, kind, **fields):
         """The next frame of this kind with these fields. Those before it are dropped."""
-        while not (fields | {"t": kind}).items() <= (frame := self.frames.get(timeout=PATIENCE)).items():
+        while not (fields | {"t": kind}).items() <= (frame := self.frames.get(timeout=TIMEOUT)).items():
             pass
         return frame
 

@@ -15,7 +15,7 @@ ONE, TWO = delivery(1), delivery(2)
 class Harness(Link):
     """The link, the route and the record around a relay, with a clock that the test moves."""
 
-    patience = 30
+    timeout = 30
 
     def __init__(self):
         super().__init__(Path(), Identity("test", "s1", 42), log=print)
