@@ -9,6 +9,7 @@ from typing import Any
 from mesh.client.folder import DataFolder
 from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
+from mesh.protocol.tools import TOOLS
 
 _TIMEOUT_SECONDS = 45
 _encode = json.JSONEncoder(ensure_ascii=False).encode
@@ -37,7 +38,10 @@ def encode_call(rid: int, method: str, params: dict[str, Any], caller: dict[str,
 
 
 def timeout_for(method: str) -> float:
-    return _TIMEOUT_SECONDS + (limits.WAIT_SECONDS_MAX if method == "wait_for_message" else 0)
+    """Gives the seconds after which a daemon that has not answered counts as gone."""
+    if method in TOOLS and TOOLS[method].waits:
+        return _TIMEOUT_SECONDS + limits.WAIT_SECONDS_MAX
+    return _TIMEOUT_SECONDS
 
 
 def unwrap(answer: dict[str, Any]) -> dict[str, Any]:

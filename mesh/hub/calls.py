@@ -8,50 +8,51 @@ from mesh.hub.app import hub
 from mesh.hub.wakeups.subscriptions import wait_for
 from mesh.ledger.agents.callers import Caller
 from mesh.ledger.db import wakeups
-from mesh.ledger.delivery.rendering import Entry
 from mesh.ledger.handlers import authorise, run_tool
-from mesh.ledger.messaging import inbox
 from mesh.ledger.messaging.sending import Outgoing, Refusal
 from mesh.ledger.operator import sign_in
 from mesh.ledger.operator.feed import read_feed
 from mesh.protocol import limits
 from mesh.protocol.arguments import Argument
-from mesh.protocol.tools import TOOLS, find_tool
+from mesh.protocol.tools import Handlers, Place, Tool
 
 _LOOK_AGAIN_SECONDS = 5  # in case a wake-up was lost
 
 
-async def call_tool(caller: Caller, name: str, given: dict[str, Any]) -> dict[str, Any]:
-    tool = find_tool(name)
-    if name == "send_message":
-        return await _send_message(Outgoing.from_arguments(caller, given))
+# A handler here takes the place of the ledger's, for a tool that joins the writer's group commit.
+HANDLERS = Handlers(Place.HUB)
+
+
+async def call_tool(caller: Caller, tool: Tool, given: dict[str, Any]) -> dict[str, Any]:
     arguments = tool.read_arguments(given)
-    if name == "wait_for_message":
-        return await _wait_for_message(caller, **arguments)
-    return await (hub.read if tool.read_only else hub.write)(run_tool, caller, tool, arguments)
+    if handler := HANDLERS.get(tool.name):
+        return await handler(caller, **arguments)
+    if tool.waits:
+        return await _wait(caller, tool, arguments)
+    run = hub.read if tool.read_only else hub.write
+    return await run(run_tool, caller, tool, arguments)
 
 
-async def _send_message(request: Outgoing) -> dict[str, Any]:
+@HANDLERS.register
+async def send_message(caller: Caller, **arguments: Any) -> dict[str, Any]:
+    request = Outgoing.from_arguments(caller, arguments)
     outcome = await hub.commit(request)
     if isinstance(outcome, Refusal):
         raise outcome.error
     return outcome.as_result(request.key)
 
 
-async def _wait_for_message(
-    caller: Caller, after: int | None, reply_to: str | None, timeout_seconds: float
-) -> dict[str, Any]:
-    """It consumes nothing. For an agent with push, the daemon acknowledges what reaches a live caller."""
-    tool, deadline = TOOLS["wait_for_message"], time.monotonic() + timeout_seconds
-
-    def look() -> list[Entry]:
-        return inbox.awaited_entries(authorise(caller, tool), after, reply_to)
-
+async def _wait(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Runs the tool whenever the caller's inbox grows, until it finds `entries` or its time is up."""
+    deadline = time.monotonic() + arguments["timeout_seconds"]
     agent = await hub.read(authorise, caller, tool)
     with hub.wakeups.watching(wakeups.ENTRIES, wakeups.AGENTS, key=agent.pk) as changed:
-        while not (entries := await hub.read(look)) and (left := deadline - time.monotonic()) > 0:
+        while True:
+            result = await hub.read(run_tool, caller, tool, arguments)
+            left = deadline - time.monotonic()
+            if result["entries"] or left <= 0:
+                return result
             await wait_for(changed, min(left, _LOOK_AGAIN_SECONDS))
-    return {"entries": entries}
 
 
 _AFTER, _LAST = Argument("after", "integer"), Argument("last", "integer")

@@ -1,51 +1,20 @@
-"""The ledger function behind each tool, and the one place where a caller's right to it is checked."""
+"""Runs a tool's handler on the ledger. This is the one place where a caller's right to a tool is checked."""
 
-from collections.abc import Callable
 from typing import Any
 
 from mesh.ledger.agents import directory
-from mesh.ledger.agents.callers import Caller, find_caller, require_permission
+from mesh.ledger.agents.callers import HANDLERS, Caller, find_caller, require_permission
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.integrations import settlement
 from mesh.ledger.membership import blocks, contacts
-from mesh.ledger.messaging import inbox, rooms, search
+from mesh.ledger.messaging import inbox, rooms, search, sending
 from mesh.ledger.messaging.attachments import access
 from mesh.models import Agent
 from mesh.protocol.errors import TransitError
-from mesh.protocol.tools import Tool
+from mesh.protocol.tools import Place, Tool
 
-# Each takes the caller and the tool's arguments. `mesh.hub.tools` adds the two that need the running hub:
-# send_message for group commit, and wait_for_message for wake-ups.
-_FUNCTIONS: dict[str, Callable[..., dict[str, Any]]] = {
-    function.__name__: function
-    for function in (
-        directory.whoami,
-        directory.list_agents,
-        inbox.check_inbox,
-        inbox.read_inbox,
-        inbox.read_message,
-        inbox.mark_handled,
-        inbox.set_inbox_bookmark,
-        inbox.message_status,
-        search.search_messages,
-        settlement.chat_reply,
-        rooms.list_rooms,
-        rooms.create_room,
-        rooms.join_room,
-        rooms.leave_room,
-        rooms.read_room,
-        contacts.request_contact,
-        contacts.list_contact_requests,
-        contacts.accept_contact_request,
-        contacts.reject_contact_request,
-        contacts.list_contacts,
-        blocks.block_contact,
-        blocks.unblock_contact,
-        access.upload_attachment,
-        access.complete_attachment,
-        access.download_attachment,
-    )
-}
+# Importing a module registers its handlers.
+_MODULES_WITH_HANDLERS = (access, blocks, contacts, directory, inbox, rooms, search, sending, settlement)
 
 
 def authorise(caller: Caller, tool: Tool) -> Agent:
@@ -62,9 +31,9 @@ def run_tool(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> dict[str,
 
 def _run(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
     agent = authorise(caller, tool)
-    if tool.name not in _FUNCTIONS:
+    if Place.HUB not in tool.runs_on:
         raise TransitError("forbidden", f"The hub does not answer {tool.name}; call it through this host's daemon.")
-    return _FUNCTIONS[tool.name](agent, **arguments)
+    return HANDLERS[tool.name](agent, **arguments)
 
 
 _run_atomically = atomic(_run)

@@ -5,13 +5,14 @@ from typing import Any
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from mesh.mcp.server import build_server
+from mesh.protocol.tools import Tool
 
-# The key of the ASGI scope that holds an async function of a tool's name and arguments, bound to the caller.
+# The key of the ASGI scope that holds an async function of a tool and its arguments, bound to the caller.
 _CALL = "transit.call_tool"
 
 
-async def _call_tool(context: Any, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    return await context.request.scope[_CALL](name, arguments)
+async def _call_tool(context: Any, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    return await context.request.scope[_CALL](tool, arguments)
 
 
 _server = build_server(_call_tool)

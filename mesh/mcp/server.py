@@ -10,11 +10,11 @@ from mcp.server.lowlevel import Server
 from mesh import __version__
 from mesh.protocol.ids import new_key
 from mesh.protocol.results import describe
-from mesh.protocol.tools import INSTRUCTIONS, TOOLS, Tool
+from mesh.protocol.tools import INSTRUCTIONS, TOOLS, Tool, find_tool
 from mesh.runtime.tasks import as_transit_error
 
-# Takes the request's context, the tool's name and its arguments as they came.
-Backend = Callable[[Any, str, dict[str, Any]], Awaitable[dict[str, Any]]]
+# Takes the request's context, the tool and its arguments as they came.
+Backend = Callable[[Any, Tool, dict[str, Any]], Awaitable[dict[str, Any]]]
 
 
 def build_server(backend: Backend) -> Server[Any]:
@@ -25,11 +25,12 @@ def build_server(backend: Backend) -> Server[Any]:
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> Any:
         arguments = dict(params.arguments or {})
-        if params.name == "send_message" and arguments.get("message_id") in (None, ""):
-            arguments["message_id"] = new_key(time.time())
         try:
-            result = await backend(context, params.name, arguments)
-            return _result(describe(params.name, result), result)
+            tool = find_tool(params.name)
+            if tool.keyed and arguments.get("message_id") in (None, ""):
+                arguments["message_id"] = new_key(time.time())
+            result = await backend(context, tool, arguments)
+            return _result(describe(tool, result), result)
         except Exception as failure:
             error = as_transit_error(failure)
             if isinstance(key := arguments.get("message_id"), str):

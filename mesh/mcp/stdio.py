@@ -9,6 +9,7 @@ from mesh.mcp.callers import session_hints
 from mesh.mcp.daemon_link import DaemonLink
 from mesh.mcp.pipes import serve_standard_streams
 from mesh.mcp.server import build_server
+from mesh.protocol.tools import Tool
 from mesh.runtime.tasks import Tasks
 
 _PARENT = os.getppid()
@@ -18,12 +19,12 @@ _LAST_CALLS_SECONDS, _LAST_CALLS_POLL_SECONDS = 3, 0.05
 
 async def serve() -> None:
     link, tasks = DaemonLink(data_folder()), Tasks()
-    under_way: list[str] = []
+    under_way: list[Tool] = []
 
-    async def call(context: Any, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    async def call(context: Any, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
         under_way.append(tool)
         try:
-            return await link.call(tool, arguments, session_hints(context))
+            return await link.call(tool.name, arguments, session_hints(context))
         finally:
             under_way.remove(tool)
 
@@ -31,7 +32,7 @@ async def serve() -> None:
         """A script that pipes its calls in still gets their answers. A wait is not waited for."""
         for _ in range(round(_LAST_CALLS_SECONDS / _LAST_CALLS_POLL_SECONDS)):
             await asyncio.sleep(_LAST_CALLS_POLL_SECONDS)
-            if set(under_way) <= {"wait_for_message"}:
+            if all(tool.waits for tool in under_way):
                 return
 
     tasks.start(_end_with_parent())

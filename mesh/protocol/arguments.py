@@ -3,8 +3,7 @@
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mesh.protocol import limits
 from mesh.protocol.errors import TransitError, invalid
@@ -13,8 +12,9 @@ from mesh.protocol.text import check_text
 _LARGEST_INTEGER = 2**53
 
 
-@dataclass(frozen=True)
-class Argument:
+class Argument(NamedTuple):
+    """One argument of a tool or of an operator's operation."""
+
     name: str
     type: str = "string"
     description: str = ""

@@ -4,14 +4,15 @@ import json
 from typing import Any
 
 from mesh.protocol.envelope import Channel, Envelope, render_full
+from mesh.protocol.tools import Tool
 
 _ERASED = "(the body has been erased)"
 _ENTRY_LISTS = ("entries", "messages")
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def describe(tool: str, result: dict[str, Any]) -> str:
-    if tool == "read_message":
+def describe(tool: Tool, result: dict[str, Any]) -> str:
+    if tool.returns_message:
         return _whole(result)
     for key in _ENTRY_LISTS:
         if key in result:

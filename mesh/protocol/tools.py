@@ -1,7 +1,11 @@
-"""The tool catalogue. Schemas, argument checks, permissions and the skill's reference all come from it."""
+"""The tool catalogue, which says what each tool takes and how it behaves.
 
-from dataclasses import dataclass
-from typing import Any
+Schemas, argument checks, permissions, timeouts, approvals and the skill's reference all come from it.
+"""
+
+import enum
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 from mesh.protocol import limits
 from mesh.protocol.addresses import parse_address, parse_room
@@ -20,14 +24,32 @@ INSTRUCTIONS = (
 )
 
 
-@dataclass(frozen=True)
-class Tool:
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+
+class Place(enum.Flag):
+    """Where a tool has a handler. With both, the daemon's comes first for a caller that has a daemon."""
+
+    HUB = enum.auto()
+    DAEMON = enum.auto()
+    BOTH = HUB | DAEMON
+
+
+class Tool(NamedTuple):
+    """One tool as every transport sees it. No code outside a tool's handlers tells tools apart by name."""
+
     name: str
     permission: str | None
     description: str
     arguments: tuple[Argument, ...] = ()
     read_only: bool = False
     fleet_only: bool = False
+    runs_on: Place = Place.HUB
+    waits: bool = False  # The call may stay open for its `timeout_seconds`.
+    keyed: bool = False  # The call gets a `message_id` if it has none, so that a retry repeats nothing.
+    needs_approval: bool = False  # `transit install` leaves it to the harness to ask its user.
+    changes_briefing: bool = False  # The caller's daemon must hear of the change before the caller does.
+    returns_message: bool = False  # The result is one message, which the model is shown in full.
 
     def schema(self) -> dict[str, Any]:
         schema: dict[str, Any] = {"type": "object", "properties": {a.name: a.schema() for a in self.arguments}}
@@ -45,6 +67,21 @@ class Tool:
                 known = f"use {', '.join(names)}" if names else "call it with none"
                 raise invalid(f"{self.name} has no argument {quoted(name)}; {known}.")
         return {argument.name: argument.read(given.get(argument.name)) for argument in self.arguments}
+
+
+class Handlers(dict[str, Callable[..., Any]]):
+    """The functions that answer tools in one place. Each has the name of its tool, and registers itself."""
+
+    def __init__(self, place: Place) -> None:
+        super().__init__()
+        self._place = place
+
+    def register(self, handler: Handler) -> Handler:
+        name = handler.__name__
+        if self._place not in TOOLS[name].runs_on or name in self:
+            raise ValueError(f"The catalogue does not allow another handler for {name} on {self._place}")
+        self[name] = handler
+        return handler
 
 
 def find_tool(name: str) -> Tool:
@@ -78,7 +115,13 @@ _LIMIT = Argument(
 )
 
 _CATALOGUE = (
-    Tool("whoami", None, "Your address, permissions, and whether the hub is connected.", read_only=True),
+    Tool(
+        "whoami",
+        None,
+        "Your address, permissions, and whether the hub is connected.",
+        read_only=True,
+        runs_on=Place.BOTH,
+    ),
     Tool(
         "claim_name",
         None,
@@ -86,6 +129,7 @@ _CATALOGUE = (
         "and needs take_over if it worked in another folder.",
         (_required("name"), Argument("take_over", "boolean", default=False)),
         fleet_only=True,
+        runs_on=Place.DAEMON,
     ),
     Tool(
         "list_agents",
@@ -105,12 +149,15 @@ _CATALOGUE = (
             Argument("message_id", description="UUIDv7; reuse it only to retry the same send", parse=parse_key),
             Argument("attachments", "array", "ids of completed attachments", default=(), parse=_token),
         ),
+        runs_on=Place.BOTH,
+        keyed=True,
     ),
     Tool(
         "read_message",
         "inbox",
         "One message in full. Call it for a truncated envelope, and before settling a channel delivery.",
         (_ID,),
+        returns_message=True,
     ),
     Tool(
         "chat_reply",
@@ -150,6 +197,8 @@ _CATALOGUE = (
             Argument("timeout_seconds", "number", default=limits.WAIT_SECONDS, maximum=limits.WAIT_SECONDS_MAX),
         ),
         read_only=True,
+        runs_on=Place.BOTH,
+        waits=True,
     ),
     Tool(
         "search_messages",
@@ -204,8 +253,14 @@ _CATALOGUE = (
     Tool("accept_contact_request", "contacts", "Accept a request, if your human agrees.", (_REQUEST_ID,)),
     Tool("reject_contact_request", "contacts", "Reject a request.", (_REQUEST_ID,)),
     Tool("list_contacts", "contacts", "Your contacts, and whom you have blocked.", read_only=True),
-    Tool("block_contact", "contacts", "Stop everything between you and an agent, rooms included.", (_ADDRESS,)),
-    Tool("unblock_contact", "contacts", "Lift your block.", (_ADDRESS,)),
+    Tool(
+        "block_contact",
+        "contacts",
+        "Stop everything between you and an agent, rooms included.",
+        (_ADDRESS,),
+        changes_briefing=True,
+    ),
+    Tool("unblock_contact", "contacts", "Lift your block.", (_ADDRESS,), changes_briefing=True),
     Tool(
         "upload_attachment",
         "attachments",

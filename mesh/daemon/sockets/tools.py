@@ -3,19 +3,15 @@
 import asyncio
 import contextlib
 import functools
-from typing import Any
 
 from mesh.daemon.app import Daemon
-from mesh.daemon.delivery.queue import Wait
-from mesh.daemon.sessions.model import LocalAgent
+from mesh.daemon.handlers import Result, ask_hub, call_tool
 from mesh.daemon.sessions.processes import ancestry
-from mesh.protocol import frames, local, wire
-from mesh.protocol.addresses import OPERATOR, parse_name
+from mesh.protocol import frames, local
 from mesh.protocol.errors import TransitError, invalid
-from mesh.protocol.tools import PERMISSIONS, TOOLS, find_tool
+from mesh.protocol.tools import TOOLS, find_tool
 from mesh.runtime.consumer import FrameConsumer
 
-Result = dict[str, Any]
 _OPERATOR_WAIT_SECONDS = 30
 
 
@@ -51,55 +47,8 @@ class ClientConsumer(FrameConsumer):
             return daemon.status()
         if call.method not in TOOLS and call.caller.as_operator:
             await daemon.identity.identify(self._ancestors, call)
-            return await self._ask_hub(None, call.method, call.params, _OPERATOR_WAIT_SECONDS)
+            return await ask_hub(daemon, None, call.method, call.params, _OPERATOR_WAIT_SECONDS)
 
         tool = find_tool(call.method)
         agent = await daemon.identity.identify(self._ancestors, call)
-        arguments = tool.read_arguments(call.params)
-        if tool.name == "send_message":
-            return await daemon.sending.send(agent, arguments)
-        if tool.name == "wait_for_message":
-            return await self._wait_for_message(agent, arguments)
-        if agent and tool.name == "whoami":
-            return self._whoami(agent)
-        if agent and tool.name == "claim_name":
-            return await self._claim_name(agent, **arguments)
-        return await self._ask_hub(agent, tool.name, {k: v for k, v in arguments.items() if v is not None})
-
-    async def _ask_hub(self, agent: LocalAgent | None, method: str, params: Result, extra_seconds: float = 0) -> Result:
-        address, agent_id = (self._daemon.address(agent), agent.id) if agent else (OPERATOR, wire.OPERATOR_ID)
-        return await self._daemon.uplink.call(address, agent_id, method, params, extra_seconds)
-
-    def _whoami(self, agent: LocalAgent) -> Result:
-        return {
-            "address": self._daemon.address(agent),
-            "host": self._daemon.host,
-            "kind": "fleet",
-            "connected": self._daemon.uplink.connected,
-            "adapter": agent.adapter,
-            "permissions": list(PERMISSIONS),
-        }
-
-    async def _claim_name(self, agent: LocalAgent, name: str, take_over: bool) -> Result:
-        daemon = self._daemon
-        name = parse_name(name.strip().lower().removesuffix(f"@{daemon.host}"))
-        daemon.registry.check_claim(agent, name, take_over)
-        await daemon.panes.rename(agent, name)
-        agent = daemon.registry.claim(agent, name, take_over)
-        await daemon.spool.flush()
-        if daemon.uplink.connected:  # so that the new address works everywhere once this returns
-            with contextlib.suppress(TransitError, TimeoutError):
-                await asyncio.wait_for(self._ask_hub(agent, "whoami", {}), 2)
-        return {"address": daemon.address(agent)}
-
-    async def _wait_for_message(self, agent: LocalAgent | None, arguments: Result) -> Result:
-        ask = functools.partial(self._ask_hub, agent, "wait_for_message", arguments, arguments["timeout_seconds"])
-        if not agent:
-            return await ask()
-        mailbox = self._daemon.post.mailbox(agent)
-        with mailbox.awaiting(Wait(arguments["after"], arguments["reply_to"])):
-            result = await ask()
-            for entry in result["entries"] if mailbox.adapter else ():
-                mailbox.returned_by_wait(entry["id"], is_queued=entry["state"] == "queued")
-                entry["state"] = "injected" if entry["state"] == "queued" else entry["state"]
-        return result
+        return await call_tool(daemon, agent, tool, call.params)

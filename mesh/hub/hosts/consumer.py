@@ -26,6 +26,7 @@ from mesh.protocol import frames, limits, wire
 from mesh.protocol.arguments import Argument
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import new_id, parse_id, timestamp
+from mesh.protocol.tools import find_tool
 from mesh.runtime.consumer import FrameConsumer
 
 _UNCOMMITTED_FRAMES = 30_000
@@ -184,9 +185,10 @@ class HostConsumer(FrameConsumer):
             return {"ids": await hub.read(due.still_queued, caller, _IDS.read(rpc.params.get("ids")))}
         if rpc.method in OPERATOR_METHODS and caller == OPERATOR_CALLER:
             return await OPERATOR_METHODS[rpc.method](rpc.params)
-        result = await call_tool(caller, rpc.method, rpc.params)
-        if rpc.method.endswith("block_contact"):
-            await self._catch_up()  # the briefing that holds the block goes ahead of the answer
+        tool = find_tool(rpc.method)
+        result = await call_tool(caller, tool, rpc.params)
+        if tool.changes_briefing:
+            await self._catch_up()  # This sends the new briefing ahead of the answer.
         return result
 
     async def _catch_up(self) -> None:

@@ -13,6 +13,7 @@ from mesh.ledger.agents.callers import Caller
 from mesh.ledger.db import wakeups
 from mesh.ledger.membership import guests
 from mesh.models import Agent
+from mesh.protocol.tools import Tool
 
 
 @endpoint("POST")
@@ -29,11 +30,11 @@ def _transport() -> "asyncio.Future[ModuleType]":
     return asyncio.ensure_future(asyncio.to_thread(importlib.import_module, "mesh.mcp.http"))
 
 
-async def _call(guest: Agent, token: str, receive: Receive, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    if name != "wait_for_message":
-        return await call_tool(Caller.of(guest), name, arguments)
+async def _call(guest: Agent, token: str, receive: Receive, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    if not tool.waits:
+        return await call_tool(Caller.of(guest), tool, arguments)
     # A wait can outlast the token that began it, and its client.
-    waiting = asyncio.ensure_future(call_tool(Caller.of(guest), name, arguments))
+    waiting = asyncio.ensure_future(call_tool(Caller.of(guest), tool, arguments))
     try:
         with hub.wakeups.watching(wakeups.AGENTS, key=guest.pk) as changed, departure(receive, changed) as gone:
             waiting.add_done_callback(lambda _: changed.set())

@@ -4,12 +4,14 @@ from typing import Any
 
 from django.db.models import Case, Q, When
 
+from mesh.ledger.agents.callers import tool_handler
 from mesh.ledger.agents.lookup import current_agents, listed_to, visible_to
 from mesh.models import Agent
 from mesh.protocol import limits
 from mesh.protocol.ids import timestamp
 
 
+@tool_handler
 def whoami(agent: Agent) -> dict[str, Any]:
     """For callers without a daemon: a fleet agent's daemon answers for it."""
     return {
@@ -22,6 +24,7 @@ def whoami(agent: Agent) -> dict[str, Any]:
     }
 
 
+@tool_handler
 def list_agents(agent: Agent, host: str | None = None, query: str | None = None) -> dict[str, Any]:
     agents = listed_to(agent)
     if host:

@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import Q
 from django.utils import timezone
 
-from mesh.ledger.agents.callers import require_permission
+from mesh.ledger.agents.callers import require_permission, tool_handler
 from mesh.ledger.agents.lookup import successor
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
@@ -36,6 +36,7 @@ def read(agent: Agent, id: str) -> Entry:
     }
 
 
+@tool_handler
 @atomic
 def chat_reply(
     agent: Agent, delivery_id: str, conversation_id: str, message: str, reply_mode: str | None = None

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db.models import Q
 
+from mesh.ledger.agents.callers import tool_handler
 from mesh.ledger.agents.lookup import addresses_of, find_counterpart, no_route, visible_to
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
@@ -14,6 +15,7 @@ from mesh.protocol.errors import TransitError, invalid
 _BLOCKS_PER_AGENT = 1000
 
 
+@tool_handler
 @atomic
 def block_contact(agent: Agent, address: str) -> dict[str, Any]:
     wanted, other = find_counterpart(agent, address)
@@ -31,6 +33,7 @@ def block_contact(agent: Agent, address: str) -> dict[str, Any]:
     return {"address": wanted}
 
 
+@tool_handler
 @atomic
 def unblock_contact(agent: Agent, address: str) -> dict[str, Any]:
     wanted, other = find_counterpart(agent, address)

@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from mesh.ledger.agents.callers import tool_handler
 from mesh.ledger.agents.lookup import addresses_of, find_counterpart
 from mesh.ledger.agents.visibility import Relations, across_a_block
 from mesh.ledger.db.transactions import atomic
@@ -20,6 +21,7 @@ from mesh.protocol.text import quoted
 PENDING, ACCEPTED, REJECTED = Contact.State.PENDING, Contact.State.ACCEPTED, Contact.State.REJECTED
 
 
+@tool_handler
 @atomic
 def request_contact(agent: Agent, address: str, note: str = "") -> dict[str, Any]:
     wanted, other = find_counterpart(agent, address)
@@ -43,16 +45,19 @@ def request_contact(agent: Agent, address: str, note: str = "") -> dict[str, Any
     return _result(request)
 
 
+@tool_handler
 def list_contact_requests(agent: Agent) -> dict[str, Any]:
     outgoing = _unanswered(agent).select_related("requester").order_by("pk")
     return {"incoming": [_describe(each) for each in _incoming(agent)], "outgoing": [_describe(o) for o in outgoing]}
 
 
+@tool_handler
 @atomic
 def accept_contact_request(agent: Agent, request_id: str) -> dict[str, Any]:
     return _result(_accept(_find_request(agent, request_id, ACCEPTED)))
 
 
+@tool_handler
 @atomic
 def reject_contact_request(agent: Agent, request_id: str) -> dict[str, Any]:
     request = _find_request(agent, request_id, REJECTED)
@@ -62,6 +67,7 @@ def reject_contact_request(agent: Agent, request_id: str) -> dict[str, Any]:
     return _result(request)
 
 
+@tool_handler
 def list_contacts(agent: Agent) -> dict[str, Any]:
     blocks = list(agent.blocks_made.select_related("blocked"))
     accepted = Contact.objects.filter(Q(requester=agent) | Q(addressee=agent), state=ACCEPTED)

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
+from mesh.ledger.agents.callers import tool_handler
 from mesh.ledger.agents.visibility import across_a_block
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import dead_letters
@@ -14,17 +15,24 @@ from mesh.protocol import limits
 from mesh.protocol.errors import TransitError, invalid, unknown_message
 
 
+@tool_handler
 def check_inbox(agent: Agent) -> dict[str, Any]:
     return {"latest_seq": agent.last_seq, "bookmark": agent.bookmark, "open": _entries(agent).filter(open=True).count()}
 
 
+@tool_handler
 def read_inbox(agent: Agent, after: int | None = None, limit: int = limits.PAGE_ENTRIES) -> dict[str, Any]:
     entries, more = _page(_entries(agent).filter(Q(open=True) if after is None else Q(seq__gt=after)), limit)
     return {"entries": entries, "more": more}
 
 
+@tool_handler
+def wait_for_message(agent: Agent, after: int | None, reply_to: str | None, timeout_seconds: float) -> dict[str, Any]:
+    """Looks once. Whoever calls it does the waiting, and calls it again."""
+    return {"entries": awaited_entries(agent, after, reply_to)}
+
+
 def awaited_entries(agent: Agent, after: int | None, reply_to: str | None) -> list[Entry]:
-    """What would end a `wait_for_message` now."""
     if not reply_to:
         return read_inbox(agent, after)["entries"]
     answers = list(Message.objects.filter(reply_to=reply_to).values_list("pk", flat=True))
@@ -33,6 +41,7 @@ def awaited_entries(agent: Agent, after: int | None, reply_to: str | None) -> li
     return _page(Delivery.objects.filter(pk__in=keys), limits.PAGE_ENTRIES)[0] if keys else []
 
 
+@tool_handler
 def read_message(agent: Agent, id: str) -> Entry:
     message = Message.objects.filter(uid=id).first()
     if not message:
@@ -45,6 +54,7 @@ def read_message(agent: Agent, id: str) -> Entry:
     return entries_for(agent.pk, [message])[0]
 
 
+@tool_handler
 def message_status(agent: Agent, id: str) -> dict[str, Any]:
     message = Message.objects.filter(uid=id).defer("body").first()
     if not message or not _is_own(message, agent):
@@ -57,6 +67,7 @@ def message_status(agent: Agent, id: str) -> dict[str, Any]:
     }
 
 
+@tool_handler
 @atomic
 def mark_handled(agent: Agent, delivery_id: str) -> dict[str, Any]:
     if delivery_id.startswith("dlv_"):
@@ -70,6 +81,7 @@ def mark_handled(agent: Agent, delivery_id: str) -> dict[str, Any]:
     return {"delivery_id": delivery_id, "state": delivery.state, "duplicate": duplicate}
 
 
+@tool_handler
 @atomic
 def set_inbox_bookmark(agent: Agent, sequence: int) -> dict[str, Any]:
     agent.refresh_from_db(fields=["last_seq", "bookmark"])

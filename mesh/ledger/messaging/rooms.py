@@ -5,6 +5,7 @@ from typing import Any
 from django.db.models import Count, Q
 from django.utils import timezone
 
+from mesh.ledger.agents.callers import tool_handler
 from mesh.ledger.agents.lookup import current_rooms, find_agent, find_room
 from mesh.ledger.agents.visibility import across_a_block
 from mesh.ledger.db.transactions import atomic
@@ -16,6 +17,7 @@ from mesh.protocol.addresses import parse_name, parse_room
 from mesh.protocol.errors import TransitError
 
 
+@tool_handler
 def list_rooms(agent: Agent) -> dict[str, Any]:
     rooms = current_rooms().annotate(
         members=Count("memberships"), joined=Count("memberships", filter=Q(memberships__agent=agent))
@@ -29,6 +31,7 @@ def list_rooms(agent: Agent) -> dict[str, Any]:
     }
 
 
+@tool_handler
 @atomic
 def create_room(agent: Agent, name: str, policy: str = "open") -> dict[str, Any]:
     name = parse_name(parse_room(name))
@@ -40,6 +43,7 @@ def create_room(agent: Agent, name: str, policy: str = "open") -> dict[str, Any]
     return {"room": room.address}
 
 
+@tool_handler
 @atomic
 def join_room(agent: Agent, room: str, notify: str | None = None) -> dict[str, Any]:
     found = _visible_room(agent, room)
@@ -51,6 +55,7 @@ def join_room(agent: Agent, room: str, notify: str | None = None) -> dict[str, A
     return {"room": found.address, "notify": membership.notify}
 
 
+@tool_handler
 @atomic
 def leave_room(agent: Agent, room: str) -> dict[str, Any]:
     # A guest gets the same answer whether or not the room exists.
@@ -59,6 +64,7 @@ def leave_room(agent: Agent, room: str) -> dict[str, Any]:
     return {"room": f"#{name}"}
 
 
+@tool_handler
 def read_room(agent: Agent, room: str, after: int | None = None, limit: int = limits.PAGE_ENTRIES) -> dict[str, Any]:
     found = current_rooms().filter(name=parse_room(room)).first() if agent.is_guest else find_room(room)
     members = sorted(found.memberships.values_list("agent__address", flat=True)) if found else []

@@ -8,6 +8,7 @@ from typing import Any
 from django.db import connection
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from mesh.ledger.agents.callers import tool_handler
 from mesh.ledger.agents.lookup import selves_of, unknown_room
 from mesh.ledger.db.transactions import atomic, in_batches
 from mesh.ledger.delivery.rendering import entries_for, page_of
@@ -46,6 +47,7 @@ def newest_matches(query: str, most: int, before: int | None = None, among: Quer
         return [found for (found,) in cursor.fetchall()]
 
 
+@tool_handler
 def search_messages(
     agent: Agent, query: str, room: str | None = None, limit: int = limits.PAGE_ENTRIES
 ) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from django.conf import settings
 
-from mesh.ledger.agents.callers import Caller, find_callers, require_permission, unknown_caller
+from mesh.ledger.agents.callers import Caller, find_callers, require_permission, tool_handler, unknown_caller
 from mesh.ledger.agents.lookup import successor
 from mesh.ledger.db import fast_sql
 from mesh.ledger.db.transactions import atomic
@@ -86,6 +86,13 @@ def send(request: Outgoing) -> Sent:
     if isinstance(outcome, Refusal):
         raise outcome.error
     return outcome
+
+
+@tool_handler
+def send_message(agent: Agent, **arguments: Any) -> dict[str, Any]:
+    """Sends one message by itself. A running hub gathers its sends into batches instead."""
+    request = Outgoing.from_arguments(Caller.of(agent), arguments)
+    return send(request).as_result(request.key)
 
 
 class _Batch:

@@ -9,7 +9,7 @@ from django.db.models import Count, Q, QuerySet, Sum
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from mesh.ledger.agents.callers import require_permission
+from mesh.ledger.agents.callers import require_permission, tool_handler
 from mesh.ledger.agents.lookup import selves_of, successor
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.messaging.attachments import tickets
@@ -25,6 +25,7 @@ _MEDIA_TYPE = re.compile(r"[\w.+-]{1,127}/[\w.+-]{1,127}", re.ASCII)
 _DIRECTION_OVERRIDES = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
+@tool_handler
 @atomic
 def upload_attachment(
     agent: Agent, filename: str, size: int, sha256: str, content_type: str | None = None, message_id: str | None = None
@@ -71,6 +72,7 @@ def record_mismatch(uid: str) -> None:
     _kept().filter(uid=uid, stored_as="").update(mismatched=True)
 
 
+@tool_handler
 @atomic
 def complete_attachment(agent: Agent, attachment_id: str) -> dict[str, Any]:
     """Size and checksum were taken as the bytes came in, and only the declared bytes are ever stored."""
@@ -87,6 +89,7 @@ def complete_attachment(agent: Agent, attachment_id: str) -> dict[str, Any]:
     return {"attachment_id": attachment.uid, "size": attachment.size, "sha256": attachment.sha256}
 
 
+@tool_handler
 def download_attachment(agent: Agent, attachment_id: str) -> dict[str, Any]:
     attachment = _fetchable(agent, attachment_id)
     described = {field: getattr(attachment, field) for field in ("filename", "size", "sha256")}
