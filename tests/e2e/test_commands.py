@@ -23,8 +23,9 @@ def manage(node, *arguments):
     return subprocess.run([*MANAGE, *arguments], env=node.env(), capture_output=True, check=False)
 
 
-def test_every_command_is_a_management_command_and_help_lists_only_those(mesh):
-    assert COMMANDS.keys() <= get_commands().keys()
+def test_manage_py_knows_every_command_and_help_lists_only_those(mesh):
+    assert COMMANDS.keys() <= set(manage(mesh.hub, "help", "--commands").stdout.decode().split())
+    assert {"mcp", "room", "name"} <= get_commands().keys()
     overview = mesh.beta.run("--help").stdout.decode()
     assert all(f"\n  {name} " in overview for name in COMMANDS) and "migrate" not in overview
     assert mesh.beta.run("--version").stdout.decode() == f"transit {__version__}\n"
