@@ -15,7 +15,9 @@ from unfold.admin import ModelAdmin
 
 from mesh.admin.display import url_of
 from mesh.admin.operations import Done, Operation
-from mesh.ledger.agents.lookup import current_rooms, listed_to, operator
+from mesh.ledger.agents.lookup import operator
+from mesh.ledger.agents.visibility import listed_to
+from mesh.models import Room
 
 _SUGGESTED = 500
 
@@ -152,4 +154,4 @@ def _way_back(request: HttpRequest) -> str | None:
 
 def _addresses() -> list[str]:
     agents = listed_to(operator()).order_by("-seen_at").values_list("address", flat=True)[:_SUGGESTED]
-    return [*sorted(agents), *(room.address for room in current_rooms().order_by("name")[:_SUGGESTED])]
+    return [*sorted(agents), *(room.address for room in Room.objects.current().order_by("name")[:_SUGGESTED])]

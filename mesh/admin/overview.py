@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from django.db.models import Case, Count, Q, QuerySet, When
 from django.urls import reverse
 
-from mesh.ledger.agents.lookup import listed_to, operator
-from mesh.ledger.membership.hosts import current_hosts
+from mesh.ledger.agents.lookup import operator
+from mesh.ledger.agents.visibility import listed_to
 from mesh.ledger.operator import alerts, delivery_list, statistics
 from mesh.ledger.operator.traffic import PERIODS, Tally, Traffic, read_traffic
-from mesh.models import Agent
+from mesh.models import Agent, Host
 
 _AGENTS, _MOST_WOKEN, _LATEST = 8, 5, 8
 
@@ -45,7 +45,7 @@ def overview(period: str) -> dict[str, Any]:
         "period": period,
         "periods": list(PERIODS),
         "concerns": _concerns(),
-        "hosts": list(current_hosts().annotate(live=live).order_by("name")),
+        "hosts": list(Host.objects.current().annotate(live=live).order_by("name")),
         "agents": list(listed_to(operator()).order_by(offline_last, "-seen_at")[:_AGENTS]),
         "live_agents": statuses["idle"] + statuses["busy"],
         "busy_agents": statuses["busy"],

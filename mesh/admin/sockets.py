@@ -18,7 +18,7 @@ from mesh.protocol.frames import Frame, Vocabulary
 from mesh.runtime.consumer import FrameConsumer
 
 SIGNED_OUT = 4401
-_TOPICS = (wakeups.ENTRIES, wakeups.DELIVERIES, wakeups.HOSTS, wakeups.AGENTS, wakeups.INTEGRATIONS, wakeups.POSTS)
+_TOPICS = (wakeups.ENTRIES, wakeups.DELIVERIES, wakeups.HOSTS, wakeups.AGENTS, wakeups.INTEGRATIONS, wakeups.REPLIES)
 _QUIET_SECONDS = 0.5  # after each look, however busy the mesh is
 _LOOK_SECONDS = 1.5
 

@@ -35,7 +35,7 @@ class Hub:
         """Call it on the loop that will serve."""
         self.writer = Writer(self._changed)
         self.relay = Relay(self.wakeups.publish) if settings.CHANNEL_LAYERS else None
-        wakeups.listen(self.writer.hear)
+        wakeups.subscribe(self.writer.hear)
 
     async def commit(self, work: Work) -> Any:
         outcome = asyncio.get_running_loop().create_future()

@@ -9,7 +9,7 @@ from mesh.hub.wakeups.subscriptions import wait_for
 from mesh.ledger.agents.callers import Caller
 from mesh.ledger.db import wakeups
 from mesh.ledger.handlers import authorise, run_tool
-from mesh.ledger.messaging.sending import Outgoing, Refusal
+from mesh.ledger.messaging.sending import Outgoing, Rejection
 from mesh.ledger.operator import sign_in
 from mesh.ledger.operator.feed import read_feed
 from mesh.protocol import limits
@@ -37,7 +37,7 @@ async def call_tool(caller: Caller, tool: Tool, given: dict[str, Any]) -> dict[s
 async def send_message(caller: Caller, **arguments: Any) -> dict[str, Any]:
     request = Outgoing.from_arguments(caller, arguments)
     outcome = await hub.commit(request)
-    if isinstance(outcome, Refusal):
+    if isinstance(outcome, Rejection):
         raise outcome.error
     return outcome.as_result(request.key)
 
@@ -46,7 +46,7 @@ async def _wait(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> dict[s
     """Runs the tool whenever the caller's inbox grows, until it finds `entries` or its time is up."""
     deadline = time.monotonic() + arguments["timeout_seconds"]
     agent = await hub.read(authorise, caller, tool)
-    with hub.wakeups.watching(wakeups.ENTRIES, wakeups.AGENTS, key=agent.pk) as changed:
+    with hub.wakeups.watching(wakeups.ENTRIES, wakeups.AGENTS, pk=agent.pk) as changed:
         while True:
             result = await hub.read(run_tool, caller, tool, arguments)
             left = deadline - time.monotonic()

@@ -3,7 +3,8 @@
 from typing import Any
 
 from mesh.ledger.agents import directory
-from mesh.ledger.agents.callers import HANDLERS, Caller, find_caller, require_permission
+from mesh.ledger.agents.callers import HANDLERS, Caller, find_caller
+from mesh.ledger.agents.visibility import require_permission
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.integrations import settlement
 from mesh.ledger.membership import blocks, contacts

@@ -1,7 +1,19 @@
+from typing import Self
+
 from django.db import models
 from django.utils import timezone
 
 from mesh.protocol.tools import PERMISSIONS
+
+
+class AgentQuerySet(models.QuerySet["Agent"]):
+    def current(self) -> Self:
+        """Leaves out the agents that were released, revoked or merged into another."""
+        return self.filter(retired_at=None)
+
+    def guests(self) -> Self:
+        """Keeps the agents that have a token and no daemon."""
+        return self.filter(kind=Agent.Kind.GUEST)
 
 
 class Agent(models.Model):
@@ -42,6 +54,8 @@ class Agent(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     retired_at = models.DateTimeField(null=True)
     merged_into = models.ForeignKey("self", models.PROTECT, null=True, related_name="merged")
+
+    objects = AgentQuerySet.as_manager()
 
     class Meta:
         constraints = [

@@ -1,7 +1,15 @@
+from typing import Self
+
 from django.db import models
 from django.utils import timezone
 
 from mesh.models.messages import Message
+
+
+class AttachmentQuerySet(models.QuerySet["Attachment"]):
+    def kept(self) -> Self:
+        """Leaves out the attachments that were erased."""
+        return self.filter(erased_at=None)
 
 
 class Attachment(models.Model):
@@ -19,6 +27,8 @@ class Attachment(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     completed_at = models.DateTimeField(null=True)
     erased_at = models.DateTimeField(null=True)
+
+    objects = AttachmentQuerySet.as_manager()
 
     def __str__(self) -> str:
         return self.uid

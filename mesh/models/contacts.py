@@ -1,5 +1,13 @@
+from typing import Self
+
 from django.db import models
 from django.utils import timezone
+
+
+class ContactQuerySet(models.QuerySet["Contact"]):
+    def accepted(self) -> Self:
+        """Keeps the requests that made two agents contacts."""
+        return self.filter(state=Contact.State.ACCEPTED)
 
 
 class Contact(models.Model):
@@ -19,6 +27,8 @@ class Contact(models.Model):
     shown = models.BooleanField(default=True, help_text="False where it only seems pending, to the requester.")
     requested_at = models.DateTimeField(default=timezone.now)
     decided_at = models.DateTimeField(null=True)
+
+    objects = ContactQuerySet.as_manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["requester", "addressee"], name="one_request_per_pair")]

@@ -1,6 +1,16 @@
+from typing import Self
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+
+from mesh.models.agents import Agent
+
+
+class DeliveryQuerySet(models.QuerySet["Delivery"]):
+    def received_by(self, agent: Agent) -> Self:
+        """Keeps the agent's deliveries, with those that were closed under an agent that it took over."""
+        return self.filter(Q(agent=agent) | Q(agent__merged_into=agent))
 
 
 class Delivery(models.Model):
@@ -32,6 +42,8 @@ class Delivery(models.Model):
     reminded_at = models.DateTimeField(null=True)
     read_at = models.DateTimeField(null=True)
     closed_at = models.DateTimeField(null=True)
+
+    objects = DeliveryQuerySet.as_manager()
 
     class Meta:
         verbose_name_plural = "deliveries"

@@ -1,5 +1,13 @@
+from typing import Self
+
 from django.db import models
 from django.utils import timezone
+
+
+class HostQuerySet(models.QuerySet["Host"]):
+    def current(self) -> Self:
+        """Leaves out the hosts that were revoked."""
+        return self.filter(revoked_at=None)
 
 
 class Host(models.Model):
@@ -21,6 +29,8 @@ class Host(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     enrolled_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
+
+    objects = HostQuerySet.as_manager()
 
     class Meta:
         constraints = [

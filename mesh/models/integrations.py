@@ -1,6 +1,14 @@
+from typing import Self
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+
+
+class IntegrationQuerySet(models.QuerySet["Integration"]):
+    def current(self) -> Self:
+        """Leaves out the integrations that were removed."""
+        return self.filter(removed_at=None)
 
 
 class Integration(models.Model):
@@ -27,6 +35,8 @@ class Integration(models.Model):
 
     created_at = models.DateTimeField(default=timezone.now)
     removed_at = models.DateTimeField(null=True)
+
+    objects = IntegrationQuerySet.as_manager()
 
     class Meta:
         constraints = [

@@ -1,5 +1,13 @@
+from typing import Self
+
 from django.db import models
 from django.utils import timezone
+
+
+class RoomQuerySet(models.QuerySet["Room"]):
+    def current(self) -> Self:
+        """Leaves out the rooms that were deleted."""
+        return self.filter(deleted_at=None)
 
 
 class Room(models.Model):
@@ -12,6 +20,8 @@ class Room(models.Model):
     last_seq = models.BigIntegerField("posts", default=0)
     created_at = models.DateTimeField(default=timezone.now)
     deleted_at = models.DateTimeField(null=True)
+
+    objects = RoomQuerySet.as_manager()
 
     class Meta:
         constraints = [

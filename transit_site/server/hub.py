@@ -51,7 +51,7 @@ def run_hub(folder: DataFolder, address: Address, enrolment: Enrolment | None, r
     finally:
         cluster.stop()
         daemon.stop()
-        wakeups.listen(lambda change: None)
+        wakeups.subscribe(lambda change: None)
 
 
 async def _until_connected(enrolment: Enrolment) -> None:

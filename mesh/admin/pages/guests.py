@@ -88,6 +88,6 @@ class GuestAdmin(InboxAdmin):
 
 
 def _with_token(issued: dict[str, Any], sentence: str) -> Done:
-    guest = guests.current_guests().get(address=issued["address"])
+    guest = Agent.objects.current().guests().get(address=issued["address"])
     shown = {"Token": issued["token"], "MCP configuration": json.dumps(issued["mcp"], indent=2)}
     return Done(guest, sentence.format(guest), shown)

@@ -93,7 +93,7 @@ class HostAdmin(LedgerAdmin):
 
 def _invite(name: str, operator: bool) -> Done:
     invitation = hosts.invite(name, operator)
-    host = hosts.current_hosts().get(name=invitation["host"])
+    host = Host.objects.current().get(name=invitation["host"])
     notes = ["Then start `transit daemon` there."]
     if is_loopback_url(settings.TRANSIT_URL):
         notes.append("This hub listens on loopback only. Use an SSH tunnel, or `transit serve --bind 0.0.0.0`.")

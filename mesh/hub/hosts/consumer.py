@@ -20,7 +20,7 @@ from mesh.ledger.delivery import due
 from mesh.ledger.delivery.receipts import Receipt
 from mesh.ledger.membership import hosts, names, presence
 from mesh.ledger.messaging import loop_guard
-from mesh.ledger.messaging.sending import Refusal, Sent
+from mesh.ledger.messaging.sending import Rejection, Sent
 from mesh.models import Agent, Host
 from mesh.protocol import frames, limits, wire
 from mesh.protocol.arguments import Argument
@@ -155,11 +155,11 @@ class HostConsumer(FrameConsumer):
         if self._uncommitted > _UNCOMMITTED_FRAMES:
             self.hang_up(wire.CLOSE_RETRY)
 
-    def _answer_send(self, id: str, outcome: Sent | Refusal | TransitError) -> None:
+    def _answer_send(self, id: str, outcome: Sent | Rejection | TransitError) -> None:
         if isinstance(outcome, Sent):
             self.emit(wire.SendAck(id, outcome.to, outcome.recipient_status, outcome.id if outcome.id != id else None))
         else:
-            error, dead = outcome if isinstance(outcome, Refusal) else (outcome, False)
+            error, dead = outcome if isinstance(outcome, Rejection) else (outcome, False)
             self.emit(wire.SendNak(id, error.code, error.message, dead))
 
     def _record(self, receipt: Receipt) -> None:

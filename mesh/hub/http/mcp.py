@@ -36,7 +36,7 @@ async def _call(guest: Agent, token: str, receive: Receive, tool: Tool, argument
     # A wait can outlast the token that began it, and its client.
     waiting = asyncio.ensure_future(call_tool(Caller.of(guest), tool, arguments))
     try:
-        with hub.wakeups.watching(wakeups.AGENTS, key=guest.pk) as changed, departure(receive, changed) as gone:
+        with hub.wakeups.watching(wakeups.AGENTS, pk=guest.pk) as changed, departure(receive, changed) as gone:
             waiting.add_done_callback(lambda _: changed.set())
             while not gone.done():
                 await changed.wait()

@@ -12,10 +12,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from mesh.hub.http.asgi import token_in
-from mesh.ledger.integrations.manage import current_integrations
 from mesh.ledger.operator import statistics
 from mesh.ledger.operator.traffic import Tally, read_traffic
-from mesh.models import Message
+from mesh.models import Integration, Message
 from mesh.protocol.errors import TransitError
 
 _LATENCY_BOUNDS_MILLISECONDS = [2**power for power in (*range(11), 12, 14, 16, 18, 22, 26)]
@@ -51,7 +50,7 @@ class _Ledger(Collector):
         yield _gauges("transit_host_up", "1 for an enrolled host that is connected.", "host", hosts)
         yield _gauges("transit_agents", "Fleet agents with each status.", "status", statistics.agents_by_status())
         yield _gauges("transit_posts", "Replies to channels, by outcome.", "outcome", statistics.posts_by_outcome())
-        failing = dict(current_integrations().filter(paused=False).values_list("name", "failing"))
+        failing = dict(Integration.objects.current().filter(paused=False).values_list("name", "failing"))
         yield _gauges("transit_integration_failing", "1 where nothing has worked since an error.", "name", failing)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from mesh.hub.app import hub
 from mesh.hub.http.asgi import Receive, Scope, Send, bearer_token, departure, endpoint
 from mesh.hub.wakeups.subscriptions import wait_for
-from mesh.ledger.agents.callers import require_permission
+from mesh.ledger.agents.visibility import require_permission
 from mesh.ledger.db import wakeups
 from mesh.ledger.membership import guests
 from mesh.models import Agent
@@ -33,7 +33,7 @@ async def wake(scope: Scope, receive: Receive, send: Send) -> None:
     guest = await hub.read(_listener, token)
     with (
         _one_more_stream(guest),
-        hub.wakeups.watching(wakeups.ENTRIES, wakeups.AGENTS, key=guest.pk) as changed,
+        hub.wakeups.watching(wakeups.ENTRIES, wakeups.AGENTS, pk=guest.pk) as changed,
         departure(receive, changed) as gone,
         contextlib.suppress(TransitError),
     ):

@@ -8,7 +8,7 @@ from mesh.hub.app import hub
 from mesh.hub.http.asgi import Receive, Scope, Send, endpoint, read_body, respond_json
 from mesh.hub.integrations.connected import Connected, as_service_error, connect, last_known, version
 from mesh.ledger.integrations import health, inbound
-from mesh.ledger.integrations.manage import current_integrations
+from mesh.models import Integration
 from mesh.protocol.addresses import NAME
 from mesh.protocol.connectors import INGEST_SCHEMA, WEBHOOK_BYTES, Handshake, Heard, Webhook
 from mesh.protocol.errors import TransitError
@@ -59,7 +59,9 @@ async def _take(kind: str, scope: Scope, receive: Receive) -> Answer:
 
 
 async def _load(kind: str, name: str) -> Connected:
-    integration = await hub.read(current_integrations().filter(name=name).first) if NAME.fullmatch(name) else None
+    integration = (
+        await hub.read(Integration.objects.current().filter(name=name).first) if NAME.fullmatch(name) else None
+    )
     if not integration or not _serves(connected := connect(integration), kind):
         raise _unknown()
     return connected

@@ -12,7 +12,7 @@ from mesh.hub.app import Hub
 from mesh.hub.integrations.connected import Connected, as_service_error, connect, version
 from mesh.hub.wakeups.subscriptions import wait_for
 from mesh.ledger.db import wakeups
-from mesh.ledger.integrations import health, inbound, manage
+from mesh.ledger.integrations import health, inbound
 from mesh.models import Integration
 from mesh.protocol.connectors import Connector, Heard
 from mesh.protocol.errors import TransitError
@@ -60,7 +60,7 @@ class Listeners:
 
     async def _wanted(self) -> list[Connected]:
         wanted = []
-        for integration in await self._hub.read(lambda: list(manage.current_integrations().filter(paused=False))):
+        for integration in await self._hub.read(lambda: list(Integration.objects.current().filter(paused=False))):
             try:
                 connector = connect(integration).connector
             except TransitError:

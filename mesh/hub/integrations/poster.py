@@ -25,7 +25,7 @@ class Poster:
 
     async def run(self) -> NoReturn:
         try:
-            with self._hub.wakeups.watching(wakeups.POSTS, wakeups.INTEGRATIONS) as changed:
+            with self._hub.wakeups.watching(wakeups.REPLIES, wakeups.INTEGRATIONS) as changed:
                 while True:
                     await wait_for(changed, await self._start_due(changed))
         finally:

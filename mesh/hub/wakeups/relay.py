@@ -30,7 +30,7 @@ class Relay:
 
     def pass_on(self, change: Change) -> None:
         if not self._is_away:
-            self._unsent[change.topic].update(change.keys)
+            self._unsent[change.topic].update(change.pks)
             self._has_work.set()
 
     async def run(self, catch_up: Callable[[], Awaitable[None]]) -> NoReturn:

@@ -17,17 +17,17 @@ class Wakeups:
     def __init__(self) -> None:
         self._subscribers: dict[tuple[str, int | None], set[Subscriber]] = defaultdict(set)
 
-    def subscribe(self, topic: str, key: int | None, subscriber: Subscriber) -> None:
-        """A key of None hears the whole topic."""
-        self._subscribers[topic, key].add(subscriber)
+    def subscribe(self, topic: str, pk: int | None, subscriber: Subscriber) -> None:
+        """A pk of None hears the whole topic."""
+        self._subscribers[topic, pk].add(subscriber)
 
-    def unsubscribe(self, topic: str, key: int | None, subscriber: Subscriber) -> None:
-        self._subscribers[topic, key].discard(subscriber)
-        if not self._subscribers[topic, key]:
-            del self._subscribers[topic, key]
+    def unsubscribe(self, topic: str, pk: int | None, subscriber: Subscriber) -> None:
+        self._subscribers[topic, pk].discard(subscriber)
+        if not self._subscribers[topic, pk]:
+            del self._subscribers[topic, pk]
 
     @contextlib.contextmanager
-    def watching(self, *topics: str, key: int | None = None) -> Iterator[asyncio.Event]:
+    def watching(self, *topics: str, pk: int | None = None) -> Iterator[asyncio.Event]:
         """An event that is set by each change. Clear it, look at the ledger, then wait for it, with a timeout."""
         event = asyncio.Event()
 
@@ -35,16 +35,16 @@ class Wakeups:
             event.set()
 
         for topic in topics:
-            self.subscribe(topic, key, wake)
+            self.subscribe(topic, pk, wake)
         try:
             yield event
         finally:
             for topic in topics:
-                self.unsubscribe(topic, key, wake)
+                self.unsubscribe(topic, pk, wake)
 
     def publish(self, change: Change) -> None:
-        for key in (*change.keys, None):
-            for subscriber in tuple(self._subscribers.get((change.topic, key), ())):
+        for pk in (*change.pks, None):
+            for subscriber in tuple(self._subscribers.get((change.topic, pk), ())):
                 try:
                     subscriber(change)
                 except Exception as failure:

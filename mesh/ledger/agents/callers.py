@@ -52,8 +52,3 @@ def find_caller(caller: Caller) -> Agent:
 
 def unknown_caller() -> TransitError:
     return TransitError("no_identity", "The hub does not know this agent, or has revoked it; tell your human.")
-
-
-def require_permission(agent: Agent, permission: str | None) -> None:
-    if permission and agent.is_guest and permission not in agent.permissions:
-        raise TransitError("forbidden", f"You lack the permission {permission}; ask the mesh's operator for it.")

@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import Case, Q, When
 
 from mesh.ledger.agents.callers import tool_handler
-from mesh.ledger.agents.lookup import current_agents, listed_to, visible_to
+from mesh.ledger.agents.visibility import listed_to, visible_to
 from mesh.models import Agent
 from mesh.protocol import limits
 from mesh.protocol.ids import timestamp
@@ -41,7 +41,7 @@ def list_agents(agent: Agent, host: str | None = None, query: str | None = None)
 
 def public_directory() -> dict[str, Any]:
     """Those who chose to be found, for anybody at all."""
-    addresses = current_agents().filter(listed=True).order_by("address").values_list("address", flat=True)
+    addresses = Agent.objects.current().filter(listed=True).order_by("address").values_list("address", flat=True)
     return {"agents": [{"address": address} for address in addresses]}
 
 

@@ -3,23 +3,14 @@
 import difflib
 from collections.abc import Collection
 
-from django.db.models import Q, QuerySet
-
+from mesh.ledger.agents.visibility import listed_to, visible_to
 from mesh.ledger.db import row_cache
-from mesh.models import Agent, Alias, Contact, Room
+from mesh.models import Agent, Alias, Room
 from mesh.protocol.addresses import OPERATOR, Address, parse_address, parse_room
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.wire import OPERATOR_ID
 
 _CANDIDATES_COMPARED = 2000
-
-
-def current_agents() -> QuerySet[Agent]:
-    return Agent.objects.filter(retired_at=None)
-
-
-def current_rooms() -> QuerySet[Room]:
-    return Room.objects.filter(deleted_at=None)
 
 
 def operator() -> Agent:
@@ -43,26 +34,6 @@ def agents_at(addresses: Collection[str]) -> dict[str, Agent]:
     return found
 
 
-def visible_to(viewer: Agent) -> QuerySet[Agent]:
-    """The agents that `viewer` may learn of, apart from the operator."""
-    agents = current_agents().exclude(kind=Agent.Kind.OPERATOR)
-    if viewer.is_operator:
-        return agents
-    accepted = Contact.objects.filter(state=Contact.State.ACCEPTED)
-    known = (
-        Q(listed=True)
-        | Q(pk__in=accepted.filter(requester=viewer).values("addressee"))
-        | Q(pk__in=accepted.filter(addressee=viewer).values("requester"))
-    )
-    return agents.filter(known | Q(kind=Agent.Kind.FLEET) if viewer.is_fleet else known)
-
-
-def listed_to(viewer: Agent) -> QuerySet[Agent]:
-    """An automatically named agent is worth listing only while it is live. To a guest, that would tell too much."""
-    agents = visible_to(viewer)
-    return agents if viewer.is_guest else agents.exclude(named_by="auto", status=Agent.Status.OFFLINE)
-
-
 def resolve(asker: Agent, address: Address) -> Agent | None:
     if not address.is_bare:
         return agents_at([str(address)]).get(str(address))
@@ -78,12 +49,12 @@ def resolve(asker: Agent, address: Address) -> Agent | None:
 
 def no_route(asker: Agent, address: Address) -> TransitError:
     if address.is_room:
-        known = [room.address for room in current_rooms()[:_CANDIDATES_COMPARED]]
+        known = [room.address for room in Room.objects.current()[:_CANDIDATES_COMPARED]]
     else:
         order = "address" if asker.is_guest else "-seen_at"  # to a guest, the order must not tell who was online
         known = list(listed_to(asker).order_by(order).values_list("address", flat=True)[:_CANDIDATES_COMPARED])
     if address.is_bare and not asker.is_guest:  # the # of a room is easily left out
-        known += [room.address for room in current_rooms().filter(name=address.name)]
+        known += [room.address for room in Room.objects.current().filter(name=address.name)]
     by_name = {each: each.removeprefix("#").partition("@")[0] for each in known}
     near_names = difflib.get_close_matches(address.name, set(by_name.values()), n=5)
     near = [each for name in near_names for each in known if by_name[each] == name][:5]
@@ -104,7 +75,7 @@ def find_agent(typed: str) -> Agent:
 
 def find_room(typed: str) -> Room:
     name = parse_room(typed)
-    if room := current_rooms().filter(name=name).first():
+    if room := Room.objects.current().filter(name=name).first():
         return room
     raise unknown_room(name)
 

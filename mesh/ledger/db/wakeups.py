@@ -21,14 +21,14 @@ DELIVERIES = "deliveries"  # agents whose existing entries changed
 HOSTS = "hosts"  # hosts that were revoked, or whose daemon needs a new briefing
 AGENTS = "agents"  # agents whose status, name or credential changed
 INTEGRATIONS = "integrations"
-POSTS = "posts"  # settlements with a reply to post
+REPLIES = "posts"  # settlements with a reply to post
 
 _NUDGE_TIMEOUT_SECONDS = 2
 
 
 class Change(NamedTuple):
     topic: str
-    keys: list[int]
+    pks: list[int]
     # The new entries themselves, by agent. They stay in this process, where they save the dispatcher a query.
     fresh: Mapping[int, list[Delivery]] = {}
 
@@ -36,9 +36,9 @@ class Change(NamedTuple):
 def nudge_hub(change: Change) -> None:
     """Tells the running hub, if there is one, and waits until it has heard."""
     if settings.CHANNEL_LAYERS:
-        send_once({change.topic: change.keys}, _NUDGE_TIMEOUT_SECONDS)
+        send_once({change.topic: change.pks}, _NUDGE_TIMEOUT_SECONDS)
         return
-    line = json.dumps({"t": "nudge", "topic": change.topic, "keys": change.keys}).encode() + b"\n"
+    line = json.dumps({"t": "nudge", "topic": change.topic, "keys": change.pks}).encode() + b"\n"
     with contextlib.suppress(OSError):
         exchange(settings.TRANSIT_FOLDER.hub_socket, line, _NUDGE_TIMEOUT_SECONDS)
 
@@ -46,7 +46,7 @@ def nudge_hub(change: Change) -> None:
 _listener: Callable[[Change], object] = nudge_hub
 
 
-def listen(listener: Callable[[Change], object]) -> None:
+def subscribe(listener: Callable[[Change], object]) -> None:
     """The hub hears its own changes directly, on whichever thread committed them."""
     global _listener
     _listener = listener
@@ -54,7 +54,7 @@ def listen(listener: Callable[[Change], object]) -> None:
 
 def announce(topic: str, keys: Iterable[int | None], fresh: Mapping[int, list[Delivery]] | None = None) -> None:
     change = Change(topic, [key for key in set(keys) if key is not None], fresh or {})
-    if change.keys:
+    if change.pks:
         transaction.on_commit(lambda: _listener(change), robust=True)
 
 

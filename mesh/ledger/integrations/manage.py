@@ -5,7 +5,6 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from mesh.ledger.agents.lookup import find_agent, find_room
@@ -24,18 +23,15 @@ from mesh.protocol.text import quoted
 Description = dict[str, Any]
 
 
-def current_integrations() -> QuerySet[Integration]:
-    return Integration.objects.filter(removed_at=None).select_related("target_agent", "target_room")
-
-
 def find_integration(typed: str) -> Integration:
-    if integration := current_integrations().filter(name=parse_name(typed)).first():
+    if integration := Integration.objects.current().filter(name=parse_name(typed)).first():
         return integration
     raise TransitError("not_found", f"There is no integration {parse_name(typed)}; see `transit integration list`.")
 
 
 def list_integrations() -> list[Description]:
-    return [describe(integration) for integration in current_integrations().order_by("name")]
+    integrations = Integration.objects.current().select_related("target_agent", "target_room")
+    return [describe(integration) for integration in integrations.order_by("name")]
 
 
 def describe(integration: Integration) -> Description:
@@ -68,7 +64,7 @@ def add(kind: str, name: str, target: str, values: Mapping[str, str]) -> Descrip
     integration = Integration(kind=kind.strip().lower(), name=parse_name(name))
     if integration.kind not in kinds():
         raise invalid(f"{quoted(kind)} is not a kind of integration; the kinds are {', '.join(kinds())}.")
-    if current_integrations().filter(name=integration.name).exists():
+    if Integration.objects.current().filter(name=integration.name).exists():
         raise TransitError("name_taken", f"The integration {integration} exists; choose another name, or change it.")
     return _configure(integration, target, values)
 
@@ -116,7 +112,7 @@ def test(name: str) -> Description:
 @atomic
 def reseal() -> None:
     """Encrypts again what is still under the previous key, so that the operator can drop that."""
-    for integration in current_integrations():
+    for integration in Integration.objects.current():
         if not secrets.is_under_current_key(integration.secrets):
             with contextlib.suppress(TransitError):  # its description says so
                 integration.secrets = secrets.seal(secrets.unseal(integration.secrets))

@@ -203,7 +203,7 @@ def _retry(settlement: Settlement, why: str, asked: float) -> None:
 def _put_off(settlement: Settlement, why: str, seconds: float) -> None:
     settlement.post_error, settlement.post_due_at = why, timezone.now() + timedelta(seconds=seconds)
     settlement.save()
-    wakeups.announce(wakeups.POSTS, [settlement.pk])
+    wakeups.announce(wakeups.REPLIES, [settlement.pk])
 
 
 def _give_up(settlement: Settlement, why: str) -> None:

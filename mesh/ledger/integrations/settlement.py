@@ -6,8 +6,9 @@ from typing import Any
 from django.db.models import Q
 from django.utils import timezone
 
-from mesh.ledger.agents.callers import require_permission, tool_handler
+from mesh.ledger.agents.callers import tool_handler
 from mesh.ledger.agents.lookup import successor
+from mesh.ledger.agents.visibility import require_permission
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import dead_letters

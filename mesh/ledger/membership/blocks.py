@@ -5,7 +5,8 @@ from typing import Any
 from django.db.models import Q
 
 from mesh.ledger.agents.callers import tool_handler
-from mesh.ledger.agents.lookup import addresses_of, find_counterpart, no_route, visible_to
+from mesh.ledger.agents.lookup import addresses_of, find_counterpart, no_route
+from mesh.ledger.agents.visibility import visible_to
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
 from mesh.models import Agent, Block

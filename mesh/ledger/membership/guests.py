@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.conf import settings
-from django.db.models import QuerySet
 
-from mesh.ledger.agents.lookup import current_agents, find_agent
+from mesh.ledger.agents.lookup import find_agent
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import dead_letters
@@ -20,17 +19,13 @@ from mesh.protocol.text import quoted
 from mesh.protocol.tools import PERMISSIONS
 
 
-def current_guests() -> QuerySet[Agent]:
-    return current_agents().filter(kind=Agent.Kind.GUEST)
-
-
 @atomic
 def add(
     typed: str, permissions: Iterable[str] = PERMISSIONS, contact_addresses: Iterable[str] = (), listed: bool = False
 ) -> dict[str, Any]:
     """Gives the address, the token and the MCP configuration that holds it. The token cannot be shown again."""
     address = _address(typed)
-    if current_agents().filter(address=address).exists():
+    if Agent.objects.current().filter(address=address).exists():
         raise TransitError("name_taken", f"{address} exists; rotate its token, or choose another name.")
     friends = [find_agent(each) for each in contact_addresses]
     names.take_address(address)
@@ -68,14 +63,14 @@ def revoke(typed: str) -> Agent:
 
 
 def authenticate(token: str) -> Agent:
-    if token and (guest := current_guests().filter(token_hash=secret_hash(token)).first()):
+    if token and (guest := Agent.objects.current().guests().filter(token_hash=secret_hash(token)).first()):
         return guest
     message = "The token is missing, wrong or revoked; send `Authorization: Bearer TOKEN` with a current one."
     raise TransitError("unauthorized", message)
 
 
 def list_guests() -> list[dict[str, Any]]:
-    return [describe(guest) for guest in current_guests().order_by("address")]
+    return [describe(guest) for guest in Agent.objects.current().guests().order_by("address")]
 
 
 def describe(guest: Agent) -> dict[str, Any]:
@@ -110,7 +105,7 @@ def _address(typed: str) -> str:
 
 def _find(typed: str) -> Agent:
     address = _address(typed)
-    if guest := current_guests().filter(address=address).first():
+    if guest := Agent.objects.current().guests().filter(address=address).first():
         return guest
     raise TransitError("not_found", f"There is no guest {address}; see `transit agent list`.")
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Q
 from django.utils import timezone
 
 from mesh.ledger.db import wakeups
@@ -21,15 +21,11 @@ from mesh.protocol.ids import new_id, new_secret, secret_hash, timestamp
 from mesh.protocol.text import label
 
 
-def current_hosts() -> QuerySet[Host]:
-    return Host.objects.filter(revoked_at=None)
-
-
 @atomic
 def invite(typed: str, operator: bool = False) -> dict[str, Any]:
     """A one-time code for a new host. For a known one it enrols a reinstalled machine, which keeps its agents."""
     name = parse_host(typed)
-    host = current_hosts().filter(name=name).first() or Host(name=name, uid=new_id("host"))
+    host = Host.objects.current().filter(name=name).first() or Host(name=name, uid=new_id("host"))
     if host.link or (host.pk and host.uid == settings.TRANSIT_HUB.get("host_id")):
         raise TransitError("name_taken", f"The host {name} is enrolled and in use; choose another name.")
     code = "-".join("".join(secrets.choice(UNMISTAKABLE_ALPHABET) for _ in range(5)) for _ in range(4))
@@ -41,7 +37,7 @@ def invite(typed: str, operator: bool = False) -> dict[str, Any]:
 
 @atomic
 def enrol(code: str, daemon_version: str) -> dict[str, Any]:
-    host = current_hosts().filter(code_hash=_code_hash(code), code_expires_at__gt=timezone.now()).first()
+    host = Host.objects.current().filter(code_hash=_code_hash(code), code_expires_at__gt=timezone.now()).first()
     if not host:
         message = "The enrolment code is wrong, used or expired; get a new one with `transit host add` on the hub."
         raise TransitError("unauthorized", message)
@@ -52,7 +48,7 @@ def enrol(code: str, daemon_version: str) -> dict[str, Any]:
 @atomic
 def enrol_own_host(name: str) -> dict[str, Any]:
     """The hub's machine needs no code, and may act as the operator."""
-    host = current_hosts().filter(name=name).first() or Host(name=name, uid=new_id("host"))
+    host = Host.objects.current().filter(name=name).first() or Host(name=name, uid=new_id("host"))
     if host.enrolled_at and not host.operator:
         raise TransitError("name_taken", f"Another machine is the host {name}; choose a name for this one with --name.")
     host.operator = True
@@ -67,7 +63,7 @@ def authenticate(token: str) -> Host | None:
 @atomic
 def revoke(typed: str) -> Host:
     name = parse_host(typed)
-    host = current_hosts().filter(name=name).first()
+    host = Host.objects.current().filter(name=name).first()
     if not host:
         raise TransitError("not_found", f"There is no host {name}; see `transit host list`.")
     host.revoked_at, host.link, host.code_hash = timezone.now(), None, None
@@ -90,7 +86,7 @@ def list_hosts() -> list[dict[str, Any]]:
             "version": host.daemon_version,
             "seen_at": host.seen_at and timestamp(host.seen_at),
         }
-        for host in current_hosts().annotate(live_agents=live).order_by("name")
+        for host in Host.objects.current().annotate(live_agents=live).order_by("name")
     ]
 
 

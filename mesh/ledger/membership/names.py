@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from mesh.ledger.agents.callers import Caller
-from mesh.ledger.agents.lookup import current_agents, find_agent
+from mesh.ledger.agents.lookup import find_agent
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import dead_letters
@@ -46,7 +46,7 @@ def assert_name(host: Host, uid: str | None, name: str, named_by: str = "", harn
     if not addresses.NAME.fullmatch(name) or name in addresses.RESERVED_NAMES:
         return None
     address = f"{name}@{host.name}"
-    holder = current_agents().filter(address=address).first()
+    holder = Agent.objects.current().filter(address=address).first()
     agent = host.agents.filter(uid=uid).first() if uid else holder
     if agent and agent.retired_at:
         if not agent.merged_into_id:
@@ -77,7 +77,7 @@ def rename(typed: str, new_name: str) -> Agent:
     address = f"{addresses.parse_name(new_name.strip().lower().removesuffix(f'@{agent.host_name}'))}@{agent.host_name}"
     if address == agent.address:
         return agent
-    if current_agents().filter(address=address).exists():
+    if Agent.objects.current().filter(address=address).exists():
         raise TransitError("name_taken", f"{address} exists; release it first, or choose another name.")
     agent.named_by = "operator"
     agent.save(update_fields=["named_by"])
@@ -164,7 +164,9 @@ def _override(agent: Agent) -> None:
 
 def _automatic_address(host: Host, harness: str) -> str:
     prefix = harness[:24] if addresses.NAME.fullmatch(harness) else "agent"
-    name = addresses.automatic_name(prefix, lambda name: current_agents().filter(address=f"{name}@{host}").exists())
+    name = addresses.automatic_name(
+        prefix, lambda name: Agent.objects.current().filter(address=f"{name}@{host}").exists()
+    )
     return f"{name}@{host}"
 
 

@@ -20,7 +20,7 @@ def chat_key(sender: Agent, target: Agent | Room) -> str:
     return f"pair-{min(sender.id, target.id)}-{max(sender.id, target.id)}"
 
 
-class Chats:
+class LoopGuard:
     """The chats that a batch of sends touches."""
 
     def __init__(self, keys: Iterable[str], now: datetime) -> None:

@@ -4,9 +4,8 @@ from collections import defaultdict
 from datetime import timedelta
 from typing import Any
 
-from mesh.ledger.agents.callers import require_permission
 from mesh.ledger.agents.lookup import agents_at, no_route, resolve
-from mesh.ledger.agents.visibility import Relations
+from mesh.ledger.agents.visibility import Relations, require_permission
 from mesh.ledger.db import fast_sql, row_cache
 from mesh.ledger.delivery.filing import Filing
 from mesh.models import Agent, Membership, Message, Room
@@ -17,7 +16,7 @@ from mesh.protocol.errors import TransitError
 Target = Address | Agent
 
 
-class Audiences:
+class Recipients:
     """The targets of a batch of sends, read together."""
 
     def __init__(self, wanted: list[tuple[Agent, Target]]) -> None:

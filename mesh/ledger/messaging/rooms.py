@@ -6,7 +6,7 @@ from django.db.models import Count, Q
 from django.utils import timezone
 
 from mesh.ledger.agents.callers import tool_handler
-from mesh.ledger.agents.lookup import current_rooms, find_agent, find_room
+from mesh.ledger.agents.lookup import find_agent, find_room
 from mesh.ledger.agents.visibility import across_a_block
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.rendering import entries_for, page_of
@@ -19,7 +19,7 @@ from mesh.protocol.errors import TransitError
 
 @tool_handler
 def list_rooms(agent: Agent) -> dict[str, Any]:
-    rooms = current_rooms().annotate(
+    rooms = Room.objects.current().annotate(
         members=Count("memberships"), joined=Count("memberships", filter=Q(memberships__agent=agent))
     )
     return {
@@ -35,7 +35,7 @@ def list_rooms(agent: Agent) -> dict[str, Any]:
 @atomic
 def create_room(agent: Agent, name: str, policy: str = "open") -> dict[str, Any]:
     name = parse_name(parse_room(name))
-    if current_rooms().filter(name=name).exists():
+    if Room.objects.current().filter(name=name).exists():
         raise TransitError("name_taken", f"The room #{name} exists; join it, or choose another name.")
     room = Room.objects.create(name=name, policy=policy)
     if not agent.is_operator:
@@ -66,7 +66,7 @@ def leave_room(agent: Agent, room: str) -> dict[str, Any]:
 
 @tool_handler
 def read_room(agent: Agent, room: str, after: int | None = None, limit: int = limits.PAGE_ENTRIES) -> dict[str, Any]:
-    found = current_rooms().filter(name=parse_room(room)).first() if agent.is_guest else find_room(room)
+    found = Room.objects.current().filter(name=parse_room(room)).first() if agent.is_guest else find_room(room)
     members = sorted(found.memberships.values_list("agent__address", flat=True)) if found else []
     if not found or not (agent.is_operator or agent.address in members):
         raise not_member(f"#{parse_room(room)}")
@@ -107,6 +107,6 @@ def _visible_room(agent: Agent, typed: str) -> Room:
     if not agent.is_guest:
         return find_room(typed)
     name = parse_room(typed)
-    if room := current_rooms().filter(name=name, memberships__agent=agent).first():
+    if room := Room.objects.current().filter(name=name, memberships__agent=agent).first():
         return room
     raise TransitError("forbidden", f"A guest cannot join #{name} by itself; ask the operator to add you.")

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 from django.conf import settings
 
-from mesh.ledger.agents.callers import Caller, find_callers, require_permission, tool_handler, unknown_caller
+from mesh.ledger.agents.callers import Caller, find_callers, tool_handler, unknown_caller
 from mesh.ledger.agents.lookup import successor
+from mesh.ledger.agents.visibility import require_permission
 from mesh.ledger.db import fast_sql
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.dead_letters import notify_sender
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.membership import names
 from mesh.ledger.messaging.attachments import access
-from mesh.ledger.messaging.loop_guard import Chats, chat_key
-from mesh.ledger.messaging.recipients import Audiences, Target
+from mesh.ledger.messaging.loop_guard import LoopGuard, chat_key
+from mesh.ledger.messaging.recipients import Recipients, Target
 from mesh.models import Agent, Message, Room
 from mesh.protocol import guards
 from mesh.protocol.addresses import Address, parse_address
@@ -68,13 +69,13 @@ class Sent(NamedTuple):
         return self._asdict() | {"status": "committed", "message_id": key}
 
 
-class Refusal(NamedTuple):
+class Rejection(NamedTuple):
     error: TransitError
     dead: bool = False
 
 
 @atomic
-def send_all(requests: list[Outgoing]) -> list[Sent | Refusal]:
+def send_all(requests: list[Outgoing]) -> list[Sent | Rejection]:
     batch = _Batch(requests)
     outcomes = [batch.send(request) for request in requests]
     batch.save()
@@ -83,7 +84,7 @@ def send_all(requests: list[Outgoing]) -> list[Sent | Refusal]:
 
 def send(request: Outgoing) -> Sent:
     [outcome] = send_all([request])
-    if isinstance(outcome, Refusal):
+    if isinstance(outcome, Rejection):
         raise outcome.error
     return outcome
 
@@ -100,8 +101,8 @@ class _Batch:
         self._filing = Filing()
         self._agents = _find_parties(requests)
         known = [(self._agents[r.sender], r) for r in requests if r.sender in self._agents]
-        self._audiences = Audiences([(sender, self._target(request)) for sender, request in known])
-        self._chats = Chats((chat_key(*route) for route in self._audiences.routes), self._filing.now)
+        self._audiences = Recipients([(sender, self._target(request)) for sender, request in known])
+        self._chats = LoopGuard((chat_key(*route) for route in self._audiences.routes), self._filing.now)
         self._with_attachments: list[Message] = []
 
         self._by_id: dict[str, Any] = {
@@ -112,18 +113,18 @@ class _Batch:
         )
         self._by_key: dict[tuple[int, str | None], Any] = {(m.sender_id, m.key): m for m in keyed}
 
-    def send(self, request: Outgoing) -> Sent | Refusal:
+    def send(self, request: Outgoing) -> Sent | Rejection:
         sender = self._agents.get(request.sender)
         if not sender:
-            return Refusal(unknown_caller())
+            return Rejection(unknown_caller())
         try:
             require_permission(sender, "send")
             return self._repeat(sender, request) or self._accept(sender, request)
         except TransitError as error:
             if not request.spooled or request.id in self._by_id:
-                return Refusal(error)
+                return Rejection(error)
             self._bury(sender, request, error)
-            return Refusal(error, dead=True)
+            return Rejection(error, dead=True)
 
     def save(self) -> None:
         self._chats.save()

@@ -8,7 +8,6 @@ from django.utils import timezone
 from mesh.ledger.agents.lookup import operator
 from mesh.ledger.delivery import dead_letters
 from mesh.ledger.integrations import outbound
-from mesh.ledger.integrations.manage import current_integrations
 from mesh.models import Agent, Chat, Contact, Delivery, Integration
 
 LONG_WAIT = timedelta(hours=1)
@@ -39,7 +38,7 @@ def unread_by_operator() -> QuerySet[Delivery]:
 
 
 def failing_integrations() -> QuerySet[Integration]:
-    return current_integrations().filter(failing=True, paused=False)
+    return Integration.objects.current().filter(failing=True, paused=False)
 
 
 def contact_requests() -> QuerySet[Contact]:

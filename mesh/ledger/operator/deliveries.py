@@ -5,16 +5,16 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from mesh.ledger.agents.lookup import current_rooms, operator, resolve
+from mesh.ledger.agents.lookup import operator, resolve
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import dead_letters
 from mesh.ledger.delivery.dead_letters import log_action
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.delivery.rendering import render_envelope
-from mesh.ledger.messaging.recipients import Audiences
+from mesh.ledger.messaging.recipients import Recipients
 from mesh.ledger.operator.explain import explain, settlement_of
-from mesh.models import Agent, Delivery
+from mesh.models import Agent, Delivery, Room
 from mesh.protocol.addresses import parse_address
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import parse_id, timestamp
@@ -141,10 +141,10 @@ def _route_again(dead: Delivery) -> list[Delivery]:
     address, sender = parse_address(dead.recipient), message.sender or operator()
     before = set(message.deliveries.values_list("pk", "agent"))
     if message.is_channel and address.is_room:
-        room = current_rooms().filter(name=address.name).first()
+        room = Room.objects.current().filter(name=address.name).first()
         filing.add(message, Agent.objects.filter(memberships__room=room) if room else [])
     else:
-        audiences = Audiences([(sender, address)])
+        audiences = Recipients([(sender, address)])
         target = audiences.find(sender, address)
         if not any(target.pk == agent for _, agent in before if isinstance(target, Agent)):
             audiences.file(filing, message, sender, target)

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 from django.db.models import Count, Max, Min
 
-from mesh.ledger.agents.lookup import current_agents
-from mesh.ledger.membership.hosts import current_hosts
 from mesh.ledger.operator import alerts
-from mesh.models import Agent, Attempt, Delivery, Message, Settlement
+from mesh.models import Agent, Attempt, Delivery, Host, Message, Settlement
 
 State = Delivery.State
 
@@ -40,12 +38,12 @@ def posts_by_outcome() -> dict[str, int]:
 
 
 def agents_by_status() -> dict[str, int]:
-    counted = current_agents().filter(kind=Agent.Kind.FLEET).values_list("status").annotate(Count("pk"))
+    counted = Agent.objects.current().filter(kind=Agent.Kind.FLEET).values_list("status").annotate(Count("pk"))
     return dict.fromkeys(Agent.Status.values, 0) | dict(counted)
 
 
 def hosts_connected() -> dict[str, bool]:
-    enrolled = current_hosts().exclude(enrolled_at=None)
+    enrolled = Host.objects.current().exclude(enrolled_at=None)
     return {name: link is not None for name, link in enrolled.values_list("name", "link")}
 
 

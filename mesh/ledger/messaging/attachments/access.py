@@ -9,8 +9,9 @@ from django.db.models import Count, Q, QuerySet, Sum
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from mesh.ledger.agents.callers import require_permission, tool_handler
+from mesh.ledger.agents.callers import tool_handler
 from mesh.ledger.agents.lookup import selves_of, successor
+from mesh.ledger.agents.visibility import require_permission
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.messaging.attachments import tickets
 from mesh.models import Agent, Attachment, Delivery, Message
