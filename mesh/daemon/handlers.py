@@ -33,13 +33,13 @@ async def ask_hub(
     daemon: Daemon, agent: LocalAgent | None, method: str, params: dict[str, Any], extra_seconds: float = 0
 ) -> Result:
     if agent:
-        return await daemon.uplink.call(daemon.address(agent), agent.id, method, params, extra_seconds)
-    return await daemon.uplink.call(OPERATOR, wire.OPERATOR_ID, method, params, extra_seconds)
+        return await daemon.hub_link.call(daemon.address(agent), agent.id, method, params, extra_seconds)
+    return await daemon.hub_link.call(OPERATOR, wire.OPERATOR_ID, method, params, extra_seconds)
 
 
 @HANDLERS.register
 async def send_message(daemon: Daemon, agent: LocalAgent | None, **arguments: Any) -> Result:
-    return await daemon.sending.send(agent, arguments)
+    return await daemon.sender.send(agent, arguments)
 
 
 @HANDLERS.register
@@ -50,7 +50,7 @@ async def whoami(daemon: Daemon, agent: LocalAgent | None) -> Result:
         "address": daemon.address(agent),
         "host": daemon.host,
         "kind": "fleet",
-        "connected": daemon.uplink.connected,
+        "connected": daemon.hub_link.connected,
         "adapter": agent.adapter,
         "permissions": list(PERMISSIONS),
     }
@@ -66,7 +66,7 @@ async def claim_name(daemon: Daemon, agent: LocalAgent | None, name: str, take_o
     agent = daemon.registry.claim(agent, name, take_over)
     await daemon.spool.flush()
     # The hub answers a call after all that was sent before it, so the new address then works everywhere.
-    if daemon.uplink.connected:
+    if daemon.hub_link.connected:
         with contextlib.suppress(TransitError, TimeoutError):
             await asyncio.wait_for(ask_hub(daemon, agent, "whoami", {}), _CONFIRM_NAME_SECONDS)
     return {"address": daemon.address(agent)}
@@ -77,10 +77,10 @@ async def wait_for_message(daemon: Daemon, agent: LocalAgent | None, **arguments
     """Asks the hub, and keeps the entries that it returns from being pushed into the session as well."""
     if not agent:
         return await ask_hub(daemon, None, "wait_for_message", arguments, arguments["timeout_seconds"])
-    mailbox = daemon.post.mailbox(agent)
-    with mailbox.awaiting(Wait(arguments["after"], arguments["reply_to"])):
+    queue = daemon.router.queue(agent)
+    with queue.awaiting(Wait(arguments["after"], arguments["reply_to"])):
         result = await ask_hub(daemon, agent, "wait_for_message", arguments, arguments["timeout_seconds"])
-        for entry in result["entries"] if mailbox.adapter else ():
-            mailbox.returned_by_wait(entry["id"], is_queued=entry["state"] == "queued")
+        for entry in result["entries"] if queue.adapter else ():
+            queue.returned_by_wait(entry["id"], is_queued=entry["state"] == "queued")
             entry["state"] = "injected" if entry["state"] == "queued" else entry["state"]
     return result

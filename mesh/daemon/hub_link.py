@@ -8,6 +8,7 @@ import random
 import ssl
 import time
 from datetime import datetime
+from enum import Enum
 from typing import Any, NoReturn, Protocol
 
 from websockets.asyncio.client import ClientConnection, connect
@@ -23,21 +24,39 @@ from mesh.runtime.tasks import Tasks, log_unexpected, settle
 
 logger = logging.getLogger(__name__)
 
-_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.2, 5.0
+_FIRST_RETRY_SECONDS = 0.2
+_LONGEST_RETRY_SECONDS = 5.0
 _CALL_SECONDS = 30
 _REVOKED = "The hub has revoked this host; enrol it again with `transit enroll --force`."
 
 
-class Listener(Protocol):
+class LinkState(Enum):
+    """Says whether the link is up, and if not, why. `status` gives the value as `link_state`."""
+
+    CONNECTING = "connecting"  # the first try is not over
+    CONNECTED = "connected"
+    UNREACHABLE = "unreachable"
+    UNTRUSTED = "untrusted"  # the certificate is not the one trusted at enrolment
+    REJECTED = "rejected"  # the hub, or a proxy before it, turned the connection down
+    REVOKED = "revoked"
+
+
+class LinkEvents(Protocol):
+    """Is told when the link comes and goes, and what the hub says."""
+
     def link_up(self) -> None: ...
     def link_down(self) -> None: ...
     def hear(self, frame: frames.Frame) -> None: ...
 
 
-class Uplink:
+class HubLink:
+    """Keeps the connection to the hub up, sends the outbox over it, and matches calls with their results."""
+
     def __init__(self, folder: DataFolder, enrolment: Enrolment, outbox: Outbox) -> None:
-        self._folder, self.enrolment, self._outbox = folder, enrolment, outbox
-        self.connected = self.revoked = False
+        self._folder = folder
+        self._outbox = outbox
+        self.enrolment = enrolment
+        self.state = LinkState.CONNECTING
         self.error: str | None = None
         self.hub_version: str | None = None
         self.clock_skew_seconds: float | None = None
@@ -45,19 +64,28 @@ class Uplink:
         self._rids = itertools.count(1)
         self._calls: dict[int | str, asyncio.Future[dict[str, Any]]] = {}
 
-    async def run(self, listener: Listener) -> NoReturn:
+    @property
+    def connected(self) -> bool:
+        return self.state is LinkState.CONNECTED
+
+    @property
+    def revoked(self) -> bool:
+        return self.state is LinkState.REVOKED
+
+    async def run(self, events: LinkEvents) -> NoReturn:
         pause = _FIRST_RETRY_SECONDS
         while True:
             started = time.monotonic()
             try:
-                await self._connect(listener)
+                await self._connect(events)
             except (OSError, WebSocketException, TransitError) as failure:
+                was_connected = self.connected
                 self._note(failure)
             self.first_try_over.set()
             lasted = time.monotonic() - started
             pause = min(1.6 * pause, _LONGEST_RETRY_SECONDS)
-            if self.connected:
-                self._disconnected(listener)
+            if was_connected:
+                self._disconnected(events)
                 pause = _FIRST_RETRY_SECONDS if lasted > 1 else pause
             # Jitter keeps a hub that comes back from meeting all its hosts in the same instant.
             await asyncio.sleep(max(_FIRST_RETRY_SECONDS, pause - lasted) * random.uniform(0.5, 1))
@@ -85,7 +113,7 @@ class Uplink:
             return TransitError("forbidden", _REVOKED)
         return TransitError("hub_unavailable", f"The hub at {self.enrolment.url} does not answer; retry shortly.")
 
-    async def _connect(self, listener: Listener) -> None:
+    async def _connect(self, events: LinkEvents) -> NoReturn:
         latest = find_enrolment(self._folder)
         if latest and latest.host == self.enrolment.host:
             self.enrolment = latest
@@ -103,9 +131,9 @@ class Uplink:
         ) as socket:
             hello = wire.Hello(wire.PROTO, __version__, self.enrolment.host, wire.FEATURES)
             await socket.send(frames.encode(hello), text=True)
-            await self._converse(socket, listener)
+            await self._converse(socket, events)
 
-    async def _converse(self, socket: ClientConnection, listener: Listener) -> None:
+    async def _converse(self, socket: ClientConnection, events: LinkEvents) -> NoReturn:
         tasks = Tasks()
         try:
             while True:
@@ -116,12 +144,12 @@ class Uplink:
                     if isinstance(frame, wire.HelloErr):
                         raise TransitError("unauthorized", frame.error or f"The hub refused us ({frame.code}).")
                     if isinstance(frame, wire.HelloOk):
-                        self._greeted(frame, listener)
+                        self._greeted(frame, events)
                         tasks.start(self._keep_sending(socket, "batch" in frame.features))
                     elif isinstance(frame, frames.Ping):
                         tasks.start(_pong(socket))
                     else:
-                        self._hear(frame, listener)
+                        self._hear(frame, events)
         finally:
             tasks.cancel()
 
@@ -133,35 +161,36 @@ class Uplink:
                     await socket.send(data, text=True)
                 await self._outbox.has_work.wait()
 
-    def _greeted(self, hello: wire.HelloOk, listener: Listener) -> None:
-        self.connected, self.revoked, self.error, self.hub_version = True, False, None, hello.hub_ver or None
+    def _greeted(self, hello: wire.HelloOk, events: LinkEvents) -> None:
+        self.state = LinkState.CONNECTED
+        self.error = None
+        self.hub_version = hello.hub_ver or None
         if hello.ts:
             self.clock_skew_seconds = round(time.time() - datetime.fromisoformat(hello.ts).timestamp(), 3)
         logger.info("Connected to %s as %s", self.enrolment.url, self.enrolment.host)
-        listener.link_up()
+        events.link_up()
         self.first_try_over.set()
 
-    def _hear(self, frame: frames.Frame, listener: Listener) -> None:
+    def _hear(self, frame: frames.Frame, events: LinkEvents) -> None:
         if not isinstance(frame, wire.RpcResult):
             try:
-                listener.hear(frame)
+                events.hear(frame)
             except Exception as failure:
                 log_unexpected(failure)
         elif answer := self._calls.pop(frame.rid, None):
             settle(answer, TransitError.from_dict(frame.error) if frame.error else frame.result or {})
 
-    def _disconnected(self, listener: Listener) -> None:
-        self.connected = False
+    def _disconnected(self, events: LinkEvents) -> None:
         self._outbox.rewind(lambda frame: isinstance(frame, wire.DeliverAck | wire.DeliverNak | wire.LoopStopped))
         calls, self._calls = self._calls, {}
         for answer in calls.values():
             settle(answer, self.unavailable())
-        listener.link_down()
+        events.link_down()
 
     def _note(self, failure: Exception) -> None:
-        if isinstance(failure, ConnectionClosed) and failure.rcvd and failure.rcvd.code == wire.CLOSE_REVOKED:
-            self.revoked = True
-        error = _REVOKED if self.revoked else _explain(failure, self.enrolment.url)
+        if self.revoked:
+            return  # No other cause matters until the hub takes this host again.
+        self.state, error = _explain(failure, self.enrolment.url)
         if error != self.error:
             logger.warning("%s", error)
         self.error = error
@@ -172,13 +201,18 @@ async def _pong(socket: ClientConnection) -> None:
         await socket.send(frames.encode(frames.Pong()), text=True)
 
 
-def _explain(failure: Exception, url: str) -> str:
+def _explain(failure: Exception, url: str) -> tuple[LinkState, str]:
+    if isinstance(failure, ConnectionClosed) and failure.rcvd and failure.rcvd.code == wire.CLOSE_REVOKED:
+        return LinkState.REVOKED, _REVOKED
     if isinstance(failure, TransitError):
-        return failure.message
+        return LinkState.REJECTED, failure.message
     if isinstance(failure, ssl.SSLCertVerificationError):
-        return f"The certificate of {url} is not the one trusted at enrolment; enrol again with `--force`."
+        error = f"The certificate of {url} is not the one trusted at enrolment; enrol again with `--force`."
+        return LinkState.UNTRUSTED, error
     if isinstance(failure, InvalidStatus) and failure.response.status_code in (401, 403):
-        return f"{url} refuses this host's token, or is not known under that name; enrol again with `--force`."
+        error = f"{url} refuses this host's token, or is not known under that name; enrol again with `--force`."
+        return LinkState.REJECTED, error
     if isinstance(failure, InvalidStatus):
-        return f"{url} answers {failure.response.status_code} to a WebSocket; check the hub and any proxy before it."
-    return f"The hub at {url} is out of reach; messages are spooled until it is back."
+        error = f"{url} answers {failure.response.status_code} to a WebSocket; check the hub and any proxy before it."
+        return LinkState.REJECTED, error
+    return LinkState.UNREACHABLE, f"The hub at {url} is out of reach; messages are spooled until it is back."

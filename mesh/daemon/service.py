@@ -11,6 +11,7 @@ from mesh.client.folder import DataFolder
 from mesh.daemon.app import Daemon
 from mesh.daemon.sockets.adapters import AdapterConsumer
 from mesh.daemon.sockets.tools import ClientConsumer
+from mesh.daemon.spool.database import Spool
 from mesh.protocol.errors import TransitError
 from mesh.protocol.fallback import Fallback
 from mesh.runtime import processes
@@ -18,7 +19,7 @@ from mesh.runtime.sockets import serving
 from mesh.runtime.tasks import Tasks, every
 
 _SWEEP_SECONDS = 2
-_KEY_SWEEP_SECONDS = 3600
+_SENT_LOG_SWEEP_SECONDS = 3600
 
 
 def run(folder: DataFolder, config: dict[str, Any], fallback: Fallback) -> None:
@@ -31,29 +32,31 @@ def run(folder: DataFolder, config: dict[str, Any], fallback: Fallback) -> None:
 
 
 async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback) -> None:
-    loop, stop, tasks = asyncio.get_running_loop(), asyncio.Event(), Tasks()
+    loop = asyncio.get_running_loop()
+    stop = asyncio.Event()
+    tasks = Tasks()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, stop.set)
     if processes.is_supervised():
         processes.when_supervisor_ends(lambda: signal.raise_signal(signal.SIGTERM))
-    daemon = Daemon(folder, require_enrolment(folder), config, fallback)
+    daemon = Daemon(folder, Spool(folder.spool), require_enrolment(folder), config, fallback)
 
     async def sweep_sessions() -> None:
         daemon.registry.sweep()
 
-    async def sweep_keys() -> None:
-        daemon.keys.forget_old(daemon.policy.briefing.retention_days)
+    async def sweep_sent_log() -> None:
+        daemon.sent_log.forget_old(daemon.guards.briefing.retention_days)
         for agent in daemon.names.agents():
-            daemon.post.drop_closed(agent)
+            daemon.router.drop_closed(agent)
 
     async with (
         serving(folder.daemon_socket, lambda: ClientConsumer(daemon)),
         serving(folder.agent_socket, lambda: AdapterConsumer(daemon)),
     ):
-        tasks.start(daemon.uplink.run(daemon))
+        tasks.start(daemon.hub_link.run(daemon))
         tasks.start(daemon.panes.run())
         tasks.start(every(_SWEEP_SECONDS, sweep_sessions))
-        tasks.start(every(_KEY_SWEEP_SECONDS, sweep_keys))
+        tasks.start(every(_SENT_LOG_SWEEP_SECONDS, sweep_sent_log))
         await stop.wait()
         tasks.cancel()
     await daemon.spool.flush()

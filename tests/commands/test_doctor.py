@@ -18,6 +18,7 @@ HEALTHY = {
     "hub_version": __version__,
     "hub_url": "https://hub.example.com",
     "clock_skew_seconds": -0.4,
+    "link_state": "connected",
     "link_error": None,
     "problems": [],
 }
@@ -44,14 +45,14 @@ def test_it_follows_a_host_through_an_outage_and_a_revocation(machine, own_mesh)
     assert {"enrolment", "daemon", "hub", "clock", "versions"} <= {check["name"] for check in report["checks"]}
 
     own_mesh.hub.cli("host", "revoke", "beta")
-    until(lambda: "revoked" in (status().get("link_error") or ""), "the revocation")
+    until(lambda: status().get("link_state") == "revoked", "the revocation")
     assert "transit enroll --force" in findings(doctor(1))["hub"]["fix"]
 
     own_mesh.hub.kill()
     node.kill()
     assert "Start `transit daemon`" in findings(doctor(1))["daemon"]["fix"]
     node.start()
-    until(lambda: status().get("link_error"), "a try to reach the hub")
+    until(lambda: status().get("link_state") == "unreachable", "a try to reach the hub")
     hub = findings(doctor(1))["hub"]
     assert own_mesh.url in hub["detail"] and "transit serve" in hub["fix"]
 
@@ -113,3 +114,16 @@ def test_what_the_daemon_reports_is_judged(fault, name, status, fix):
     [check] = [check for check in checks_of(HEALTHY | fault, "transit daemon") if check.status != "ok"]
     assert (check.name, check.status) == (name, status)
     assert fix in check.fix
+
+
+@pytest.mark.parametrize(
+    ("cause", "has_own_step", "has_check"),
+    [({"link_state": "unreachable"}, False, True), ({"link_state": "rejected"}, True, False), ({}, True, True)],
+    ids=["unreachable", "rejected", "a 0.1.0 daemon"],
+)
+def test_the_fix_for_a_lost_link_follows_its_state_and_not_its_wording(cause, has_own_step, has_check):
+    status = {name: value for name, value in HEALTHY.items() if name != "link_state"}
+    status |= {"connected": False, "link_error": "Something is wrong; take this step.", **cause}
+    [hub] = [check for check in checks_of(status, "transit daemon") if check.status != "ok"]
+    assert ("Take this step." in hub.fix) == has_own_step
+    assert ("Check that `transit serve` runs" in hub.fix) == has_check

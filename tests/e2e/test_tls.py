@@ -139,6 +139,7 @@ def test_with_the_hubs_own_certificate_only_the_right_pin_enrols_and_only_that_h
     _, certificate, key = issue(mesh.root)
     with tls_proxy(mesh.port, free_port(), certificate, key, socket.gethostbyname(loopback_name())):
         until(lambda: "certificate" in (beta.cli("status")["link_error"] or ""), "the impostor to be refused")
+        assert beta.cli("status")["link_state"] == "untrusted"
 
 
 def test_with_a_supplied_certificate(mesh):

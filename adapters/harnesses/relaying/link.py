@@ -40,7 +40,10 @@ class Delivery(NamedTuple):
 class Link:
     """Never waits for a daemon that is away. `outstanding` is what this connection has yet to answer, in order."""
 
-    def __init__(self, path: Path, identity: Identity, log: Callable[[str], None]) -> None:
+    def __init__(
+        self, path: Path, identity: Identity, log: Callable[[str], None], clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._clock = clock
         self.identity = identity
         self.outstanding: list[Delivery] = []
         self.was_registered, self.answers = False, 0
@@ -61,11 +64,11 @@ class Link:
 
     def exchange(self) -> None:
         """Connects if it is time to try, and takes in whatever the daemon has sent."""
-        if not self._socket and time.monotonic() >= self._next_attempt:
+        if not self._socket and self._clock() >= self._next_attempt:
             self._connect()
         while self._socket and select.select([self._socket], [], [], 0)[0]:
             self._read(self._socket)
-        if self._refused_at and time.monotonic() - self._refused_at > _CROSSING_SECONDS:
+        if self._refused_at and self._clock() - self._refused_at > _CROSSING_SECONDS:
             self._refused_at = None
 
     def report(self, busy: bool, title: str = "") -> None:
@@ -79,7 +82,7 @@ class Link:
 
     def refuse(self, delivery: Delivery, code: str) -> None:
         """Hands it back to be tried again, and with it all that follows, so that nothing overtakes it."""
-        self._refused_at = time.monotonic()
+        self._refused_at = self._clock()
         for later in self.outstanding[self.outstanding.index(delivery) :]:
             self._answer(later, "deliver_nak", code=code if later == delivery else "hold", retryable=True)
 
@@ -95,7 +98,7 @@ class Link:
         self._refused_at = None
 
     def _connect(self) -> None:
-        self._next_attempt = time.monotonic() + _RECONNECT_SECONDS
+        self._next_attempt = self._clock() + _RECONNECT_SECONDS
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.settimeout(_WRITE_SECONDS)
         try:
@@ -138,7 +141,7 @@ class Link:
                     self._log(f"Registered as {frame['address']}: {warning}")
             case "register_err":
                 self.close()
-                self._next_attempt = time.monotonic() + _REFUSED_SECONDS
+                self._next_attempt = self._clock() + _REFUSED_SECONDS
                 self._log(f"The daemon refused this session: {frame['error']}")
 
     def _answer(self, delivery: Delivery, kind: str, **fields: object) -> None:

@@ -26,21 +26,24 @@ class Wait(NamedTuple):
         return is_later and self.reply_to in (None, reply_to)
 
 
-class Mailbox:
+class DeliveryQueue:
     """It gives the adapter each `(id, redelivery)` once, whether that comes from the hub, the short cut or both."""
 
-    def __init__(self, answer: Callable[[wire.DeliverAck | wire.DeliverNak], None]) -> None:
+    def __init__(
+        self, answer: Callable[[wire.DeliverAck | wire.DeliverNak], None], clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._clock = clock
         self.answer = answer
         self.adapter: Adapter | None = None
         self.outstanding: dict[str, wire.Deliver] = {}
         self._injected: dict[tuple[str, int], None] = {}
         self._waits: list[Wait] = []
         self._parked: dict[str, wire.Deliver] = {}
-        self._refusals = Refusals()
+        self._refusals = Refusals(self._clock)
         self._has_gap = False  # something was refused from among the outstanding
 
     def attach(self, adapter: Adapter | None, hub_redelivers: bool = True) -> None:
-        self.adapter, self._refusals = adapter, Refusals()
+        self.adapter, self._refusals = adapter, Refusals(self._clock)
         if adapter:
             unacknowledged, self.outstanding, self._parked = self.outstanding, {}, {}
             for delivery in () if hub_redelivers or self._has_gap else unacknowledged.values():
@@ -141,7 +144,7 @@ class Refusals:
         return is_held
 
     def _remember(self, delivery: wire.Deliver) -> None:
-        # `Post` keeps the order of those that took the short cut, which have no seq. Reminders have no order.
+        # `DeliveryRouter` keeps the order of those that took the short cut, which have no seq. Reminders have no order.
         if delivery.seq and not delivery.redelivery:
             self._unheard.pop(delivery.id, None)
             self._unheard[delivery.id] = delivery.seq

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from mesh.daemon.delivery.queue import Mailbox
+from mesh.daemon.delivery.queue import DeliveryQueue
 from mesh.daemon.spool.database import Spool
 from mesh.protocol import wire
 from mesh.protocol.fallback import Fallback, NotInjected, Pane
@@ -15,29 +15,29 @@ from mesh.runtime.tasks import Tasks, as_transit_error
 _REMEMBERED = 256
 
 
-class Typed:
-    """What was typed lately. The hub delivers again whatever a crash kept it from hearing of."""
+class TypingLog:
+    """Records what was typed lately, so that a delivery which comes again after a crash is not typed twice."""
 
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
         self._is_certain: dict[str, bool] = json.loads(spool.fact("typed") or "{}")
 
-    def is_certain(self, key: str) -> bool:
-        return self._is_certain.get(key) is True
+    def is_certain(self, mark: str) -> bool:
+        return self._is_certain.get(mark) is True
 
-    def is_in_doubt(self, key: str) -> bool:
-        return self._is_certain.get(key) is False
+    def is_in_doubt(self, mark: str) -> bool:
+        return self._is_certain.get(mark) is False
 
-    async def begin(self, key: str) -> None:
-        self._is_certain[key] = False
+    async def begin(self, mark: str) -> None:
+        self._is_certain[mark] = False
         await self._save()
 
-    async def finish(self, key: str) -> None:
-        self._is_certain[key] = True
+    async def finish(self, mark: str) -> None:
+        self._is_certain[mark] = True
         await self._save()
 
-    async def cancel(self, key: str) -> None:
-        if self._is_certain.pop(key, None) is not None:
+    async def cancel(self, mark: str) -> None:
+        if self._is_certain.pop(mark, None) is not None:
             await self._save()
 
     async def _save(self) -> None:
@@ -46,12 +46,15 @@ class Typed:
         await self._spool.flush()
 
 
-class Typist:
-    """Types one envelope at a time. `mailbox` is asked anew each time, since a session can become another agent."""
+class TypingAdapter:
+    """Types one envelope at a time. `queue` is asked anew each time, since a session can become another agent."""
 
-    def __init__(self, fallback: Fallback, pane: Pane, mailbox: Callable[[], Mailbox], typed: Typed) -> None:
+    def __init__(self, fallback: Fallback, pane: Pane, queue: Callable[[], DeliveryQueue], log: TypingLog) -> None:
         self.harness = fallback.name
-        self._fallback, self._pane, self._mailbox, self._typed = fallback, pane, mailbox, typed
+        self._fallback = fallback
+        self._pane = pane
+        self._queue = queue
+        self._log = log
         self._waiting: deque[wire.Deliver] = deque()
         self._has_work = asyncio.Event()
         self._held_by_draft_at: float | None = None
@@ -83,24 +86,24 @@ class Typist:
             self._refuse(delivery, as_transit_error(failure).code)
         else:
             self._held_by_draft_at = None
-            self._mailbox().acknowledge(delivery.id)
+            self._queue().acknowledge(delivery.id)
 
     async def _type_once(self, delivery: wire.Deliver) -> None:
-        key = f"{self._pane.session_id} {delivery.id} {delivery.redelivery}"
-        if self._typed.is_certain(key):
+        mark = f"{self._pane.session_id} {delivery.id} {delivery.redelivery}"
+        if self._log.is_certain(mark):
             return
         pane = await self._fallback.check_ready(self._pane)
-        if not (self._typed.is_in_doubt(key) and await self._fallback.shows(pane, delivery.id)):
-            await self._typed.begin(key)
+        if not (self._log.is_in_doubt(mark) and await self._fallback.shows(pane, delivery.id)):
+            await self._log.begin(mark)
             try:
                 await self._fallback.inject(pane, delivery.envelope)
             except NotInjected:
-                await self._typed.cancel(key)
+                await self._log.cancel(mark)
                 raise
-        await self._typed.finish(key)
+        await self._log.finish(mark)
 
     def _refuse(self, delivery: wire.Deliver, code: str) -> None:
         self._held_by_draft_at = time.monotonic() if code == "draft_busy" else None
-        self._mailbox().refuse(delivery.id, code, retryable=True)
-        while self._waiting:  # none may overtake it
-            self._mailbox().refuse(self._waiting.popleft().id, "hold", retryable=True)
+        self._queue().refuse(delivery.id, code, retryable=True)
+        while self._waiting:  # None of these may overtake it.
+            self._queue().refuse(self._waiting.popleft().id, "hold", retryable=True)

@@ -13,9 +13,12 @@ from mesh.protocol.errors import TransitError
 _STREAKS_KEPT = 10_000
 
 
-class Policy:
+class SendGuards:
+    """Judges a send's rate, blocks and loops by the hub's last briefing."""
+
     def __init__(self, spool: Spool, outbox: Outbox, default: wire.Briefing) -> None:
-        self._spool, self._outbox = spool, outbox
+        self._spool = spool
+        self._outbox = outbox
         self._rate = guards.RateLimiter(0)
         self._streaks: dict[frozenset[str], guards.Streak] = {}
         stored = spool.fact("briefing")
@@ -29,7 +32,7 @@ class Policy:
             self._adopt(briefing)
 
     def admit(self, sender: LocalAgent, neighbour: LocalAgent | None, address: str, body: str) -> None:
-        """Refuses the send, or counts it. Blocks and loops with agents elsewhere are the hub's to judge."""
+        """Rejects the send, or counts it. Blocks and loops with agents elsewhere are the hub's to judge."""
         now = time.monotonic()
         pair = frozenset((sender.id, neighbour.id)) if neighbour else None
         if pair in self._blocks:
@@ -49,9 +52,10 @@ class Policy:
         self._rate.spend(sender.id, now)
 
     def refund(self, sender_id: str | None) -> None:
-        """The hub has refused the send, and a refused call changes nothing."""
+        """Gives back the rate that a send used, since a call that the hub rejects must change nothing."""
         self._rate.spend(sender_id, time.monotonic(), cost=-1)
 
     def _adopt(self, briefing: wire.Briefing) -> None:
-        self.briefing, self._rate.rate = briefing, briefing.send_rate
+        self.briefing = briefing
+        self._rate.rate = briefing.send_rate
         self._blocks = set(map(frozenset, briefing.blocks))

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from mesh.daemon.delivery.router import Awaited, Post
-from mesh.daemon.hub_link import Uplink
-from mesh.daemon.sending.guards import Policy
+from mesh.daemon.delivery.router import Awaited, DeliveryRouter
+from mesh.daemon.hub_link import HubLink
+from mesh.daemon.sending.guards import SendGuards
 from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.sessions.names import Names
 from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.outbox import Item, Outbox
-from mesh.daemon.spool.sent_log import Keys, digest_of
+from mesh.daemon.spool.sent_log import SentLog, digest_of
 from mesh.protocol import guards, limits, wire
 from mesh.protocol.addresses import OPERATOR, Address, parse_address
 from mesh.protocol.errors import TransitError
@@ -37,13 +37,20 @@ class _Unsent:
     timer: asyncio.TimerHandle | None = None
 
 
-class Sending:
+class Sender:
     def __init__(
-        self, spool: Spool, keys: Keys, outbox: Outbox, uplink: Uplink, names: Names, policy: Policy, post: Post
+        self,
+        spool: Spool,
+        sent_log: SentLog,
+        outbox: Outbox,
+        hub_link: HubLink,
+        names: Names,
+        send_guards: SendGuards,
+        router: DeliveryRouter,
     ) -> None:
-        self._spool, self._outbox, self._uplink = spool, outbox, uplink
-        self._names, self._policy, self._post = names, policy, post
-        self._host, self._keys = uplink.enrolment.host, keys
+        self._spool, self._outbox, self._hub_link = spool, outbox, hub_link
+        self._names, self._guards, self._router = names, send_guards, router
+        self._host, self._sent_log = hub_link.enrolment.host, sent_log
         self._unsent: dict[str, _Unsent] = {}
         self._by_key: dict[tuple[str | None, str | None], _Unsent] = {}
         self.problems: list[str] = []
@@ -73,7 +80,7 @@ class Sending:
         if first := self._by_key.get((frame.agent_id, frame.message_id)):
             self._check_retry(frame, to, first.frame.to, digest_of(first.frame))
             return await _owe_answer(first) if first.answers else _result(first.frame, "spooled", neighbour)
-        if arguments["message_id"] and (earlier := self._keys.first_try(frame)):
+        if arguments["message_id"] and (earlier := self._sent_log.first_try(frame)):
             self._check_retry(frame, to, earlier.to, earlier.digest)
             frame.id, frame.to = earlier.id, frame.to if neighbour or not to.is_bare else earlier.to
             return _result(frame, "spooled" if frame.id in self._unsent else "committed", neighbour)
@@ -91,7 +98,7 @@ class Sending:
             if ack.first_id:
                 self._stop_awaiting(frame.id)
             frame.id, frame.to = ack.first_id or frame.id, ack.to or frame.to
-            self._keys.correct(frame)
+            self._sent_log.correct(frame)
         result = _result(frame, "committed", unsent.neighbour)
         result["recipient_status"] = result["recipient_status"] or ack.recipient_status
         if corrected:  # a retry reads the spool, and must find the id and address that this answer gives
@@ -99,7 +106,7 @@ class Sending:
         else:
             _answer(unsent, result)
 
-    def refused(self, nak: wire.SendNak) -> None:
+    def rejected(self, nak: wire.SendNak) -> None:
         if not (unsent := self._unsent.get(nak.id)):
             return
         if nak.dead:
@@ -124,7 +131,7 @@ class Sending:
         # The receipt of a message that took the short cut may have been lost with the last link, or in a crash.
         for unsent in self._unsent.values():
             frame, refused = unsent.frame, unsent.awaited and unsent.awaited.refused
-            if frame.to_agent_id and not refused and not self._post.awaited(frame.id):
+            if frame.to_agent_id and not refused and not self._router.awaited(frame.id):
                 self._outbox.add(wire.DeliverAck(frame.id, agent_id=frame.to_agent_id, redelivery=0))
 
     def link_down(self) -> None:
@@ -137,7 +144,7 @@ class Sending:
         if frame.sender != OPERATOR:  # the machine may have been enrolled again, under another name
             frame.sender = f"{frame.sender.partition('@')[0]}@{self._host}"
         unsent = self._unsent[frame.id] = self._by_key[frame.agent_id, frame.message_id] = _Unsent(frame, item)
-        if found := self._post.awaited(frame.id):
+        if found := self._router.awaited(frame.id):
             unsent.awaited = found[1]
             unsent.awaited.frame, unsent.awaited.at_hub = frame if frame.to_agent_id else None, False
 
@@ -153,24 +160,24 @@ class Sending:
             raise guards.idempotency_conflict(retry.message_id or "")
 
     def _admit(self, frame: wire.Send, sender: LocalAgent | None, neighbour: LocalAgent | None, to: Address) -> None:
-        if self._uplink.revoked or (not self._uplink.connected and to.is_bare and not neighbour):
-            raise self._uplink.unavailable()
+        if self._hub_link.revoked or (not self._hub_link.connected and to.is_bare and not neighbour):
+            raise self._hub_link.unavailable()
         if len(self._unsent) >= limits.SPOOL_MESSAGES:
             message = f"{limits.SPOOL_MESSAGES:,} messages are waiting for the hub; retry once it is back."
             raise TransitError("spool_full", message)
         if sender:
-            self._policy.admit(sender, neighbour, frame.to, frame.body)
+            self._guards.admit(sender, neighbour, frame.to, frame.body)
 
     def _spool_it(self, frame: wire.Send, neighbour: LocalAgent | None) -> _Unsent:
         assert frame.agent_id and frame.message_id
         # Only the hub can vouch for attachments, so such a message goes the long way.
         frame.to_agent_id = neighbour.id if neighbour and not frame.attachments else None
-        row = self._keys.row(frame, self._outbox.next_position(), neighbour.id if neighbour else None)
+        row = self._sent_log.row(frame, self._outbox.next_position(), neighbour.id if neighbour else None)
         item = self._outbox.add_send(frame, [row], functools.partial(self._committed, frame.id))
         unsent = _Unsent(frame, item, neighbour=neighbour)
         if neighbour:
             unsent.awaited = Awaited(frame.agent_id, frame.message_id)
-            self._post.expect(neighbour.id, frame.id, unsent.awaited)
+            self._router.expect(neighbour.id, frame.id, unsent.awaited)
         self._unsent[frame.id] = self._by_key[frame.agent_id, frame.message_id] = unsent
         return unsent
 
@@ -183,8 +190,8 @@ class Sending:
             return
         if unsent.awaited and unsent.neighbour and unsent.frame.to_agent_id:
             unsent.awaited.frame = unsent.frame
-            self._post.offer(unsent.neighbour)
-        if self._uplink.connected:
+            self._router.offer(unsent.neighbour)
+        if self._hub_link.connected:
             unsent.timer = asyncio.get_running_loop().call_later(limits.SEND_TIMEOUT_SECONDS, _answer_spooled, unsent)
         else:
             _answer_spooled(unsent)
@@ -196,9 +203,9 @@ class Sending:
             unsent.timer.cancel()
         self._stop_awaiting(frame.id)
         del self._unsent[frame.id]
-        self._policy.refund(frame.agent_id)
+        self._guards.refund(frame.agent_id)
         self._outbox.answered(position)
-        self._keys.free(frame)
+        self._sent_log.free(frame)
 
         def withdrawn(failure: TransitError | None) -> None:
             del self._by_key[frame.agent_id, frame.message_id]
@@ -215,7 +222,7 @@ class Sending:
             frame.refused, frame.refused_id, frame.spooled = "id_conflict", frame.refused_id or frame.id, True
         frame.id, frame.to_agent_id = new_id("tx"), None
         if not frame.refused:
-            self._keys.correct(frame)
+            self._sent_log.correct(frame)
         self._unsent[frame.id] = unsent
         self._outbox.send_again(unsent.item)
 
@@ -227,8 +234,8 @@ class Sending:
         return unsent
 
     def _stop_awaiting(self, id: str) -> None:
-        if found := self._post.awaited(id):
-            self._post.no_longer_awaited(found[0], id)
+        if found := self._router.awaited(id):
+            self._router.no_longer_awaited(found[0], id)
 
 
 def _result(frame: wire.Send, status: str, neighbour: LocalAgent | None) -> dict[str, Any]:

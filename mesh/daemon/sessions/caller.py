@@ -4,8 +4,8 @@ import asyncio
 import time
 from typing import Any
 
-from mesh.daemon.panes.watcher import Panes
-from mesh.daemon.sending.guards import Policy
+from mesh.daemon.panes.watcher import PaneWatcher
+from mesh.daemon.sending.guards import SendGuards
 from mesh.daemon.sessions.model import LocalAgent, Session
 from mesh.daemon.sessions.processes import Ancestor
 from mesh.daemon.sessions.registry import Registry
@@ -17,12 +17,16 @@ _ANNOUNCEMENT_LIFE_SECONDS = 600  # an approval prompt can stand between the ann
 _ANNOUNCEMENTS_KEPT = 64
 
 
-class Identity:
-    def __init__(self, registry: Registry, panes: Panes, policy: Policy) -> None:
-        self._registry, self._panes, self._policy = registry, panes, policy
+class CallerIdentifier:
+    """Finds the agent behind a tool call, from the ancestry of the calling process."""
+
+    def __init__(self, registry: Registry, panes: PaneWatcher, send_guards: SendGuards) -> None:
+        self._registry = registry
+        self._panes = panes
+        self._guards = send_guards
 
     async def identify(self, ancestors: list[Ancestor], call: local.Call) -> LocalAgent | None:
-        """The calling agent; None for the operator."""
+        """Gives the calling agent, or None for the operator."""
         hints = call.caller
         if hints.as_operator:
             self._require_operator_host()
@@ -35,7 +39,7 @@ class Identity:
         harnesses = sum(ancestor.is_harness for ancestor in ancestors)
         if hints.pane_id and (agent := await self._panes.agent_in(hints.pane_id, ancestors)):
             return agent
-        if hints.terminal and not harnesses and self._policy.briefing.operator:
+        if hints.terminal and not harnesses and self._guards.briefing.operator:
             return None
         if hints.name.strip():
             return self._registry.pull_as(hints.name, hints.cwd)
@@ -46,7 +50,7 @@ class Identity:
         )
 
     def _require_operator_host(self) -> None:
-        if not self._policy.briefing.operator:
+        if not self._guards.briefing.operator:
             raise TransitError(
                 "forbidden",
                 "Only the hub's machine and hosts added with `transit host add NAME --operator` may act as the "
@@ -59,13 +63,13 @@ def announce(session: Session, tool: str, arguments: dict[str, object]) -> None:
 
 
 async def _choose(sessions: list[Session], call: local.Call) -> Session:
-    """Where one process holds several sessions, the harness or its plugin says which one calls."""
+    """Picks the calling session of a process. Where there are several, the harness or its plugin says which."""
     if call.caller.session_id:
         chosen = [session for session in sessions if session.id == call.caller.session_id]
     else:
         deadline = time.monotonic() + _ANNOUNCEMENT_WAIT_SECONDS
         while not (chosen := _take_announcement(sessions, call)) and len(sessions) > 1 and time.monotonic() < deadline:
-            await asyncio.sleep(0.01)  # it comes on another socket, and may be a moment behind
+            await asyncio.sleep(0.01)  # The announcement comes on another socket, and may be a moment behind.
         chosen = chosen or sessions
     if len(chosen) != 1:
         raise TransitError("no_identity", "Transit cannot tell which session of this process calls; call again.")
@@ -73,8 +77,9 @@ async def _choose(sessions: list[Session], call: local.Call) -> Session:
 
 
 def _take_announcement(sessions: list[Session], call: local.Call) -> list[Session]:
-    """The sessions that announced this call. Two that announce the very same one at once cannot be told apart."""
-    oldest, announcers = time.monotonic() - _ANNOUNCEMENT_LIFE_SECONDS, []
+    """Finds the sessions that announced this call. Two that announce the same one at once cannot be told apart."""
+    oldest = time.monotonic() - _ANNOUNCEMENT_LIFE_SECONDS
+    announcers = []
     for session in sessions:
         for index, (at, tool, arguments) in enumerate(session.announced_calls):
             if at > oldest and tool == call.method and _as_announced(call.params, arguments):

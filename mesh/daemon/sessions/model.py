@@ -1,15 +1,18 @@
 """This host's agents and the sessions that play them."""
 
+import os
 import time
 from dataclasses import dataclass, field
 
-from mesh.daemon.delivery.queue import Mailbox
+from mesh.daemon.delivery.queue import DeliveryQueue
 from mesh.daemon.sessions.processes import Process
 from mesh.protocol import limits, wire
 
 
 @dataclass(eq=False, slots=True)
 class LocalAgent:
+    """An agent of this host. It keeps its id, its name and its mail while sessions come and go."""
+
     id: str
     name: str
     named_by: str = ""
@@ -17,7 +20,7 @@ class LocalAgent:
     cwd: str = ""  # where it last worked
     session: "Session | None" = None  # the live one
     pulled_at: float | None = None  # its last call, if it is known by TRANSIT_AGENT_NAME alone
-    mailbox: Mailbox | None = None
+    queue: DeliveryQueue | None = None
     generation: int = 0
 
     @property
@@ -29,7 +32,7 @@ class LocalAgent:
 
     @property
     def adapter(self) -> str | None:
-        return self.mailbox.adapter.harness if self.mailbox and self.mailbox.adapter else None
+        return self.queue.adapter.harness if self.queue and self.queue.adapter else None
 
     def roster_entry(self) -> wire.RosterEntry:
         return wire.RosterEntry(
@@ -48,6 +51,8 @@ class LocalAgent:
 
 @dataclass(eq=False, slots=True)
 class Session:
+    """One conversation in a harness. While it is live it plays an agent, and it can be resumed later."""
+
     harness: str
     id: str
     agent: LocalAgent | None = None
@@ -62,3 +67,7 @@ class Session:
     @property
     def is_live(self) -> bool:
         return bool(self.agent and self.agent.session is self)
+
+
+def is_same_folder(one: str, other: str) -> bool:
+    return bool(one and other) and os.path.realpath(one) == os.path.realpath(other)

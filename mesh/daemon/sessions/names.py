@@ -5,15 +5,19 @@ from collections.abc import Iterable
 from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.outbox import Outbox
-from mesh.daemon.spool.sent_log import Keys
+from mesh.daemon.spool.sent_log import SentLog
 from mesh.protocol import wire
 from mesh.protocol.addresses import automatic_name
 from mesh.protocol.ids import new_id
 
 
 class Names:
-    def __init__(self, spool: Spool, keys: Keys, outbox: Outbox) -> None:
-        self._spool, self._keys, self._outbox = spool, keys, outbox
+    """Keeps this host's agents by id and by name, with the former names that forward to them."""
+
+    def __init__(self, spool: Spool, sent_log: SentLog, outbox: Outbox) -> None:
+        self._spool = spool
+        self._sent_log = sent_log
+        self._outbox = outbox
         self.by_id = {row[0]: LocalAgent(*row) for row in spool.query("SELECT * FROM agents")}
         self._by_name = {agent.name: agent for agent in self.by_id.values()}
         self._aliases: dict[str, str] = dict(spool.query("SELECT name, agent FROM aliases"))
@@ -25,7 +29,7 @@ class Names:
         return self._by_name.get(name)
 
     def resolve(self, name: str) -> LocalAgent | None:
-        """The agent that has this name, or that it forwards to."""
+        """Finds the agent that has this name, or that it forwards to."""
         return self._by_name.get(name) or self.by_id.get(self._aliases.get(name, ""))
 
     def automatic(self, harness: str) -> str:
@@ -45,11 +49,11 @@ class Names:
         self._take(agent, name)
 
     def absorb(self, former: LocalAgent, agent: LocalAgent) -> None:
-        """`former` ends, and its names forward to `agent`."""
+        """Ends `former`, and forwards its names to `agent`."""
         for name in [former.name, *self._aliases_of(former)]:
             self._forward(name, agent)
         self._remove(former)
-        self._keys.change_sender(former.id, agent.id)
+        self._sent_log.change_sender(former.id, agent.id)
         self._tell_hub(agent.id, agent.name, named_by=agent.named_by, absorbs=former.id)
 
     def forget(self, agent_id: str) -> None:
@@ -70,7 +74,8 @@ class Names:
         self._spool.defer("INSERT OR REPLACE INTO agents VALUES (?, ?, ?, ?, ?)", *row)
 
     def _take(self, agent: LocalAgent, name: str) -> None:
-        agent.name, self._by_name[name] = name, agent
+        agent.name = name
+        self._by_name[name] = agent
         self._stop_forwarding(name)
         self.save(agent)
         self._tell_hub(agent.id, name, named_by=agent.named_by, kind=agent.harness)

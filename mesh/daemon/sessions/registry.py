@@ -1,14 +1,13 @@
 """The sessions on this host: which are live, and which agent each one plays."""
 
-import os
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
 from mesh.daemon.delivery.queue import Adapter
-from mesh.daemon.delivery.router import Post
-from mesh.daemon.sessions.model import LocalAgent, Session
+from mesh.daemon.delivery.router import DeliveryRouter
+from mesh.daemon.sessions.model import LocalAgent, Session, is_same_folder
 from mesh.daemon.sessions.names import Names
 from mesh.daemon.sessions.processes import Process
 from mesh.daemon.spool.database import Spool
@@ -35,15 +34,23 @@ class Arrival(NamedTuple):
 
 
 class Registry:
-    def __init__(self, spool: Spool, names: Names, post: Post, publish: Callable[[LocalAgent], None]) -> None:
-        self._spool, self._names, self._post, self._publish = spool, names, post, publish
+    """Knows which sessions are live, and decides which agent and which name each of them gets."""
+
+    def __init__(
+        self, spool: Spool, names: Names, router: DeliveryRouter, publish: Callable[[LocalAgent], None]
+    ) -> None:
+        self._spool = spool
+        self._names = names
+        self._router = router
+        self._publish = publish
         self._sessions: dict[tuple[str, str], Session] = {}
         self._by_process: dict[Process, list[Session]] = defaultdict(list)
         self._pullers: set[LocalAgent] = set()
         for harness, id, agent_id, asked_name, pid, started in spool.query("SELECT * FROM sessions"):
             session = self._sessions[harness, id] = Session(harness, id, names.by_id.get(agent_id), asked_name)
             if pid and session.agent and not session.agent.session and (process := Process(pid, started)).is_running():
-                session.agent.session, session.process = session, process
+                session.agent.session = session
+                session.process = process
                 self._by_process[process].append(session)
 
     def find(self, harness: str, id: str) -> Session | None:
@@ -69,33 +76,38 @@ class Registry:
         name, named_by, warning = self._choose_name(arrival, own, earlier.asked_name if earlier else "")
         agent = self._become(own if own and not self._is_held(own) else None, name, named_by, arrival.harness)
 
-        session.asked_name, session.process, session.pane_id = arrival.asked_name, arrival.process, arrival.pane_id
-        session.status, session.title = arrival.status, label(arrival.title)
+        session.asked_name = arrival.asked_name
+        session.process = arrival.process
+        session.pane_id = arrival.pane_id
+        session.status = arrival.status
+        session.title = label(arrival.title)
         self._sessions[session.harness, session.id] = session
         if arrival.process:
             self._by_process[arrival.process].append(session)
-        self._seat(session, agent, label(arrival.cwd))
+        self._bind(session, agent, label(arrival.cwd))
         for ended in {known, arrival.replaces}:
             if ended and ended.agent and ended.agent.id in self._names.by_id and ended.agent is not agent:
                 self._publish(ended.agent)
         return session, warning
 
     def connect(self, session: Session, adapter: Adapter) -> None:
-        """From now on the session's deliveries are pushed through this adapter."""
+        """Pushes the session's deliveries through this adapter from now on."""
         assert session.agent
-        self._post.attach(session.agent, adapter)
+        self._router.attach(session.agent, adapter)
         self._publish(session.agent)
 
     def disconnect(self, session: Session, adapter: Adapter) -> None:
-        """The adapter has gone. The session is live for as long as its process is."""
+        """Lets go of an adapter that has gone. The session is live for as long as its process is."""
         agent = session.agent
-        if agent and agent.mailbox and agent.mailbox.adapter is adapter:
-            self._post.detach(agent)
+        if agent and agent.queue and agent.queue.adapter is adapter:
+            self._router.detach(agent)
             self._publish(agent)
 
     def report(self, session: Session, status: str, title: str | None = None) -> None:
         before = (session.status, session.title)
-        session.status, session.title = status, session.title if title is None else label(title)
+        session.status = status
+        if title is not None:
+            session.title = label(title)
         if session.is_live and session.agent and before != (session.status, session.title):
             self._publish(session.agent)
 
@@ -105,12 +117,12 @@ class Registry:
             self._publish(session.agent)
 
     def forget(self, session: Session) -> None:
-        """It will never be resumed. Until it ends, it can still be replaced."""
+        """Forgets a session that will never be resumed. Until it ends, it can still be replaced."""
         self._sessions.pop((session.harness, session.id), None)
         self._spool.defer("DELETE FROM sessions WHERE harness = ? AND id = ?", session.harness, session.id)
 
     def pull_as(self, typed: str, cwd: str) -> LocalAgent:
-        """The agent of a caller that is known by TRANSIT_AGENT_NAME alone."""
+        """Gives the agent of a caller that is known by TRANSIT_AGENT_NAME alone."""
         name = parse_name(typed)
         agent = self._names.holder(name) or self._names.create(name, "env")
         if self._is_held(agent):
@@ -128,7 +140,7 @@ class Registry:
         holder = self._names.holder(name)
         if holder and holder is not agent and self._is_held(holder):
             raise TransitError("name_taken", f"A live session is called {name}; choose another name.")
-        if holder and holder is not agent and not take_over and not _same_folder(holder.cwd, agent.cwd):
+        if holder and holder is not agent and not take_over and not is_same_folder(holder.cwd, agent.cwd):
             raise TransitError(
                 "name_taken",
                 f"{name} is an offline agent that worked in another folder; "
@@ -141,12 +153,12 @@ class Registry:
             if name != agent.name:
                 raise TransitError("forbidden", "Your name comes from TRANSIT_AGENT_NAME; change it there.")
             return agent
-        cwd, claimed = agent.cwd, self._become(agent, name, "claim", session.harness)
-        self._seat(session, claimed, cwd)
+        claimed = self._become(agent, name, "claim", session.harness)
+        self._bind(session, claimed, agent.cwd)
         return claimed
 
     def obey(self, rename: wire.Rename) -> None:
-        """The hub has renamed or released an agent, and in a conflict the hub wins."""
+        """Applies the hub's rename or release of an agent. In a conflict the hub wins."""
         agent = self._names.by_id.get(rename.agent_id)
         if not rename.name:
             self._names.forget(rename.agent_id)
@@ -171,6 +183,7 @@ class Registry:
                 self._publish(agent)
 
     def _choose_name(self, arrival: Arrival, own: LocalAgent | None, asked_before: str) -> tuple[str, str, str | None]:
+        """Gives the session's name, where that name comes from, and a warning if it wanted another."""
         wishes = [
             (arrival.asked_name if arrival.asked_name != asked_before else "", "env"),
             (own.name if own else "", own.named_by if own else ""),
@@ -192,15 +205,17 @@ class Registry:
             name, named_by = own.name, own.named_by
         else:
             name, named_by = self._names.automatic(arrival.harness), "auto"
-        return name, named_by, problem and f"{problem} This session is called {name} instead."
+        return name, named_by, f"{problem} This session is called {name} instead." if problem else None
 
     def _is_held(self, agent: LocalAgent | None) -> bool:
-        session = agent and agent.session
+        """Says whether a live session plays the agent. One whose process has gone is ended first."""
+        session = agent.session if agent else None
         if session and session.process and not session.process.is_running():
             self.end(session)
         return bool(agent and agent.session)
 
     def _become(self, own: LocalAgent | None, name: str, named_by: str, harness: str) -> LocalAgent:
+        """Gives the agent of this name. If an offline agent has the name, it absorbs the session's own agent."""
         holder = self._names.holder(name)
         if not holder and not own:
             return self._names.create(name, named_by, harness)
@@ -210,7 +225,7 @@ class Registry:
             self._names.rename(agent, name, named_by)
         if own and own is not agent:
             self._names.absorb(own, agent)
-            self._post.hand_over(own, agent)
+            self._router.hand_over(own, agent)
             own.session = None
             for session in self._sessions.values():
                 if session.agent is own:
@@ -218,37 +233,37 @@ class Registry:
                     self._save(session)
         return agent
 
-    def _seat(self, session: Session, agent: LocalAgent, cwd: str) -> None:
-        session.agent, agent.session, agent.pulled_at = agent, session, None
-        agent.harness, agent.cwd = session.harness, cwd
+    def _bind(self, session: Session, agent: LocalAgent, cwd: str) -> None:
+        session.agent = agent
+        agent.session = session
+        agent.pulled_at = None
+        agent.harness = session.harness
+        agent.cwd = cwd
         self._names.save(agent)
         self._save(session)
         self._publish(agent)
 
     def _vacate(self, session: Session) -> None:
         if session.is_live and session.agent:
-            self._post.detach(session.agent)
+            self._router.detach(session.agent)
             session.agent.session = None
         if process := session.process:
             self._by_process[process].remove(session)
             if not self._by_process[process]:
                 del self._by_process[process]
-            session.process, session.last_process = None, process
+            session.process = None
+            session.last_process = process
             self._save(session)
 
     def _replace_released(self, released: LocalAgent) -> None:
-        """A session came back just as its name was released. It carries on as a new agent."""
-        self._post.forget(released)
+        """Makes a new agent for a session that came back just as its name was released."""
+        self._router.forget(released)
         if session := released.session:
             agent = self._names.create(self._names.automatic(session.harness), "auto", session.harness)
-            self._post.hand_over(released, agent)
-            self._seat(session, agent, released.cwd)
+            self._router.hand_over(released, agent)
+            self._bind(session, agent, released.cwd)
 
     def _save(self, session: Session) -> None:
         pid, started = session.process or (None, None)
         row = (session.harness, session.id, session.agent.id if session.agent else "", session.asked_name, pid, started)
         self._spool.defer("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?)", *row)
-
-
-def _same_folder(first: str, second: str) -> bool:
-    return bool(first and second) and os.path.realpath(first) == os.path.realpath(second)

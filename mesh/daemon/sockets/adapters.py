@@ -6,7 +6,7 @@ import secrets
 
 from mesh.client.pins import pinned_name
 from mesh.daemon.app import Daemon
-from mesh.daemon.delivery.queue import Mailbox
+from mesh.daemon.delivery.queue import DeliveryQueue
 from mesh.daemon.sessions import caller
 from mesh.daemon.sessions.model import Session
 from mesh.daemon.sessions.processes import ancestry
@@ -67,10 +67,10 @@ class AdapterConsumer(FrameConsumer):
 
     def on_deliver_ack(self, ack: protocol.DeliverAck) -> None:
         if ack.persisted:
-            self._mailbox().acknowledge(ack.id)
+            self._queue().acknowledge(ack.id)
 
     def on_deliver_nak(self, nak: protocol.DeliverNak) -> None:
-        self._mailbox().refuse(nak.id, nak.code, nak.retryable)
+        self._queue().refuse(nak.id, nak.code, nak.retryable)
 
     def on_status(self, frame: protocol.Status) -> None:
         assert self._session
@@ -112,9 +112,9 @@ class AdapterConsumer(FrameConsumer):
     def _is_genuine(self, frame: protocol.Signed) -> bool:
         return bool(self._line) and hmac.compare_digest(frame.capability.encode(), self._capability.encode())
 
-    def _mailbox(self) -> Mailbox:
+    def _queue(self) -> DeliveryQueue:
         assert self._session and self._session.agent
-        return self._daemon.post.mailbox(self._session.agent)
+        return self._daemon.router.queue(self._session.agent)
 
     def _let_go(self) -> None:
         """This connection speaks for its session no longer, though it may go on to register another."""

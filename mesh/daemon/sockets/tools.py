@@ -40,15 +40,15 @@ class ClientConsumer(FrameConsumer):
         daemon = self._daemon
         if call.proto > local.PROTO:
             raise TransitError("daemon_unavailable", "The running daemon is older than this command; restart it.")
-        if not daemon.uplink.first_try_over.is_set():  # a daemon that has just started is not one whose hub is away
+        if not daemon.hub_link.first_try_over.is_set():  # a daemon that has just started is not one whose hub is away
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(daemon.uplink.first_try_over.wait(), 1)
+                await asyncio.wait_for(daemon.hub_link.first_try_over.wait(), 1)
         if call.method == "status":
             return daemon.status()
         if call.method not in TOOLS and call.caller.as_operator:
-            await daemon.identity.identify(self._ancestors, call)
+            await daemon.callers.identify(self._ancestors, call)
             return await ask_hub(daemon, None, call.method, call.params, _OPERATOR_WAIT_SECONDS)
 
         tool = find_tool(call.method)
-        agent = await daemon.identity.identify(self._ancestors, call)
+        agent = await daemon.callers.identify(self._ancestors, call)
         return await call_tool(daemon, agent, tool, call.params)

@@ -53,8 +53,11 @@ _EMPTY_LOG = _Job([], [], None)
 
 
 class Spool:
+    """Reads and writes the daemon's SQLite file. Writes are committed in groups, and synced."""
+
     def __init__(self, path: Path) -> None:
-        self._path, self._loop = path, asyncio.get_running_loop()
+        self._path = path
+        self._loop = asyncio.get_running_loop()
         self._writer = _open_or_set_aside(path)
         self._reader = sqlite3.connect(path, isolation_level=None)
         self._deferred: list[Statement] = []
@@ -78,7 +81,7 @@ class Spool:
         self._written_at = self._loop.time()
 
     def defer(self, sql: str, *values: object) -> None:
-        """Bookkeeping that nobody waits for. It rides on the next commit, and so costs no sync of its own."""
+        """Queues bookkeeping that nobody waits for. It rides on the next commit, and so costs no sync of its own."""
         if not self._deferred:
             self._loop.call_later(_DEFERRAL_SECONDS, self._write_deferred)
         self._deferred.append((sql, values))
@@ -100,7 +103,7 @@ class Spool:
             self.write([])
 
     def _empty_log_once_idle(self) -> None:
-        """SQLite's log holds the bodies that have been sent, until it is overwritten."""
+        """Empties SQLite's log, which would otherwise keep the bodies that have been sent."""
         if self._written_at and self._loop.time() - self._written_at < _IDLE_SECONDS:
             self._loop.call_later(_IDLE_SECONDS, self._empty_log_once_idle)
             return
@@ -128,7 +131,7 @@ class Spool:
 
 
 def save_copy(path: Path, copy: Path) -> None:
-    """One moment of a spool that may be in use, for a backup."""
+    """Copies a spool that may be in use, for a backup."""
     with contextlib.closing(sqlite3.connect(path)) as spool:
         spool.execute("VACUUM INTO ?", [str(copy)])
     with contextlib.closing(sqlite3.connect(copy)) as spool, spool:
@@ -185,7 +188,7 @@ def _open(path: Path) -> sqlite3.Connection:
 
 
 def _check_frames(connection: sqlite3.Connection) -> None:
-    """SQLite checks its own structure, and not what is stored in it."""
+    """Checks that every stored frame can be read. SQLite checks only its own structure."""
     try:
         for (frame,) in connection.execute("SELECT frame FROM outbox"):
             msgspec.json.decode(frame, type=wire.Send | wire.Name)

@@ -23,6 +23,8 @@ class Item:
 
 
 class Outbox:
+    """Queues the frames for the hub in one order, and keeps sends and name changes on disk until they are answered."""
+
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
         rows = spool.query("SELECT position, frame FROM outbox ORDER BY position")
@@ -44,7 +46,7 @@ class Outbox:
         self.has_work.set()
 
     def add_ahead(self, receipt: frames.Frame) -> None:
-        """A receipt for what the hub already has goes past the spool, so that a backlog does not stop deliveries."""
+        """Queues a receipt for what the hub already has ahead of the rest, so that a backlog stops no deliveries."""
         self._ahead.append(receipt)
         self.has_work.set()
 
@@ -62,15 +64,16 @@ class Outbox:
         return item
 
     def add_name(self, frame: wire.Name) -> None:
-        """A name change has already happened, so it goes up even if the disk is full."""
+        """Queues a name change. It has already happened, so it goes up even if the disk is full."""
         item = self._enqueue(frame)
         sql, values = self._row(item)
         self._spool.defer(sql, *values)
         self._spool.write([], lambda failure: self._release(item))
 
     def take(self) -> list[frames.Frame]:
-        """The frames that may go up now."""
-        ready, self._ahead = self._ahead, []
+        """Takes the frames that may go up now."""
+        ready = self._ahead
+        self._ahead = []
         while self._queue and self._queue[0].committed and len(self._unanswered) < _UNANSWERED:
             item = self._queue.popleft()
             if item.position:
@@ -79,7 +82,7 @@ class Outbox:
         return ready
 
     def answered(self, position: int) -> None:
-        """The hub has it. Should the row outlive a crash, the hub recognises the repeat."""
+        """Drops a frame that the hub has. Should the row outlive a crash, the hub recognises the repeat."""
         self.stop_waiting(position)
         self._spool.defer("DELETE FROM outbox WHERE position = ?", position)
 
@@ -94,7 +97,7 @@ class Outbox:
         self.has_work.set()
 
     def rewind(self, still_matters: Callable[[frames.Frame], bool]) -> None:
-        """The link is gone: what has no answer goes again, in order, on the next."""
+        """Queues again, in order, whatever got no answer on a link that is gone."""
         kept = [item for item in self._queue if item.position or still_matters(item.frame)]
         self._queue = deque([*sorted(self._unanswered.values(), key=lambda item: item.position), *kept])
         self._unanswered = {}

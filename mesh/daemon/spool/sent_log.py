@@ -17,7 +17,9 @@ class FirstTry(NamedTuple):
     digest: str
 
 
-class Keys:
+class SentLog:
+    """Records each send under its idempotency key, with the same-host recipient that has yet to get it."""
+
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
 
@@ -26,12 +28,12 @@ class Keys:
         return next(map(FirstTry._make, self._spool.query(select, retry.message_id, retry.agent_id)), None)
 
     def row(self, send: wire.Send, position: int, awaited_by: str | None) -> Statement:
-        """To be committed together with the send."""
+        """Gives the statement that records the send, to be committed together with it."""
         values = (send.agent_id, send.message_id, send.id, send.to, digest_of(send), position, time.time(), awaited_by)
         return "INSERT INTO sent VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values
 
     def correct(self, send: wire.Send) -> None:
-        """The send has another id or address now."""
+        """Records that the send has another id or address now."""
         update = "UPDATE sent SET id = ?, address = ? WHERE key = ? AND sender = ?"
         self._spool.defer(update, send.id, send.to, send.message_id, send.agent_id)
 
@@ -42,7 +44,7 @@ class Keys:
         self._spool.defer("UPDATE OR IGNORE sent SET sender = ? WHERE sender = ?", agent_id, former_id)
 
     def awaited(self) -> list[tuple[str, str, str, str]]:
-        """Recipient, id, sender and key, in the order sent."""
+        """Lists the recipient, id, sender and key of each same-host message on its way, in the order sent."""
         select = "SELECT awaited_by, id, sender, key FROM sent WHERE awaited_by IS NOT NULL ORDER BY position"
         return self._spool.query(select)
 
@@ -53,7 +55,7 @@ class Keys:
         self._spool.defer("UPDATE sent SET awaited_by = NULL WHERE key = ? AND id = ?", key, id)
 
     def forget_old(self, retention_days: float) -> None:
-        """Keys are kept as long as the hub keeps bodies, and at least a day."""
+        """Deletes old keys. They are kept as long as the hub keeps bodies, and at least a day."""
         cutoff = time.time() - max(retention_days, 1) * limits.DAY
         oldest_unsent = "(SELECT coalesce(min(position), 9e18) FROM outbox)"
         self._spool.defer(f"DELETE FROM sent WHERE at < ? AND position < {oldest_unsent}", cutoff)

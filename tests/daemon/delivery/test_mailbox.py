@@ -1,4 +1,4 @@
-from mesh.daemon.delivery.queue import Mailbox
+from mesh.daemon.delivery.queue import DeliveryQueue
 from mesh.protocol import wire
 
 ONE, TWO = (wire.Deliver(f"tx_{seq}", "bob", "", seq=seq) for seq in (1, 2))
@@ -12,17 +12,17 @@ class Adapter(list):
         return True
 
 
-def given_to_the_next_adapter_without_the_hub(mailbox):
-    mailbox.attach(None)
-    mailbox.attach(adapter := Adapter(), hub_redelivers=False)
+def given_to_the_next_adapter_without_the_hub(queue):
+    queue.attach(None)
+    queue.attach(adapter := Adapter(), hub_redelivers=False)
     return list(adapter)
 
 
 def holding(*deliveries):
-    (mailbox := Mailbox(answer=lambda receipt: None)).attach(Adapter())
+    (queue := DeliveryQueue(answer=lambda receipt: None)).attach(Adapter())
     for delivery in deliveries:
-        mailbox.deliver(delivery)
-    return mailbox
+        queue.deliver(delivery)
+    return queue
 
 
 def test_what_was_not_acknowledged_goes_to_the_next_adapter_while_the_hub_is_away():
@@ -30,11 +30,11 @@ def test_what_was_not_acknowledged_goes_to_the_next_adapter_while_the_hub_is_awa
 
 
 def test_but_not_what_is_behind_a_refused_message_which_only_the_hub_has():
-    (mailbox := holding(ONE, TWO)).refuse(ONE.id, "busy", retryable=True)
-    assert given_to_the_next_adapter_without_the_hub(mailbox) == []
+    (queue := holding(ONE, TWO)).refuse(ONE.id, "busy", retryable=True)
+    assert given_to_the_next_adapter_without_the_hub(queue) == []
 
 
 def test_a_refusal_is_over_once_the_window_starts_afresh():
-    (mailbox := holding(ONE)).refuse(ONE.id, "busy", retryable=True)
-    mailbox.push(ONE)
-    assert given_to_the_next_adapter_without_the_hub(mailbox) == [ONE]
+    (queue := holding(ONE)).refuse(ONE.id, "busy", retryable=True)
+    queue.push(ONE)
+    assert given_to_the_next_adapter_without_the_hub(queue) == [ONE]

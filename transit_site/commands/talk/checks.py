@@ -149,8 +149,12 @@ def _hub(status: Status) -> Check:
     if status["connected"]:
         return Check("hub", "ok", f"Connected to {url}.")
     finding = _finding("hub", "failed", status.get("link_error") or f"Not connected to {url}.")
-    if not finding.fix or "out of reach" in finding.detail:
-        finding = finding._replace(fix="Check that `transit serve` runs there, and that this machine can reach it.")
+    check_hub = "Check that `transit serve` runs there, and that this machine can reach it."
+    if not finding.fix or status.get("link_state") == "unreachable":
+        finding = finding._replace(fix=check_hub)
+    elif "link_state" not in status:
+        # A 0.1.0 daemon does not name the cause, so both steps are offered.
+        finding = finding._replace(fix=f"{finding.fix} {check_hub}")
     return finding._replace(detail=f"{finding.detail} Unsent messages: {status['spool']}.")
 
 
