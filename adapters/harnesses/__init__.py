@@ -1,29 +1,51 @@
-"""The harnesses that Transit can join. No Django, and nothing is loaded until it is asked for."""
+"""The registry of harnesses. It imports no Django, and nothing of a harness but its spec."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
+
+from mesh.protocol.harnesses import HarnessSpec, PromptShape, load_entry_point
 
 if TYPE_CHECKING:
     from adapters.harnesses.installing.installer import Installer
     from mesh.protocol.fallback import Fallback
 
-# name: its class in adapters/harnesses/FOLDER/installer.py
-INSTALLERS = {
-    "claude": "claude:ClaudeInstaller",
-    "pi": "pi:PiInstaller",
-    "omp": "pi:OmpInstaller",
-    "opencode": "opencode:OpenCodeInstaller",
-    "codex": "codex:CodexInstaller",
-}
+
+def _from_folder(folder: str, name: str = "SPEC") -> HarnessSpec:
+    return load_entry_point(f"{__name__}.{folder}:{name}")
+
+
+_SPECS = (
+    _from_folder("claude"),
+    _from_folder("pi"),
+    _from_folder("pi", "OMP_SPEC"),
+    _from_folder("opencode"),
+    _from_folder("codex"),
+    # The rest have no adapter. Transit only recognises them: in a pane, and among the processes above a caller.
+    HarnessSpec("amp", "Amp", ("amp",)),
+    HarnessSpec("cline", "Cline", ("cline",)),
+    HarnessSpec("copilot", "Copilot CLI", ("copilot",)),
+    HarnessSpec("cursor", "Cursor", ("cursor-agent",)),
+    HarnessSpec("droid", "Droid", ("droid",)),
+    HarnessSpec("kimi", "Kimi CLI", ("kimi",)),
+    HarnessSpec("kiro", "Kiro CLI", ("kiro-cli",)),
+    # In these two, `*` marks the mode that approves everything, and `!` the one that runs shell commands.
+    HarnessSpec("gemini", "Gemini CLI", ("gemini",), prompt=PromptShape(more_marks="*!", wraps_unframed=True)),
+    HarnessSpec("qwen", "Qwen Code", ("qwen",), prompt=PromptShape(more_marks="*!")),
+)
+HARNESSES = {spec.name: spec for spec in _SPECS}
+
+
+def installable() -> list[str]:
+    """Gives the names of the harnesses that `transit install` can connect."""
+    return [spec.name for spec in HARNESSES.values() if spec.has_adapter]
 
 
 def installer_for(name: str) -> "Installer":
-    folder, _, installer = INSTALLERS[name].partition(":")
-    return getattr(importlib.import_module(f"{__name__}.{folder}.installer"), installer)()
+    spec = HARNESSES[name]
+    return load_entry_point(spec.installer)(spec)
 
 
 def fallback_for(config: dict[str, Any]) -> "Fallback":
-    """What reaches the agents that have no adapter of their own."""
+    """Builds what reaches the agents that have no adapter of their own."""
     from adapters.harnesses.herdr.api import socket_path
     from adapters.harnesses.herdr.fallback import Herdr
 

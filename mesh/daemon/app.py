@@ -15,6 +15,7 @@ from mesh.daemon.sending.sender import Sender
 from mesh.daemon.sessions.caller import CallerIdentifier
 from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.sessions.names import Names
+from mesh.daemon.sessions.processes import KnownHarnesses
 from mesh.daemon.sessions.registry import Registry
 from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.outbox import Outbox
@@ -35,10 +36,12 @@ class Daemon:
         enrolment: Enrolment,
         config: dict[str, Any],
         fallback: Fallback,
+        harnesses: KnownHarnesses,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.folder = folder
         self.host = enrolment.host
+        self.harnesses = harnesses
         self.spool = spool
         self.sent_log = SentLog(self.spool)
         self.outbox = Outbox(self.spool)
@@ -51,7 +54,9 @@ class Daemon:
         self.sender = Sender(
             self.spool, self.sent_log, self.outbox, self.hub_link, self.names, self.guards, self.router
         )
-        self.panes = PaneWatcher(fallback, config["delivery_mode"], folder, self.spool, self.registry, self.router)
+        self.panes = PaneWatcher(
+            fallback, harnesses, config["delivery_mode"], folder, self.spool, self.registry, self.router
+        )
         self.callers = CallerIdentifier(self.registry, self.panes, self.guards)
 
     def address(self, agent: LocalAgent) -> str:

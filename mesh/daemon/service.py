@@ -9,6 +9,7 @@ import uvloop
 from mesh.client.enrolment import require_enrolment
 from mesh.client.folder import DataFolder
 from mesh.daemon.app import Daemon
+from mesh.daemon.sessions.processes import KnownHarnesses
 from mesh.daemon.sockets.adapters import AdapterConsumer
 from mesh.daemon.sockets.tools import ClientConsumer
 from mesh.daemon.spool.database import Spool
@@ -22,16 +23,16 @@ _SWEEP_SECONDS = 2
 _SENT_LOG_SWEEP_SECONDS = 3600
 
 
-def run(folder: DataFolder, config: dict[str, Any], fallback: Fallback) -> None:
+def run(folder: DataFolder, config: dict[str, Any], fallback: Fallback, harnesses: KnownHarnesses) -> None:
     require_enrolment(folder)
     processes.prepare_to_serve()
     folder.create()
     if not processes.take_lock(folder.daemon_lock, timeout_seconds=10 if processes.is_supervised() else 2):
         raise TransitError("conflict", f"A daemon is already running in {folder.root}; see `transit status`.")
-    uvloop.run(_serve(folder, config, fallback))
+    uvloop.run(_serve(folder, config, fallback, harnesses))
 
 
-async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback) -> None:
+async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback, harnesses: KnownHarnesses) -> None:
     loop = asyncio.get_running_loop()
     stop = asyncio.Event()
     tasks = Tasks()
@@ -39,7 +40,7 @@ async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback)
         loop.add_signal_handler(number, stop.set)
     if processes.is_supervised():
         processes.when_supervisor_ends(lambda: signal.raise_signal(signal.SIGTERM))
-    daemon = Daemon(folder, Spool(folder.spool), require_enrolment(folder), config, fallback)
+    daemon = Daemon(folder, Spool(folder.spool), require_enrolment(folder), config, fallback, harnesses)
 
     async def sweep_sessions() -> None:
         daemon.registry.sweep()

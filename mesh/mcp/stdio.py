@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 from mesh.client.folder import data_folder
@@ -9,6 +10,7 @@ from mesh.mcp.callers import session_hints
 from mesh.mcp.daemon_link import DaemonLink
 from mesh.mcp.pipes import serve_standard_streams
 from mesh.mcp.server import build_server
+from mesh.protocol.harnesses import HarnessSpec
 from mesh.protocol.tools import Tool
 from mesh.runtime.tasks import Tasks
 
@@ -17,14 +19,14 @@ _PARENT_POLL_SECONDS = 1
 _LAST_CALLS_SECONDS, _LAST_CALLS_POLL_SECONDS = 3, 0.05
 
 
-async def serve() -> None:
+async def serve(harnesses: Collection[HarnessSpec]) -> None:
     link, tasks = DaemonLink(data_folder()), Tasks()
     under_way: list[Tool] = []
 
     async def call(context: Any, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
         under_way.append(tool)
         try:
-            return await link.call(tool.name, arguments, session_hints(context))
+            return await link.call(tool.name, arguments, session_hints(context, harnesses))
         finally:
             under_way.remove(tool)
 

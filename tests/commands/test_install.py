@@ -1,7 +1,7 @@
 import subprocess
 import tomllib
 
-from adapters.harnesses import INSTALLERS
+from adapters.harnesses import installable
 from tests.support.basics import MANAGE
 
 
@@ -21,9 +21,9 @@ def test_the_harnesses_found_are_connected_once_and_disconnected_without_a_trace
 
 def test_every_harness_can_be_named_however_it_is_typed(machine):
     shown = machine.run("install", " Claude,PI", "omp", "OpenCode", "codex", "pi").stdout
-    assert shown.count(": connected.") == len(INSTALLERS)
+    assert shown.count(": connected.") == len(installable())
     assert f"wrote   {machine.home}/.pi/agent/extensions/transit/ (" in shown
-    assert machine.json("uninstall")["harnesses"] == [*INSTALLERS]
+    assert machine.json("uninstall")["harnesses"] == installable()
     assert machine.files() == {}
 
 

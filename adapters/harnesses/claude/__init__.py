@@ -1,1 +1,18 @@
-"""Claude Code: a plugin whose hooks and monitor keep one listener beside each `claude` process."""
+"""Claude Code: a plugin whose hooks and monitor keep one adapter beside each `claude` process."""
+
+from mesh.protocol.harnesses import HarnessSpec
+
+SPEC = HarnessSpec(
+    name="claude",
+    title="Claude Code",
+    programs=("claude",),
+    packages=("/claude-code/",),
+    installer=f"{__name__}.installer:ClaudeInstaller",
+    listen=f"{__name__}.roles:monitor",
+    roles={
+        "monitor": f"{__name__}.roles:monitor",
+        "background": f"{__name__}.roles:background_hook",
+        "rewake": f"{__name__}.roles:rewake_hook",
+    },
+    hook=f"{__name__}.notes:note_hook_event",
+)

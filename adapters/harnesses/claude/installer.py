@@ -17,9 +17,6 @@ _LONGEST_TIMEOUT_SECONDS = 2_000_000  # just under what a JavaScript timer holds
 
 
 class ClaudeInstaller(Installer):
-    name = "claude"
-    title = "Claude Code"
-
     def home(self) -> Path:
         return config_folder()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from adapters.harnesses.relaying.processes import command_words, is_alive, started_at
+from mesh.client.processes import command_words, is_alive, started_at
 from mesh.protocol.errors import TransitError
 
 _SHELLS = frozenset({"sh", "ash", "bash", "dash", "zsh", "ksh", "fish", "env"})

@@ -78,6 +78,3 @@ def _has_open_mail(folder: DataFolder) -> bool:
 
 def _may_give_way(listener: Listener, notes: Notes) -> bool:
     return not listener.link.outstanding and notes.is_claimed("monitor")
-
-
-ROLES = {"monitor": monitor, "background": background_hook, "rewake": rewake_hook}

@@ -1,1 +1,14 @@
-"""Codex: a listener that Codex runs as a second MCP server, and that pushes through `codex queue`."""
+"""Codex: an adapter that Codex runs as a second MCP server, and that pushes through `codex queue`."""
+
+from mesh.protocol.harnesses import HarnessSpec
+
+SPEC = HarnessSpec(
+    name="codex",
+    title="Codex",
+    programs=("codex",),
+    packages=("/@openai/codex",),
+    shared_server_argument="app-server",
+    installer=f"{__name__}.installer:CodexInstaller",
+    listen=f"{__name__}.server:listen",
+    session_meta_field="threadId",
+)

@@ -11,9 +11,6 @@ _STARTUP_SECONDS = 120  # a server that misses this on a loaded machine is gone 
 
 
 class CodexInstaller(Installer):
-    name = "codex"
-    title = "Codex"
-
     def home(self) -> Path:
         return folder_from("CODEX_HOME", "~/.codex")
 

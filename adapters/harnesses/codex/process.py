@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import psutil
 
-from adapters.harnesses.relaying.processes import command_words, is_alive, started_at
+from adapters.harnesses.codex import SPEC
+from mesh.client.processes import command_words, is_alive, started_at
 from mesh.protocol.errors import TransitError
 
 _LOCKS = "thread-writer-locks"
@@ -30,7 +31,7 @@ class CodexProcess:
     def __init__(self, process: psutil.Process) -> None:
         self._process, self.pid, self.started = process, process.pid, started_at(process)
         self.program = process.exe()
-        self.is_server = "app-server" in process.cmdline()
+        self.is_server = SPEC.shared_server_argument in process.cmdline()
 
     @classmethod
     def above(cls) -> "CodexProcess":

@@ -7,11 +7,13 @@ import re
 from itertools import takewhile
 from typing import NamedTuple
 
+from adapters.harnesses import HARNESSES
+from mesh.protocol.harnesses import PromptShape
+
 _ESCAPE = re.compile(r"\x1b\[([0-9;:]*)m|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|(.)", re.DOTALL)
 _EDGE = re.compile(r"\s*(?:[╭╰┌└]─|[─━▀▄]{3})")
 _SIDES = "│┃ \t\r\xa0\u200b"
 _MARKS = ">\u276f\u203a→»"
-_MORE_MARKS = {"gemini": "*!", "qwen": "*!"}  # their modes that approve everything, and that run shell commands
 _FOOTER_LINES = 4
 # Suggestions that are grey instead of faint. A colour proves nothing, since a theme may draw typing in any.
 _SUGGESTION = re.compile(
@@ -28,9 +30,10 @@ class _Line(NamedTuple):
 def draft_on(screen: str, harness: str) -> str:
     """The unsent text, on one line. Empty also where no prompt can be made out."""
     lines = [line for line in _read(screen) if line.shown.strip()]
-    marks = _MARKS + _MORE_MARKS.get(harness, "")
+    shape = HARNESSES[harness].prompt if harness in HARNESSES else PromptShape()
+    marks = _MARKS + shape.more_marks
     for bottom in reversed(range(len(lines))):
-        if (prompt := _prompt_at(lines, bottom, marks, harness)) is not None:
+        if (prompt := _prompt_at(lines, bottom, marks, shape)) is not None:
             text = " ".join(" ".join(line.typed.strip(_SIDES) for line in prompt).split())
             # The mark of a shell mode stays, because an envelope must never be run as a command.
             if prompt and _is_marked(prompt[0], marks.replace("!", "")):
@@ -39,29 +42,29 @@ def draft_on(screen: str, harness: str) -> str:
     return ""
 
 
-def _prompt_at(lines: list[_Line], index: int, marks: str, harness: str) -> list[_Line] | None:
+def _prompt_at(lines: list[_Line], index: int, marks: str, shape: PromptShape) -> list[_Line] | None:
     line = lines[index]
     if line.shown.lstrip().startswith("╹"):
         # OpenCode's last line there names the model, or else its shell mode.
         prompt = _beside_a_bar(lines[:index])
         return prompt if prompt and prompt[-1].shown.strip(_SIDES) == "Shell" else prompt[:-1]
-    if line.shown.startswith("╰─ ") and harness == "omp":
+    if shape.opening and line.shown.startswith(shape.opening):
         return [_Line(line.shown, line.typed.strip("╰─╯ ")), *_beside_a_bar(lines[:index]), *_wrapped(lines, index)]
     if _EDGE.match(line.shown):
-        return _in_a_frame(lines, index, marks, harness)
+        return _in_a_frame(lines, index, marks, shape)
     if _is_marked(line, marks):
-        return [line, *_wrapped(lines, index)] if harness == "gemini" else [line]
+        return [line, *_wrapped(lines, index)] if shape.wraps_unframed else [line]
     return None
 
 
-def _in_a_frame(lines: list[_Line], bottom: int, marks: str, harness: str) -> list[_Line] | None:
+def _in_a_frame(lines: list[_Line], bottom: int, marks: str, shape: PromptShape) -> list[_Line] | None:
     top = next((index for index in reversed(range(bottom)) if _EDGE.match(lines[index].shown)), None)
     if top is None:
         return None
     inside = lines[top + 1 : bottom]
     marked = [_is_marked(line, marks) for line in inside]
     is_lowest = len(lines) - bottom <= _FOOTER_LINES and not any(marked)
-    return inside if marked[:1] == [True] or is_lowest or harness == "pi" else None
+    return inside if marked[:1] == [True] or is_lowest or shape.is_any_frame else None
 
 
 def _beside_a_bar(above: list[_Line]) -> list[_Line]:

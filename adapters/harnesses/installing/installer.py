@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from mesh.client.folder import DataFolder, data_folder
 from mesh.client.skill import skill_text
 from mesh.protocol.errors import TransitError
+from mesh.protocol.harnesses import HarnessSpec
 
 
 @dataclass(frozen=True)
@@ -85,10 +86,10 @@ def _transit_script() -> Path:
 
 
 class Installer(ABC):
-    """Declares parts. Writing them, taking them out again and noticing stale ones is `installation`'s job."""
+    """Declares what Transit adds to one harness. `installation` writes that, removes it and notices stale parts."""
 
-    name: str  # as typed after `transit install`, and that of its program
-    title: str
+    def __init__(self, spec: HarnessSpec) -> None:
+        self.spec = spec
 
     @abstractmethod
     def home(self) -> Path:
@@ -99,7 +100,7 @@ class Installer(ABC):
         """All that a working installation consists of. It reads what it must, and writes nothing."""
 
     def is_present(self) -> bool:
-        return bool(shutil.which(self.name)) or self.home().is_dir()
+        return any(map(shutil.which, self.spec.programs)) or self.home().is_dir()
 
     def problems(self) -> Iterable[Problem]:
         """What keeps an installed adapter from working, other than a missing or stale part."""

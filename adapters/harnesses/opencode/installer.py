@@ -15,9 +15,6 @@ export const Transit = (input) => server(input, settings);
 
 
 class OpenCodeInstaller(Installer):
-    name = "opencode"
-    title = "OpenCode"
-
     def home(self) -> Path:
         return folder_from("XDG_CONFIG_HOME", "~/.config") / "opencode"
 

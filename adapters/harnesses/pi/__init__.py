@@ -1,1 +1,21 @@
 """Pi and OMP, which load the same extension."""
+
+from mesh.protocol.harnesses import HarnessSpec, PromptShape
+
+SPEC = HarnessSpec(
+    name="pi",
+    title="Pi",
+    programs=("pi",),
+    packages=("/pi-coding-agent/",),
+    installer=f"{__name__}.installer:PiInstaller",
+    prompt=PromptShape(is_any_frame=True),
+)
+
+OMP_SPEC = HarnessSpec(
+    name="omp",
+    title="OMP",
+    programs=("omp",),
+    packages=("/pi-coding-agent/",),
+    installer=f"{__name__}.installer:OmpInstaller",
+    prompt=PromptShape(opening="╰─ "),
+)

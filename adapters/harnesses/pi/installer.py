@@ -17,9 +17,6 @@ export default (pi) => extension(pi, settings);
 
 
 class PiInstaller(Installer):
-    name = "pi"
-    title = "Pi"
-
     def home(self) -> Path:
         return folder_from("PI_CODING_AGENT_DIR", "~/.pi/agent")
 
@@ -36,9 +33,6 @@ class PiInstaller(Installer):
 
 
 class OmpInstaller(PiInstaller):
-    name = "omp"
-    title = "OMP"
-
     def home(self) -> Path:
         # OMP also honours PI_CODING_AGENT_DIR. That folder is Pi's to install in, and serves both.
         return Path.home() / (os.environ.get("PI_CONFIG_DIR", "").strip() or ".omp") / "agent"

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 
 import psutil
 
-from adapters.harnesses.relaying.processes import is_alive, started_at
 from mesh.client.folder import DataFolder
+from mesh.client.processes import is_alive, started_at
 
 _CLOCK_SLACK_SECONDS = 2
 

@@ -10,7 +10,7 @@ from mesh.client.folder import DataFolder
 from mesh.client.pins import pinned_name
 from mesh.daemon.panes.typing_adapter import TypingAdapter
 from mesh.daemon.sessions.model import LocalAgent, Session, is_same_folder
-from mesh.daemon.sessions.processes import NATIVE_HARNESSES, Ancestor, Process, ancestry, is_panes_own, is_shared_server
+from mesh.daemon.sessions.processes import Ancestor, KnownHarnesses, Process
 from mesh.daemon.sessions.registry import Registry
 from mesh.protocol.fallback import Pane
 
@@ -39,7 +39,8 @@ class Origin(NamedTuple):
 class TrackedPanes:
     """Holds the tracked panes, and works out which of them a registered session runs in."""
 
-    def __init__(self, folder: DataFolder, registry: Registry) -> None:
+    def __init__(self, folder: DataFolder, registry: Registry, harnesses: KnownHarnesses) -> None:
+        self._harnesses = harnesses
         self._folder = folder
         self._registry = registry
         self.by_session_id: dict[str, TrackedPane] = {}
@@ -55,10 +56,12 @@ class TrackedPanes:
     def origin(self, harness: str, process: Process, above: list[Ancestor]) -> Origin:
         if not (pane_id := process.variable(_PANE_VARIABLE)):
             return Origin()
-        if is_shared_server(process):
+        if self._harnesses.is_shared_server(harness, process):
             return Origin(is_shared=True)
         above = list(takewhile(lambda each: each.process.variable(_PANE_VARIABLE) == pane_id, above))
-        is_own = is_panes_own(harness, [Ancestor(process, harness in NATIVE_HARNESSES), *above])
+        is_own = self._harnesses.is_panes_own(
+            harness, [Ancestor(process, self._harnesses.has_adapter(harness)), *above]
+        )
         is_under_a_session = any(self._registry.in_process(each.process) for each in above)
         return Origin(pane_id) if is_own and not is_under_a_session else Origin(is_nested=True)
 
@@ -100,7 +103,9 @@ class TrackedPanes:
         found = []
         for agent in self._registry.present() if self.by_session_id else ():
             if (session := agent.session) and (process := session.process):
-                origin = known.get(process) or self.origin(session.harness, process, ancestry(process.pid)[1:])
+                origin = known.get(process) or self.origin(
+                    session.harness, process, self._harnesses.ancestry(process.pid)[1:]
+                )
                 self._origins[process] = origin
                 found.append((origin, agent, session))
         return found

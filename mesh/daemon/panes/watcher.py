@@ -12,7 +12,7 @@ from mesh.daemon.delivery.router import DeliveryRouter
 from mesh.daemon.panes.matching import TrackedPane, TrackedPanes
 from mesh.daemon.panes.typing_adapter import TypingAdapter, TypingLog
 from mesh.daemon.sessions.model import LocalAgent, Session
-from mesh.daemon.sessions.processes import NATIVE_HARNESSES, Ancestor, is_panes_own
+from mesh.daemon.sessions.processes import Ancestor, KnownHarnesses
 from mesh.daemon.sessions.registry import Arrival, Registry
 from mesh.daemon.spool.database import Spool
 from mesh.protocol.addresses import parse_name
@@ -34,6 +34,7 @@ class PaneWatcher:
     def __init__(
         self,
         fallback: Fallback,
+        harnesses: KnownHarnesses,
         delivery_mode: str,
         folder: DataFolder,
         spool: Spool,
@@ -41,10 +42,11 @@ class PaneWatcher:
         router: DeliveryRouter,
     ) -> None:
         self._fallback = fallback
+        self._harnesses = harnesses
         self._registry = registry
         self._router = router
         self._types_for_natives = delivery_mode == "prefer"
-        self._tracked = TrackedPanes(folder, registry)
+        self._tracked = TrackedPanes(folder, registry, harnesses)
         self._typing_log = TypingLog(spool)
         self._ahead_of_their_panes: set[tuple[str, str]] = set()
         self._problem: str | None = None
@@ -70,7 +72,8 @@ class PaneWatcher:
         if shell_pid and len(inside) == len(ancestors):
             # The id is from another server's pane, or a shared process has carried it here.
             return None
-        return tracked.stand_in.agent if is_panes_own(tracked.pane.harness, ancestors[: len(inside) + 1]) else None
+        is_own = self._harnesses.is_panes_own(tracked.pane.harness, ancestors[: len(inside) + 1])
+        return tracked.stand_in.agent if is_own else None
 
     def place(self, arrival: Arrival, ancestors: list[Ancestor]) -> Arrival:
         """Lets a native session take over from its pane's stand-in. `ancestors` are those above its process."""
@@ -187,7 +190,7 @@ class PaneWatcher:
         if session.agent and session.agent.adapter:
             tracked.adapter_seen_at = time.monotonic()
             return
-        may_type = self._types_for_natives or session.harness not in NATIVE_HARNESSES
+        may_type = self._types_for_natives or not self._harnesses.has_adapter(session.harness)
         has_lost_adapter = time.monotonic() - tracked.adapter_seen_at > _RECONNECT_SECONDS
         if may_type and (session is tracked.stand_in or has_lost_adapter):
             tracked.typing_adapter = TypingAdapter(self._fallback, tracked.pane, queue, self._typing_log)

@@ -1,22 +1,25 @@
 """Processes, as the daemon needs to know them: by pid and start time, with their ancestors."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 from pathlib import PurePath
 from typing import NamedTuple
 
 import psutil
 
-NATIVE_HARNESSES = frozenset({"claude", "codex", "omp", "opencode", "pi"})
+from mesh.client.processes import is_alive, start_stamp
+from mesh.protocol.harnesses import HarnessSpec
+
 INTERPRETERS = ("bash", "bun", "dash", "deno", "node", "python", "sh", "zsh")
 
 _DEEPEST = 64
-_HARNESS_PACKAGES = ("/claude-code/", "/pi-coding-agent/", "/opencode-ai/", "/@openai/codex")
+_SCRIPT_SUFFIXES = (".js", ".ts", ".mjs")
 
 
 class Process(NamedTuple):
-    """The start time tells a process from a later one with the same pid."""
+    """Identifies a process. The start time tells it from a later one with the same pid."""
 
     pid: int
     started: float
@@ -24,7 +27,7 @@ class Process(NamedTuple):
     def is_running(self) -> bool:
         try:
             process = psutil.Process(self.pid)
-            return _started(process) == self.started and process.status() != psutil.STATUS_ZOMBIE
+            return start_stamp(process) == self.started and is_alive(process)
         except psutil.Error:
             return False
 
@@ -37,67 +40,76 @@ class Process(NamedTuple):
 
 class Ancestor(NamedTuple):
     process: Process
-    is_harness: bool
+    is_harness: bool  # Only a harness that has an adapter counts.
 
 
-def ancestry(pid: int) -> list[Ancestor]:
-    """The process and those above it, nearest first, as far as they are this user's. Never pid 1."""
-    chain: list[Ancestor] = []
-    try:
-        while pid > 1 and len(chain) < _DEEPEST:
-            process = psutil.Process(pid)
-            if os.geteuid() not in process.uids()[:2]:
-                break
-            chain.append(Ancestor(Process(pid, _started(process)), _is_harness(process)))
-            pid = process.ppid()
-    except psutil.Error:
-        pass
-    return chain
+class KnownHarnesses:
+    """Recognises harnesses among processes, by the specs that the site hands in."""
+
+    def __init__(self, specs: Iterable[HarnessSpec]) -> None:
+        self._specs = {spec.name: spec for spec in specs}
+        native = [spec for spec in self._specs.values() if spec.has_adapter]
+        self._native_programs = {program for spec in native for program in spec.programs}
+        self._native_packages = {package for spec in native for package in spec.packages}
+        self._programs = {program for spec in self._specs.values() for program in spec.programs}
+
+    def has_adapter(self, harness: str) -> bool:
+        return harness in self._specs and self._specs[harness].has_adapter
+
+    def ancestry(self, pid: int) -> list[Ancestor]:
+        """Lists the process and those above it, nearest first, as far as they are this user's. Never pid 1."""
+        chain: list[Ancestor] = []
+        with contextlib.suppress(psutil.Error):
+            while pid > 1 and len(chain) < _DEEPEST:
+                process = psutil.Process(pid)
+                if os.geteuid() not in process.uids()[:2]:
+                    break
+                chain.append(Ancestor(Process(pid, start_stamp(process)), self._is_native(process)))
+                pid = process.ppid()
+        return chain
+
+    def is_panes_own(self, harness: str, ancestors: Sequence[Ancestor]) -> bool:
+        """Tells whether no harness but the pane's own is among these processes, which are given nearest first."""
+        programs = [_programs(ancestor.process) for ancestor in ancestors]
+        # A harness is often started by a script of the same name, such as npm's. That pair is one harness.
+        launchers = sum(
+            child.is_harness and parent.is_harness and script[1:] == started[-1:] and script != started
+            for (child, started), (parent, script) in pairwise(zip(ancestors, programs, strict=True))
+        )
+        native = sum(ancestor.is_harness for ancestor in ancestors) - launchers
+        # A pane may hold a harness that has no spec. Its program is then taken to have its name.
+        others = (self._programs | {harness}) - self._native_programs
+        # Several of the others start themselves a second time, as their own child.
+        other = sum(is_other for is_other, _ in groupby(not others.isdisjoint(names) for names in programs))
+        if self.has_adapter(harness):
+            return native <= 1 and not other
+        return other <= 1 and not native
+
+    def is_shared_server(self, harness: str, process: Process) -> bool:
+        """Tells whether the process runs the sessions of many windows. It has the first window's environment."""
+        spec = self._specs.get(harness)
+        if spec is None or not spec.shared_server_argument:
+            return False
+        return spec.shared_server_argument in _command_line(process)
+
+    def _is_native(self, process: psutil.Process) -> bool:
+        words = process.cmdline() or [""]
+        programs = [process.name(), words[0]]
+        if PurePath(words[0]).name.startswith(INTERPRETERS) and "-c" not in words[:3]:
+            programs += [word for word in words[1:] if not word.startswith("-")][:1]
+        if any(_program_name(program) in self._native_programs for program in programs):
+            return True
+        scripts = [program for program in programs if program.endswith(_SCRIPT_SUFFIXES)]
+        return any(package in script for script in scripts for package in self._native_packages)
 
 
-def _started(process: psutil.Process) -> float:
-    # On Linux the start time is derived from the boot time, which moves whenever the clock is set.
-    return round(process.create_time() - (psutil.boot_time() if psutil.LINUX else 0), 2)
-
-
-def _is_harness(process: psutil.Process) -> bool:
-    words = process.cmdline() or [""]
-    programs = [process.name(), words[0]]
-    if PurePath(words[0]).name.startswith(INTERPRETERS) and "-c" not in words[:3]:
-        programs += [word for word in words[1:] if not word.startswith("-")][:1]
-    return any(
-        PurePath(program).stem.lstrip(".") in NATIVE_HARNESSES
-        or (program.endswith((".js", ".ts", ".mjs")) and any(package in program for package in _HARNESS_PACKAGES))
-        for program in programs
-    )
-
-
-_OTHER_PROGRAMS = frozenset({"amp", "cline", "copilot", "cursor-agent", "droid", "gemini", "kimi", "kiro-cli", "qwen"})
-
-
-def is_panes_own(harness: str, ancestors: Sequence[Ancestor]) -> bool:
-    """Whether no harness but the pane's own is among these processes, which are given nearest first."""
-    programs = [_programs(ancestor.process) for ancestor in ancestors]
-    # A harness is often started by a script of the same name, npm's or a version manager's. That pair is one harness.
-    launchers = sum(
-        child.is_harness and parent.is_harness and script[1:] == started[-1:] and script != started
-        for (child, started), (parent, script) in pairwise(zip(ancestors, programs, strict=True))
-    )
-    native = sum(ancestor.is_harness for ancestor in ancestors) - launchers
-    others = (_OTHER_PROGRAMS | {harness}) - NATIVE_HARNESSES
-    # Several of the others start themselves a second time, as their own child.
-    other = sum(is_other for is_other, _ in groupby(not others.isdisjoint(names) for names in programs))
-    return native <= 1 and not other if harness in NATIVE_HARNESSES else other <= 1 and not native
-
-
-def is_shared_server(process: Process) -> bool:
-    """Codex runs the sessions of all its windows in one process, which has the first window's environment."""
-    return "app-server" in _command_line(process)
+def _program_name(path: str) -> str:
+    return PurePath(path).stem.lstrip(".")
 
 
 def _programs(process: Process) -> list[str]:
-    """The name of the program, followed by that of its script if it is an interpreter."""
-    names = [PurePath(word).stem.lstrip(".") for word in _command_line(process) if not word.startswith("-")]
+    """Gives the name of the program, followed by that of its script if it is an interpreter."""
+    names = [_program_name(word) for word in _command_line(process) if not word.startswith("-")]
     return names[:2] if names and names[0].startswith(INTERPRETERS) else names[:1]
 
 

@@ -9,7 +9,6 @@ from mesh.daemon.app import Daemon
 from mesh.daemon.delivery.queue import DeliveryQueue
 from mesh.daemon.sessions import caller
 from mesh.daemon.sessions.model import Session
-from mesh.daemon.sessions.processes import ancestry
 from mesh.daemon.sessions.registry import Arrival
 from mesh.protocol import agent as protocol
 from mesh.protocol import frames, limits, wire
@@ -90,7 +89,7 @@ class AdapterConsumer(FrameConsumer):
             raise TransitError("unsupported_proto", f"This daemon speaks transit-agent/{protocol.PROTO}; upgrade it.")
         if not NAME.fullmatch(harness) or len(harness) > protocol.HARNESS_LENGTH:
             raise invalid(f"harness must be a name of up to {protocol.HARNESS_LENGTH} letters, digits or hyphens.")
-        ancestors = ancestry(self.scope["pid"])
+        ancestors = self._daemon.harnesses.ancestry(self.scope["pid"])
         depth = next((depth for depth, each in enumerate(ancestors) if each.process.pid == frame.pid), None)
         if depth is None:
             raise TransitError("forbidden", "pid must be the connecting process or an ancestor of the same user.")

@@ -6,7 +6,6 @@ import functools
 
 from mesh.daemon.app import Daemon
 from mesh.daemon.handlers import Result, ask_hub, call_tool
-from mesh.daemon.sessions.processes import ancestry
 from mesh.protocol import frames, local
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.tools import TOOLS, find_tool
@@ -23,7 +22,7 @@ class ClientConsumer(FrameConsumer):
         self._daemon = daemon
 
     async def connect(self) -> None:
-        self._ancestors = ancestry(self.scope["pid"])
+        self._ancestors = self._daemon.harnesses.ancestry(self.scope["pid"])
 
     def on_call(self, call: local.Call) -> None:
         self.serve_call(call.rid, functools.partial(self._call, call), local.Result)

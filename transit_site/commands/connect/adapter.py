@@ -1,14 +1,14 @@
 """`transit adapter`: what a harness's plugin runs beside each session.
 
-Claude Code waits for `hook` on every prompt, so each action imports only what it needs.
+A harness waits for `hook` on every prompt, so each action imports only what it needs.
 """
 
 import argparse
 
+from adapters.harnesses import HARNESSES
 from mesh.client.folder import data_folder
+from mesh.protocol.harnesses import HarnessSpec, load_entry_point
 from transit_site.commands.base import Actions, CliCommand, Options
-
-_STARTER = "the harness that started it"
 
 
 class Adapter(CliCommand):
@@ -17,23 +17,22 @@ class Adapter(CliCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         actions = Actions(parser)
         listen = actions.add("listen", self.listen, "Register the session, and deliver its messages until it ends")
-        listen.add_argument("--harness", choices=["claude", "codex"], type=str.lower, required=True, help=_STARTER)
-        roles = ["monitor", "background", "rewake"]
-        listen.add_argument("--role", choices=roles, default="monitor", help="how Claude Code started it")
+        _add_harness_option(listen, [spec for spec in HARNESSES.values() if spec.listen])
+        roles = dict.fromkeys(role for spec in HARNESSES.values() for role in spec.roles)
+        listen.add_argument("--role", choices=list(roles), help="how the harness started it")
         hook = actions.add("hook", self.hook, "Note the hook event on standard input")
-        hook.add_argument("--harness", choices=["claude"], type=str.lower, required=True, help=_STARTER)
+        _add_harness_option(hook, [spec for spec in HARNESSES.values() if spec.hook])
 
     def listen(self, options: Options) -> None:
-        if options.harness == "claude":
-            from adapters.harnesses.claude.roles import ROLES
-
-            ROLES[options.role](data_folder())
-        else:
-            from adapters.harnesses.codex.server import listen
-
-            listen(data_folder())
+        spec = HARNESSES[options.harness]
+        listen = load_entry_point(spec.roles.get(options.role, spec.listen))
+        listen(data_folder())
 
     def hook(self, options: Options) -> None:
-        from adapters.harnesses.claude.notes import note_hook_event
+        hook = load_entry_point(HARNESSES[options.harness].hook)
+        hook(data_folder())
 
-        note_hook_event(data_folder())
+
+def _add_harness_option(parser: argparse.ArgumentParser, specs: list[HarnessSpec]) -> None:
+    names = [spec.name for spec in specs]
+    parser.add_argument("--harness", choices=names, type=str.lower, required=True, help="the harness that started it")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from adapters.harnesses import INSTALLERS, installer_for
+from adapters.harnesses import installable, installer_for
 from adapters.harnesses.installing import installation
 from adapters.harnesses.installing.installer import Installer, Launch
 from mesh.client.daemon_client import daemon_unavailable
@@ -14,14 +14,12 @@ from mesh.protocol.text import quoted
 from transit_site.commands.base import CliCommand, Options, UsageError
 from transit_site.commands.output import Failure, Report
 
-_NAMES = ", ".join(INSTALLERS)
-
 Changes = dict[Installer, list[Path]]
 
 
 class _HarnessCommand(CliCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("harnesses", nargs="*", metavar="HARNESS", help=f"{_NAMES} (default: those found)")
+        parser.add_argument("harnesses", nargs="*", metavar="HARNESS", help=f"{_names()} (default: those found)")
 
 
 class Install(_HarnessCommand):
@@ -33,7 +31,7 @@ class Install(_HarnessCommand):
         changes, failures = _for_each(installers, lambda installer: installation.install(installer, launch))
         lines = [line for installer, paths in changes.items() for line in _installed(installer, paths)]
         if not installers:
-            lines.append(f"Found no agent harness. Install one, or name it: {_NAMES}.")
+            lines.append(f"Found no agent harness. Install one, or name it: {_names()}.")
         elif changes and not launch.folder.enrolment.exists():
             lines.append(daemon_unavailable(launch.folder).message)
         return _report(changes, lines, failures)
@@ -49,12 +47,17 @@ class Uninstall(_HarnessCommand):
         return _report(changes, lines if installers else ["Transit is installed in no harness."], failures)
 
 
+def _names() -> str:
+    return ", ".join(installable())
+
+
 def _chosen(typed: list[str], by_default: Callable[[Installer], bool]) -> list[Installer]:
     names = dict.fromkeys(name for words in typed for name in words.lower().replace(",", " ").split())
     if not names:
-        return list(filter(by_default, map(installer_for, INSTALLERS)))
-    if unknown := [name for name in names if name not in INSTALLERS]:
-        raise UsageError(f"{quoted(unknown[0])} is not a harness that Transit can install into; choose from {_NAMES}.")
+        return list(filter(by_default, map(installer_for, installable())))
+    if unknown := [name for name in names if name not in installable()]:
+        problem = f"{quoted(unknown[0])} is not a harness that Transit can install into"
+        raise UsageError(f"{problem}; choose from {_names()}.")
     return [installer_for(name) for name in names]
 
 
@@ -69,18 +72,19 @@ def _for_each(
         except TransitError as failure:
             failures.append(failure)
         except OSError as error:
-            failures.append(invalid(f"Cannot change the files of {installer.title} ({error}); correct that and retry."))
+            message = f"Cannot change the files of {installer.spec.title} ({error}); correct that and retry."
+            failures.append(invalid(message))
     return changes, failures
 
 
 def _installed(installer: Installer, paths: list[Path]) -> list[str]:
     if not paths:
-        return [f"{installer.title}: up to date."]
-    return [f"{installer.title}: connected. Restart its sessions.", *_listed(installer, paths)]
+        return [f"{installer.spec.title}: up to date."]
+    return [f"{installer.spec.title}: connected. Restart its sessions.", *_listed(installer, paths)]
 
 
 def _uninstalled(installer: Installer, paths: list[Path]) -> list[str]:
-    return [f"{installer.title}: {'disconnected' if paths else 'was not connected'}.", *_listed(installer, paths)]
+    return [f"{installer.spec.title}: {'disconnected' if paths else 'was not connected'}.", *_listed(installer, paths)]
 
 
 def _listed(installer: Installer, paths: list[Path]) -> list[str]:
@@ -100,7 +104,7 @@ def _plugin_folder(path: Path, home: Path) -> Path | None:
 def _report(changes: Changes, lines: list[str], failures: list[TransitError]) -> Report:
     data = {
         "changed": [str(path) for paths in changes.values() for path in paths],
-        "harnesses": [installer.name for installer in changes],
+        "harnesses": [installer.spec.name for installer in changes],
     }
     if not failures:
         return Report(data, *lines)

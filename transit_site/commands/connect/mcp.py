@@ -1,5 +1,6 @@
 import uvloop
 
+from adapters.harnesses import HARNESSES
 from mesh.mcp.stdio import serve
 from transit_site.commands.base import CliCommand, Options
 
@@ -9,4 +10,4 @@ class Mcp(CliCommand):
     that up. It starts without a daemon, outlives the daemon's restarts, and ends with its input or its parent."""
 
     def run(self, options: Options) -> None:
-        uvloop.run(serve())
+        uvloop.run(serve(HARNESSES.values()))

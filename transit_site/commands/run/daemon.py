@@ -1,9 +1,10 @@
 import logging
 
-from adapters.harnesses import fallback_for
+from adapters.harnesses import HARNESSES, fallback_for
 from mesh.client.config import load_config
 from mesh.client.folder import data_folder
 from mesh.daemon import service
+from mesh.daemon.sessions.processes import KnownHarnesses
 from mesh.runtime.processes import is_supervised
 from transit_site.commands.base import CliCommand, Options
 
@@ -17,4 +18,4 @@ class RunDaemon(CliCommand):
         logging.getLogger("mesh").setLevel(logging.WARNING if is_supervised() else logging.INFO)
         folder = data_folder()
         config = load_config(folder)
-        service.run(folder, config, fallback_for(config))
+        service.run(folder, config, fallback_for(config), KnownHarnesses(HARNESSES.values()))

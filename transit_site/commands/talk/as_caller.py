@@ -58,7 +58,9 @@ def call_daemon_as_operator(folder: DataFolder, method: str, params: dict[str, A
 
 
 def _may_use_the_ledger(options: Options) -> bool:
-    from mesh.daemon.sessions.processes import ancestry
+    from adapters.harnesses import HARNESSES
+    from mesh.daemon.sessions.processes import KnownHarnesses
 
-    by_a_person = sys.stderr.isatty() and not any(ancestor.is_harness for ancestor in ancestry(os.getpid()))
+    ancestors = KnownHarnesses(HARNESSES.values()).ancestry(os.getpid())
+    by_a_person = sys.stderr.isatty() and not any(ancestor.is_harness for ancestor in ancestors)
     return (options.as_operator or by_a_person) and has_ledger(data_folder())

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from adapters.harnesses import INSTALLERS, installer_for
+from adapters.harnesses import installable, installer_for
 from adapters.harnesses.installing import installation
 from adapters.harnesses.installing.installer import Installer, Launch
 from adapters.services import manager_for
@@ -35,10 +35,10 @@ class Check(NamedTuple):
 
 def run_checks(folder: DataFolder) -> list[Check]:
     groups = {"data folder": _folder(folder), "settings": _settings(folder), "enrolment": _mesh(folder)}
-    installers = [installer for installer in map(installer_for, INSTALLERS) if installer.is_present()]
-    groups |= {installer.name: _harness(installer) for installer in installers}
+    installers = [installer for installer in map(installer_for, installable()) if installer.is_present()]
+    groups |= {installer.spec.name: _harness(installer) for installer in installers}
     checks = [check for name, group in groups.items() for check in _guarded(name, group)]
-    return checks if installers else [*checks, Check("harnesses", "ok", f"None found of {', '.join(INSTALLERS)}.")]
+    return checks if installers else [*checks, Check("harnesses", "ok", f"None found of {', '.join(installable())}.")]
 
 
 def _guarded(name: str, checks: Iterator[Check]) -> Iterator[Check]:
@@ -139,7 +139,7 @@ def _without_adapters(status: Status) -> Iterator[Check]:
     explained = " ".join(status.get("problems", [])).split()
     for agent in status["agents"]:
         address, harness = agent["address"], agent["harness"]
-        if harness in INSTALLERS and not agent["adapter"] and address.partition("@")[0] not in explained:
+        if harness in installable() and not agent["adapter"] and address.partition("@")[0] not in explained:
             fix = f"If that lasts, run `transit install {harness}` and restart the session."
             yield Check("delivery", "warning", f"No adapter is connected for {address}, so its mail waits.", fix)
 
@@ -177,15 +177,15 @@ def _versions(status: Status, program: str) -> Check:
 
 
 def _harness(installer: Installer) -> Iterator[Check]:
-    name = installer.name
+    name = installer.spec.name
     fix = f"Run `transit install {name}`. Restart its sessions."
     stale = installation.outdated(installer, Launch.current())
     if stale and not installation.is_installed(installer):
-        yield Check(name, "warning", f"{installer.title} is here, but not connected.", fix)
+        yield Check(name, "warning", f"{installer.spec.title} is here, but not connected.", fix)
         return
     problems = [Check(name, "failed", *problem) for problem in installer.problems()]
     if stale:
         files = f"{stale[0]}{f' and {len(stale) - 1} more' if stale[1:] else ''}"
         detail = f"Its plugin is stale, or belongs to another Transit or data folder ({files})."
         problems.insert(0, Check(name, "failed", detail, fix))
-    yield from problems or [Check(name, "ok", f"{installer.title} is connected.")]
+    yield from problems or [Check(name, "ok", f"{installer.spec.title} is connected.")]

@@ -14,8 +14,6 @@ from mesh.protocol.errors import TransitError
 
 
 class Example(Installer):
-    name = title = "example"
-
     def __init__(self, home):
         self.folder = home
         self.json, self.toml, self.plugin = home / "settings.json", home / "config.toml", home / "plugin/bin/run"

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
+from adapters.harnesses import installer_for
 from adapters.harnesses.installing.installation import install
 from adapters.harnesses.installing.installer import Launch
-from adapters.harnesses.pi.installer import OmpInstaller, PiInstaller
 from mesh.client.folder import DataFolder
 from mesh.protocol.tools import TOOLS
 
@@ -26,7 +26,7 @@ def launch(tmp_path, monkeypatch):
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
 def test_the_extension_has_every_tool_and_says_when_transit_has_moved(launch, tmp_path):
-    install(PiInstaller(), launch)
+    install(installer_for("pi"), launch)
     command = ["node", "--input-type=module", "--eval", LOAD, tmp_path / ".pi/agent/extensions/transit/index.js"]
     loaded = json.loads(subprocess.run(command, capture_output=True, check=True, timeout=60).stdout)
     assert loaded["names"] == [f"transit_{name}" for name in TOOLS]
@@ -35,6 +35,6 @@ def test_the_extension_has_every_tool_and_says_when_transit_has_moved(launch, tm
 
 def test_pi_and_omp_share_no_file_even_with_a_folder_chosen_for_both(launch, tmp_path, monkeypatch):
     monkeypatch.setenv("PI_CODING_AGENT_DIR", str(tmp_path / "agent"))
-    of_pi, of_omp = ({part.path for part in installer.parts(launch)} for installer in (PiInstaller(), OmpInstaller()))
+    of_pi, of_omp = ({part.path for part in installer.parts(launch)} for installer in map(installer_for, ["pi", "omp"]))
     assert tmp_path / "agent/skills/transit/SKILL.md" in of_pi
     assert not of_pi & of_omp

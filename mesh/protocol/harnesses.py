@@ -1,0 +1,48 @@
+"""What Transit knows about a harness. The specs themselves are in `adapters.harnesses`, and the site hands them in."""
+
+import importlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class PromptShape(NamedTuple):
+    """How a harness's prompt differs from the usual one, which has a mark such as `>` or is the lowest frame."""
+
+    more_marks: str = ""  # These characters also start the prompt.
+    opening: str = ""  # The prompt's line starts with this, and has no mark.
+    wraps_unframed: bool = False  # Further lines are indented below the mark, with no edge under them.
+    is_any_frame: bool = False  # A frame is the prompt even with no mark in it, and with many lines below it.
+
+
+class HarnessSpec(NamedTuple):
+    """Describes one harness. Outside that harness's own folder, no code tells harnesses apart by name.
+
+    Every command that concerns harnesses loads all specs, so a spec holds only data. It names code by entry points,
+    written as "module:name", which `load_entry_point` imports when they are needed.
+    """
+
+    name: str  # As typed after `transit install`, and as its sessions register.
+    title: str
+
+    # How its processes are recognised.
+    programs: tuple[str, ...]  # The names of its executables.
+    packages: tuple[str, ...] = ()  # Parts of its script's path, for when node or bun runs it.
+    shared_server_argument: str = ""  # A process with this argument runs the sessions of many windows.
+
+    # Entry points. A harness without an installer has no adapter, and is reached by typing into its pane.
+    installer: str = ""  # A subclass of `Installer`.
+    listen: str = ""  # What `transit adapter listen` calls with the data folder.
+    roles: Mapping[str, str] = {}  # What it calls instead for each `--role`.
+    hook: str = ""  # What `transit adapter hook` calls with the data folder.
+
+    session_meta_field: str = ""  # The field of a tool call's `_meta` in which it names the calling session.
+    prompt: PromptShape = PromptShape()
+
+    @property
+    def has_adapter(self) -> bool:
+        return bool(self.installer)
+
+
+def load_entry_point(entry_point: str) -> Any:
+    module, _, name = entry_point.partition(":")
+    return getattr(importlib.import_module(module), name)
