@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Count, Q
+from django.db.models import Count
 from django.utils import timezone
 
 from mesh.ledger.db import wakeups
@@ -75,18 +75,19 @@ def revoke(typed: str) -> Host:
 
 
 def list_hosts() -> list[dict[str, Any]]:
-    live = Count("agents", filter=Q(agents__status__in=[Agent.Status.IDLE, Agent.Status.BUSY]))
+    live = Agent.objects.exclude(status=Agent.Status.OFFLINE)
+    live_agents = dict(live.values_list("host").annotate(Count("pk")))
     return [
         {
             "host": host.name,
             "state": host.state,
             "connected": host.state == "connected",
             "operator": host.operator,
-            "agents": host.live_agents,
+            "agents": live_agents.get(host.pk, 0),
             "version": host.daemon_version,
             "seen_at": host.seen_at and timestamp(host.seen_at),
         }
-        for host in Host.objects.current().annotate(live_agents=live).order_by("name")
+        for host in Host.objects.current().order_by("name")
     ]
 
 

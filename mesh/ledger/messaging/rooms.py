@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Count, Q
+from django.db.models import Count
 from django.utils import timezone
 
 from mesh.ledger.agents.callers import tool_handler
@@ -19,14 +19,18 @@ from mesh.protocol.errors import TransitError
 
 @tool_handler
 def list_rooms(agent: Agent) -> dict[str, Any]:
-    rooms = Room.objects.current().annotate(
-        members=Count("memberships"), joined=Count("memberships", filter=Q(memberships__agent=agent))
-    )
+    members = dict(Membership.objects.values_list("room").annotate(Count("pk")))
+    joined = set(agent.memberships.values_list("room", flat=True))
     return {
         "rooms": [
-            {"room": room.address, "policy": room.policy, "members": room.members, "joined": bool(room.joined)}
-            for room in rooms.order_by("name")
-            if room.joined or not agent.is_guest
+            {
+                "room": room.address,
+                "policy": room.policy,
+                "members": members.get(room.pk, 0),
+                "joined": room.pk in joined,
+            }
+            for room in Room.objects.current().order_by("name")
+            if room.pk in joined or not agent.is_guest
         ]
     }
 
