@@ -70,7 +70,7 @@ class EveryVersion(Scenarios):
         window = desk.start()
         assert running(desk, "listen")
         psutil.Process(window.pid).kill()
-        until(lambda: not running(desk, "listen"), "the listeners to end")
+        until(lambda: not running(desk, "listen"), "the adapters to end")
         desk.becomes(window, "offline")
 
 

@@ -1,4 +1,4 @@
-"""What the hooks and the successive listeners of one `claude` process leave for each other."""
+"""What the hooks and the successive adapters of one `claude` process leave for each other."""
 
 import json
 import sys
@@ -23,7 +23,9 @@ class Notes(Workspace):
         return self.read("session")
 
     def record_hook(self, event: dict[str, Any]) -> None:
-        session, name, id = self.session(), event["hook_event_name"], event["session_id"]
+        session = self.session()
+        name = event["hook_event_name"]
+        id = event["session_id"]
         if name == "SessionStart" and event.get("source") not in _SAME_CONVERSATION:
             session = {}
         earlier = session.get("earlier", []) + ([session["id"]] if session.get("id", id) != id else [])
@@ -40,7 +42,7 @@ class Notes(Workspace):
         self.write("session", news)
 
     def handover(self) -> tuple[str, list[Mark]]:
-        """The session that a listener last registered, and what it had handed over without seeing it arrive."""
+        """The session that an adapter last registered, and what it had handed over without seeing it arrive."""
         note = self.read("handover")
         return note.get("id", ""), [(id, redelivery) for id, redelivery in note.get("handed", [])]
 
@@ -52,8 +54,9 @@ class Notes(Workspace):
 
 
 def note_hook_event(folder: DataFolder) -> None:
-    """Notes the session's id and state for the listener. Claude Code waits for this, so events stay in order."""
-    notes, event = Notes(folder, ClaudeProcess.above().pid), json.load(sys.stdin.buffer)
+    """Notes the session's id and state for the adapter. Claude Code waits for this, so events stay in order."""
+    notes = Notes(folder, ClaudeProcess.above().pid)
+    event = json.load(sys.stdin.buffer)
     notes.record_hook(event)
     if event["hook_event_name"] == "SessionStart":
         notes.sweep()

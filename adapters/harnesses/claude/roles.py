@@ -3,17 +3,20 @@
 import contextlib
 import json
 import sys
+import threading
 import time
 
-from adapters.harnesses.claude.listener import Listener
+from adapters.harnesses.claude.adapter import ClaudeAdapter
 from adapters.harnesses.claude.notes import Notes
 from adapters.harnesses.claude.process import ClaudeProcess
 from adapters.harnesses.claude.routes import InboxSocket, MonitorOutput, Rewake
+from adapters.harnesses.relaying.ending import catch_termination
 from adapters.harnesses.relaying.link import complain
 from mesh.client.daemon_client import call_daemon
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
 
+_ADAPTER_ROLE = "listener"  # This names a lock file, which adapters of earlier versions take too.
 _WAKE_STATUS = 2
 _BRIEF_SECONDS = 8
 
@@ -24,19 +27,20 @@ def monitor(folder: DataFolder) -> None:
     notes = Notes(folder, claude.pid)
     notes.forget_before(claude.started)
     path = claude.inbox_socket()
-    with notes.claim("monitor"), notes.claim("listener"):
-        Listener(folder, claude, notes, InboxSocket(path) if path else MonitorOutput(), complain).run(lambda: False)
+    with notes.claim("monitor"), notes.claim(_ADAPTER_ROLE):
+        route = InboxSocket(path) if path else MonitorOutput()
+        ClaudeAdapter(folder, claude, notes, route, complain).run(catch_termination())
 
 
 def background_hook(folder: DataFolder) -> None:
     """Listens where there is an inbox socket but no monitor, as under `claude -p`."""
     claude = ClaudeProcess.above()
     notes = Notes(folder, claude.pid)
-    if (path := claude.inbox_socket()) and (claim := notes.try_claim("listener")):
+    if (path := claude.inbox_socket()) and (claim := notes.try_claim(_ADAPTER_ROLE)):
         with claim:
-            listener = Listener(folder, claude, notes, InboxSocket(path), complain)
-            listener.run(lambda: _may_give_way(listener, notes))
-            listener.link.close()
+            adapter = ClaudeAdapter(folder, claude, notes, InboxSocket(path), complain)
+            adapter.run(catch_termination(), lambda: _may_give_way(adapter, notes))
+            adapter.link.close()
 
 
 def rewake_hook(folder: DataFolder) -> None:
@@ -45,29 +49,33 @@ def rewake_hook(folder: DataFolder) -> None:
     if claude.inbox_socket():
         return
     notes = Notes(folder, claude.pid)
-    if not (claim := notes.try_claim("listener")):
+    if not (claim := notes.try_claim(_ADAPTER_ROLE)):
         return
     with claim:
         is_brief = claude.waits_for_hooks()
         # Ending with a message would block a prompt, but only prolongs a turn that is about to stop.
         route = Rewake(armed=not is_brief or json.load(sys.stdin.buffer).get("hook_event_name") == "Stop")
-        listener = Listener(folder, claude, notes, route, log=lambda text: None)
+        adapter = ClaudeAdapter(folder, claude, notes, route, log=lambda text: None)
+        ended = catch_termination()
         if is_brief:
-            _listen_briefly(folder, listener, route)
+            _listen_briefly(folder, adapter, route, ended)
         else:
-            listener.run(lambda: route.message or _may_give_way(listener, notes))
-        listener.link.close()
+            adapter.run(ended, lambda: route.message or _may_give_way(adapter, notes))
+        adapter.link.close()
     if route.message:
         sys.stderr.buffer.write(route.message.encode())
         sys.exit(_WAKE_STATUS)
 
 
-def _listen_briefly(folder: DataFolder, listener: Listener, route: Rewake) -> None:
-    """Claude Code is waiting: this registers the session, and stays only for mail that is already on its way."""
-    link, deadline = listener.link, time.monotonic() + _BRIEF_SECONDS
-    listener.run(lambda: link.registered or link.fileno() < 0 or time.monotonic() > deadline)
+def _listen_briefly(folder: DataFolder, adapter: ClaudeAdapter, route: Rewake, ended: threading.Event) -> None:
+    """Registers the session, and stays only for mail that is already on its way, because Claude Code is waiting."""
+    link = adapter.link
+    deadline = time.monotonic() + _BRIEF_SECONDS
+    adapter.run(ended, lambda: link.registered or link.fileno() < 0 or time.monotonic() > deadline)
     if route.armed and link.registered and not route.message and _has_open_mail(folder):
-        listener.run(lambda: route.message or (link.answers and not link.outstanding) or time.monotonic() > deadline)
+        adapter.run(
+            ended, lambda: route.message or (link.answers and not link.outstanding) or time.monotonic() > deadline
+        )
 
 
 def _has_open_mail(folder: DataFolder) -> bool:
@@ -76,5 +84,5 @@ def _has_open_mail(folder: DataFolder) -> bool:
     return False
 
 
-def _may_give_way(listener: Listener, notes: Notes) -> bool:
-    return not listener.link.outstanding and notes.is_claimed("monitor")
+def _may_give_way(adapter: ClaudeAdapter, notes: Notes) -> bool:
+    return not adapter.link.outstanding and notes.is_claimed("monitor")

@@ -1,4 +1,4 @@
-"""Adds Transit's tools, its listener and the skill to Codex."""
+"""Adds Transit's tools, its adapter and the skill to Codex."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,11 +21,11 @@ class CodexInstaller(Installer):
             "default_tools_approval_mode": "approve",
             "tools": {"accept_contact_request": {"approval_mode": "prompt"}},
         }
-        listener = _server(launch, "adapter", "listen", "--harness", "codex") | {"env_vars": ["TRANSIT_AGENT_NAME"]}
+        adapter = _server(launch, "adapter", "listen", "--harness", "codex") | {"env_vars": ["TRANSIT_AGENT_NAME"]}
         config = self.home() / "config.toml"
         return [
             Value(config, ("mcp_servers", "transit"), tools),
-            Value(config, ("mcp_servers", "transit-inbox"), listener),
+            Value(config, ("mcp_servers", "transit-inbox"), adapter),
             skill_file(self.home()),
         ]
 

@@ -29,7 +29,9 @@ class CodexProcess:
     """Either a window that runs its own threads, or a server that runs those of many windows and outlives them."""
 
     def __init__(self, process: psutil.Process) -> None:
-        self._process, self.pid, self.started = process, process.pid, started_at(process)
+        self._process = process
+        self.pid = process.pid
+        self.started = started_at(process)
         self.program = process.exe()
         self.is_server = SPEC.shared_server_argument in process.cmdline()
 

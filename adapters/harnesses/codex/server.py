@@ -1,11 +1,11 @@
-"""An MCP server with no tools. Being one is how the listener stays Codex's child for as long as a thread is loaded."""
+"""An MCP server with no tools. Being one is how the adapter stays Codex's child for as long as a thread is loaded."""
 
 import json
 import sys
 import threading
 from typing import Any
 
-from adapters.harnesses.codex.listener import Listener
+from adapters.harnesses.codex.adapter import CodexAdapter
 from adapters.harnesses.codex.process import CodexProcess
 from adapters.harnesses.relaying.ending import catch_termination
 from mesh import __version__
@@ -17,9 +17,10 @@ _METHOD_NOT_FOUND = -32601
 
 
 def listen(folder: DataFolder) -> None:
-    listener, ended = Listener(folder, CodexProcess.above()), catch_termination()
+    adapter = CodexAdapter(folder, CodexProcess.above())
+    ended = catch_termination()
     threading.Thread(target=_serve, args=[ended], daemon=True).start()
-    listener.run(ended.is_set)
+    adapter.run(ended.is_set)
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ class Thread:
         self.id, self.home, self.noticed = id, home, time.time()
         self.rollout = Rollout(home, id, codex.started)
         self.origin: Origin | None = None
-        self.claim: BinaryIO | None = None  # held by the one listener that speaks for the thread
+        self.claim: BinaryIO | None = None  # held by the one adapter that speaks for the thread
         self.window: Window | None = None
         self.link: Link | None = None
         self.prompts_at_rest = 0

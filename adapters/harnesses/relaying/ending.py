@@ -5,7 +5,7 @@ import threading
 
 
 def catch_termination() -> threading.Event:
-    """From now on, SIGTERM only sets this event."""
+    """Gives an event that SIGTERM sets from now on, instead of ending the process."""
     ended = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: ended.set())
     return ended

@@ -98,7 +98,7 @@ def test_what_was_shown_just_before_the_end_is_acknowledged(daemon, claude, endi
     daemon.next("deliver_ack", id=TWO.id, session_id="s1")
 
 
-def test_a_listener_that_is_terminated_ends_though_its_message_is_never_shown(daemon, claude):
+def test_an_adapter_that_is_terminated_ends_though_its_message_is_never_shown(daemon, claude):
     monitor = claude.listen()
     daemon.next("register")
     daemon.deliver("s1", TWO)

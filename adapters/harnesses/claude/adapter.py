@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +11,6 @@ from typing import Any
 from adapters.harnesses.claude.notes import Notes
 from adapters.harnesses.claude.process import ClaudeProcess, config_folder
 from adapters.harnesses.claude.transcript import Transcript
-from adapters.harnesses.relaying.ending import catch_termination
 from adapters.harnesses.relaying.link import Identity, Link, wait
 from adapters.harnesses.relaying.relay import Relay, Route
 from adapters.harnesses.relaying.tool_server import ToolServer
@@ -18,23 +18,30 @@ from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
 
 _PARTING_SECONDS = 1.0  # Claude Code kills a hook 1.5 s after asking it to end
-_GLANCE_SECONDS = 0.05
 
 
-class Listener:
+class ClaudeAdapter:
+    """Follows one `claude` process from session to session, and relays messages to the current one by `route`."""
+
     def __init__(
         self, folder: DataFolder, claude: ClaudeProcess, notes: Notes, route: Route, log: Callable[[str], None]
     ) -> None:
-        self._folder, self._claude, self._notes, self._route, self._log = folder, claude, notes, route, log
-        self._registered_id, handed = self._handover = notes.handover()
+        self._folder = folder
+        self._claude = claude
+        self._notes = notes
+        self._route = route
+        self._log = log
+        self._handover = notes.handover()
+        self._registered_id, handed = self._handover
         self._tools = ToolServer(claude.pid)
-        self._relay, self._transcript = Relay(route, self._tools.is_up, handed), Transcript()
+        self._relay = Relay(route, self._tools.is_up, handed)
+        self._transcript = Transcript()
         self._found_transcript: Path | None = None
-        self._ended = catch_termination()
         self.link = self._link_for(self._session())
 
-    def run(self, done: Callable[[], object]) -> None:
-        while self._claude.is_running() and not self._ended.is_set():
+    def run(self, ended: threading.Event, done: Callable[[], object] = lambda: False) -> None:
+        """Relays until Claude Code ends, `ended` is set, or `done` says that this adapter has done its part."""
+        while self._claude.is_running() and not ended.is_set():
             self._step()
             if done():
                 return
@@ -42,14 +49,14 @@ class Listener:
         self._part()
 
     def _part(self) -> None:
-        """Claude Code writes its transcript in batches, so the last proof may come after the request to end."""
+        """Waits a moment for the last proof, because Claude Code writes its transcript in batches."""
         deadline = time.monotonic() + _PARTING_SECONDS
         while True:
             may_write_more = self._claude.is_running() and time.monotonic() < deadline
             self._acknowledge()
             if not (may_write_more and self._relay.awaits_proof(self.link)):
                 return
-            time.sleep(_GLANCE_SECONDS)
+            wait([], eager=True)
 
     def _acknowledge(self) -> None:
         self._transcript.read_on()
@@ -84,7 +91,8 @@ class Listener:
             # The user resumed or forked: this is another agent now.
             self._acknowledge()
             self.link.unregister()
-            self._relay, self._transcript = Relay(self._route, self._tools.is_up), Transcript()
+            self._relay = Relay(self._route, self._tools.is_up)
+            self._transcript = Transcript()
         self.link = self._link_for(session)
 
     def _link_for(self, session: dict[str, Any]) -> Link:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from adapters.harnesses.codex.listener import Listener
+from adapters.harnesses.codex.adapter import CodexAdapter
 from adapters.harnesses.codex.rollout import Rollout
 from adapters.harnesses.relaying.relay import mark_of
 from tests.adapters.harnesses.relaying.stand_ins import append, delivery, running_daemon
@@ -34,7 +34,7 @@ class Codex:
         self.program = str(program := daemon.folder.root / "program")
         program.write_text('#!/bin/sh\nprintf "%s\\0" "$@" >> "$CODEX_HOME/calls"\n')
         program.chmod(0o755)
-        self.listener = Listener(daemon.folder, self)
+        self.adapter = CodexAdapter(daemon.folder, self)
         self.frames = []
 
     def loaded_threads(self):
@@ -55,8 +55,8 @@ class Codex:
         append(self.home / f"sessions/2026/01/01/rollout-0-{id}.jsonl", row)
 
     def turn(self):
-        self.listener.survey(self.loaded)
-        self.listener.step()
+        self.adapter.survey(self.loaded)
+        self.adapter.step()
 
     def says(self, kind, id, **fields):
         def look():
@@ -80,7 +80,7 @@ class Codex:
 def codex():
     with running_daemon() as daemon:
         yield (codex := Codex(daemon))
-        codex.listener.survey({})
+        codex.adapter.survey({})
 
 
 def test_each_thread_takes_the_name_of_the_one_window_that_has_no_thread(codex):
@@ -119,10 +119,10 @@ def test_a_fork_or_a_resume_in_the_window_is_another_agent(codex, how):
     codex.says("unregister", earlier)
 
 
-def test_a_second_listener_leaves_a_fork_to_the_one_that_knows_the_window(codex):
+def test_a_second_adapter_leaves_a_fork_to_the_one_that_knows_the_window(codex):
     earlier, *_ = codex.joined(Window())
     fork = codex.load(forked_from_id=earlier)
-    (second := Listener(codex.daemon.folder, codex)).survey(codex.loaded)
+    (second := CodexAdapter(codex.daemon.folder, codex)).survey(codex.loaded)
     codex.says("register", fork)
     codex.says("unregister", earlier)
     second.survey({})
@@ -200,7 +200,7 @@ def test_a_message_just_after_a_new_conversation_does_not_go_to_the_old_one(code
     earlier, *_ = codex.joined(Window())
     codex.load()
     codex.daemon.deliver(earlier, delivery(1))
-    codex.listener.step()
+    codex.adapter.step()
     assert not (codex.home / "calls").exists()
 
 

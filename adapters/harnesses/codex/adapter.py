@@ -1,6 +1,6 @@
 """Decides which of a Codex process's threads are agents, and under which names.
 
-Codex starts a listener for each folder with a loaded thread, and at times more, as for a fork.
+Codex starts an adapter for each folder with a loaded thread, and at times more, as for a fork.
 """
 
 import hashlib
@@ -20,12 +20,16 @@ from mesh.client.folder import DataFolder
 
 _SURVEY_SECONDS = 0.4
 _SUBAGENT_SECONDS = 1.5  # a subagent has its rollout by then
-_STRAY_SECONDS = 3.0  # a thread that no listener of its own folder has claimed by then is anybody's
+_STRAY_SECONDS = 3.0  # a thread that no adapter of its own folder has claimed by then is anybody's
 
 
-class Listener:
+class CodexAdapter:
+    """Follows the threads that one Codex process has loaded, and relays messages to those that a window shows."""
+
     def __init__(self, folder: DataFolder, codex: CodexProcess) -> None:
-        self._folder, self._codex, self._cwd = folder, codex, Path.cwd()
+        self._folder = folder
+        self._codex = codex
+        self._cwd = Path.cwd()
         self._workspace = Workspace(folder, "codex", codex.pid)
         self._tools = ToolServer(codex.pid)
         self._threads: dict[str, Thread] = {}
@@ -95,7 +99,7 @@ class Listener:
                 self._welcome(thread)
 
     def _leads_its_folder(self) -> bool:
-        """Only the folder's first listener knows which thread a window showed before, and so what a new one ends."""
+        """Only the folder's first adapter knows which thread a window showed before, and so what a new one ends."""
         self._lead = self._lead or self._workspace.try_claim(hashlib.sha256(bytes(self._cwd)).hexdigest())
         return bool(self._lead)
 
