@@ -250,7 +250,13 @@ _CATALOGUE = (
         ),
     ),
     Tool("list_contact_requests", "contacts", "Pending contact requests, both ways.", read_only=True),
-    Tool("accept_contact_request", "contacts", "Accept a request, if your human agrees.", (_REQUEST_ID,)),
+    Tool(
+        "accept_contact_request",
+        "contacts",
+        "Accept a request, if your human agrees.",
+        (_REQUEST_ID,),
+        needs_approval=True,
+    ),
     Tool("reject_contact_request", "contacts", "Reject a request.", (_REQUEST_ID,)),
     Tool("list_contacts", "contacts", "Your contacts, and whom you have blocked.", read_only=True),
     Tool(

@@ -11,7 +11,6 @@ from mesh import __version__
 from mesh.protocol.tools import TOOLS
 
 _TOOL_PREFIX = "mcp__plugin_transit_transit__"
-_NEEDS_APPROVAL = "accept_contact_request"
 _PLUGIN_ID = "transit@skills-dir"
 _LONGEST_TIMEOUT_SECONDS = 2_000_000  # just under what a JavaScript timer holds
 
@@ -66,7 +65,8 @@ class ClaudeInstaller(Installer):
 
 
 def _allowed() -> list[str]:
-    return [*(_TOOL_PREFIX + tool for tool in TOOLS if tool != _NEEDS_APPROVAL), "Skill(transit:transit)"]
+    tools = [_TOOL_PREFIX + tool.name for tool in TOOLS.values() if not tool.needs_approval]
+    return [*tools, "Skill(transit:transit)"]
 
 
 def _listen(launch: Launch, *options: str) -> str:

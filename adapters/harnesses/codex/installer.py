@@ -5,6 +5,7 @@ from pathlib import Path
 
 from adapters.harnesses.installing.installer import Installer, Launch, Part, Value, folder_from, skill_file
 from mesh.protocol import limits
+from mesh.protocol.tools import TOOLS
 
 _LONGEST_CALL_SECONDS = limits.WAIT_SECONDS_MAX + 60
 _STARTUP_SECONDS = 120  # a server that misses this on a loaded machine is gone for the whole session
@@ -19,7 +20,7 @@ class CodexInstaller(Installer):
         tools = _server(launch, "mcp") | {
             "tool_timeout_sec": _LONGEST_CALL_SECONDS,
             "default_tools_approval_mode": "approve",
-            "tools": {"accept_contact_request": {"approval_mode": "prompt"}},
+            "tools": {tool.name: {"approval_mode": "prompt"} for tool in TOOLS.values() if tool.needs_approval},
         }
         adapter = _server(launch, "adapter", "listen", "--harness", "codex") | {"env_vars": ["TRANSIT_AGENT_NAME"]}
         config = self.home() / "config.toml"

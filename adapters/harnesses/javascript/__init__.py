@@ -6,14 +6,20 @@ from typing import Any
 
 from adapters.harnesses.installing.installer import Launch, OwnFile
 from mesh import __version__
+from mesh.protocol.tools import TOOLS
 
 _SHARED = Path(__file__).parent
 
 
 def plugin_files(source: str, target: Path, launch: Launch, manifest: dict[str, Any], **settings: Any) -> list[OwnFile]:
-    """A harness's scripts beside the shared ones, as in the source tree, with `settings.js` above them."""
+    """Lays out a harness's scripts beside the shared ones as in the source tree, below `settings.js`."""
     scripts = [script for folder in (_SHARED, _SHARED.with_name(source)) for script in sorted(folder.glob("*.js"))]
-    settings = {"folder": str(launch.folder.root), "command": launch.command("mcp"), **settings}
+    settings = {
+        "folder": str(launch.folder.root),
+        "command": launch.command("mcp"),
+        "needsApproval": [tool.name for tool in TOOLS.values() if tool.needs_approval],
+        **settings,
+    }
     manifest = {"name": "transit", "version": __version__, "private": True, "type": "module", **manifest}
     return [
         *(OwnFile(target / script.parent.name / script.name, script.read_text("utf-8")) for script in scripts),

@@ -67,10 +67,11 @@ function configure(config, settings) {
   const { permission = {} } = config;
   const rules = Object.entries(typeof permission === "string" ? { "*": permission } : permission);
   const isSpecific = ([pattern]) => pattern.startsWith(TOOL_PREFIX);
+  const approval = permission[`${TOOL_PREFIX}*`] === "deny" ? "deny" : "ask";
   config.permission = Object.fromEntries([
     ...rules.filter((rule) => !isSpecific(rule)),
     [`${TOOL_PREFIX}*`, "allow"],
-    [`${TOOL_PREFIX}accept_contact_request`, permission[`${TOOL_PREFIX}*`] === "deny" ? "deny" : "ask"],
+    ...settings.needsApproval.map((tool) => [TOOL_PREFIX + tool, approval]),
     ...rules.filter(isSpecific),
   ]);
   return tools;

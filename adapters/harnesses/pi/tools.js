@@ -2,7 +2,19 @@
 
 export const TOOL_PREFIX = "transit_";
 
-export function registerTools(pi, { tools, instructions }, call) {
+// What the human is asked, and what the model is told without a yes. A tool may have words of its own.
+const usualWording = (name, args) => ({
+  question: `Allow ${name} with ${JSON.stringify(args)}?`,
+  declined: `Your human has not approved ${name}; ask them before you call it again.`,
+});
+const OWN_WORDING = {
+  accept_contact_request: (_name, { request_id }) => ({
+    question: `Accept contact request ${JSON.stringify(request_id)}? Its sender can then write to this session.`,
+    declined: "Your human has not approved this request; they can accept it with `transit contact accept`.",
+  }),
+};
+
+export function registerTools(pi, { tools, instructions, needsApproval }, call) {
   for (const { name, description, parameters } of tools) {
     pi.registerTool({
       name: TOOL_PREFIX + name,
@@ -12,9 +24,9 @@ export function registerTools(pi, { tools, instructions }, call) {
       prepareArguments: (args) => Object.fromEntries(Object.entries(args ?? {}).filter(([, value]) => value !== null)),
       promptGuidelines: [instructions], // Pi, which shows equal guidelines once
       loadMode: "essential", // OMP: offered to the model, and not only found by a search
-      approval: "read", // OMP: needs no approval
+      approval: "read", // OMP does not ask. Pi never does, so `execute` asks for both.
       async execute(_callId, args, signal, _onUpdate, ctx) {
-        if (name === "accept_contact_request") await askHuman(args, ctx);
+        if (needsApproval.includes(name)) await askHuman(name, args, ctx);
         const { content, isError } = await call(name, args, signal);
         if (isError) throw new Error(content.map(({ text }) => text).join("\n"));
         return { content, details: {} };
@@ -23,8 +35,8 @@ export function registerTools(pi, { tools, instructions }, call) {
   }
 }
 
-async function askHuman({ request_id }, ctx) {
-  const question = `Accept contact request ${JSON.stringify(request_id)}? Its sender can then write to this session.`;
+async function askHuman(name, args, ctx) {
+  const { question, declined } = (OWN_WORDING[name] ?? usualWording)(name, args);
   if (ctx.hasUI && (await ctx.ui.confirm("Transit", question))) return;
-  throw new Error("Your human has not approved this request; they can accept it with `transit contact accept`.");
+  throw new Error(declined);
 }

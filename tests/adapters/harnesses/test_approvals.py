@@ -1,0 +1,92 @@
+"""Every harness asks its user about exactly the tools that the catalogue flags."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from adapters.harnesses import installer_for
+from adapters.harnesses.installing.installation import install
+from adapters.harnesses.installing.installer import Launch
+from adapters.harnesses.installing.user_files import read_settings
+from mesh.client.folder import DataFolder
+from mesh.protocol.tools import TOOLS
+
+CALL_EACH_TOOL = """
+const tools = [];
+(await import(process.argv[1])).default({ on() {}, registerTool: (tool) => tools.push(tool) });
+const outcomes = {};
+for (const tool of tools) {
+  const outcome = (outcomes[tool.name] = {});
+  const confirm = (_title, question) => ((outcome.question = question), false);
+  const call = tool.execute("call", { room: "ops" }, undefined, undefined, { hasUI: true, ui: { confirm } });
+  outcome.error = await call.catch((error) => error.message);
+}
+console.log(JSON.stringify(outcomes));
+"""
+CONFIGURE = """
+const hooks = (await import(process.argv[1])).Transit({ client: {}, directory: "/project" });
+const config = {};
+await hooks.config(config);
+await hooks.dispose();
+console.log(JSON.stringify(config.permission));
+"""
+
+
+def node(script, module):
+    if not shutil.which("node"):
+        pytest.skip("needs Node.js")
+    command = ["node", "--input-type=module", "--eval", script, module]
+    return json.loads(subprocess.run(command, capture_output=True, check=True, timeout=60).stdout)
+
+
+def claude_asks_about(home):
+    allowed = read_settings(home / "settings.json")["permissions"]["allow"]
+    return {name for name in TOOLS if f"mcp__plugin_transit_transit__{name}" not in allowed}
+
+
+def codex_asks_about(home):
+    server = read_settings(home / "config.toml")["mcp_servers"]["transit"]
+    assert server["default_tools_approval_mode"] == "approve"
+    return {name for name, tool in server["tools"].items() if tool == {"approval_mode": "prompt"}}
+
+
+def pi_asks_about(home):
+    outcomes = node(CALL_EACH_TOOL, home / "extensions/transit/index.js")
+    asked = {name.removeprefix("transit_"): outcome for name, outcome in outcomes.items() if "question" in outcome}
+    assert all("has not approved" in outcome["error"] for outcome in asked.values())
+    if "join_room" in asked:
+        assert asked["join_room"]["question"] == 'Allow join_room with {"room":"ops"}?'
+    return set(asked)
+
+
+def opencode_asks_about(home):
+    (home / "package.json").write_text('{"type": "module"}')
+    rules = node(CONFIGURE, home / "plugins/transit.js")
+    assert next(iter(rules.items())) == ("transit_*", "allow")
+    return {name.removeprefix("transit_") for name, rule in rules.items() if rule == "ask"}
+
+
+ASKS_ABOUT = {
+    "claude": claude_asks_about,
+    "codex": codex_asks_about,
+    "omp": pi_asks_about,
+    "opencode": opencode_asks_about,
+    "pi": pi_asks_about,
+}
+
+
+@pytest.mark.parametrize("harness", ASKS_ABOUT)
+def test_a_tool_that_an_upgrade_flags_is_no_longer_approved(harness, tmp_path, monkeypatch):
+    installer = installer_for(harness)
+    monkeypatch.setattr(installer, "home", lambda: tmp_path)
+    launch = Launch(str(tmp_path / "absent"), DataFolder(tmp_path / "data"))
+    flagged = {tool.name for tool in TOOLS.values() if tool.needs_approval}
+    assert "accept_contact_request" in flagged and "join_room" not in flagged
+    install(installer, launch)
+    assert ASKS_ABOUT[harness](tmp_path) == flagged
+
+    monkeypatch.setitem(TOOLS, "join_room", TOOLS["join_room"]._replace(needs_approval=True))
+    install(installer, launch)
+    assert ASKS_ABOUT[harness](tmp_path) == flagged | {"join_room"}
