@@ -1,15 +1,19 @@
 """The data folder, which holds all state."""
 
+import contextlib
 import errno
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from mesh.protocol.errors import TransitError
 
 
 class DataFolder:
+    """Names every file that Transit keeps in one data folder."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.config = root / "config.toml"
@@ -46,15 +50,24 @@ def data_folder() -> DataFolder:
     return DataFolder(Path(chosen).expanduser().absolute())
 
 
-def write_private(path: Path, content: bytes) -> None:
-    """Replaces the file whole or not at all, durably, for this user's eyes only."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Gives a private file to write, which then replaces `path` durably: whole, or after an error not at all."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        try:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
     sync(path.parent)
+
+
+def write_private(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
 
 
 def sync(path: Path) -> None:
@@ -70,7 +83,7 @@ def sync(path: Path) -> None:
 
 
 def read_record(path: Path) -> dict[str, Any]:
-    """One of the small JSON files that Transit keeps; empty where there is none."""
+    """Reads one of the small JSON files that Transit keeps. A missing one is empty."""
     try:
         record = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):

@@ -1,16 +1,22 @@
-"""Text as people save it: UTF-8, or any Unicode encoding that starts with a byte-order mark."""
+"""Text as people save it: UTF-8, or UTF-16 that starts with a byte-order mark."""
 
-import codecs
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from mesh.protocol.errors import TransitError, invalid
 
-# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
-_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
+if TYPE_CHECKING:
+    from webencodings import Encoding
+
+
+def decode_text(data: bytes, name: str) -> tuple[str, "Encoding"]:
+    """Gives the text without its byte-order mark, and its encoding. `name` says in an error what was read."""
+    import webencodings  # Most commands read no text, and should not wait for this.
+
+    try:
+        return webencodings.decode(data, webencodings.UTF8, errors="strict")
+    except UnicodeDecodeError as error:
+        raise invalid(f"{name} is not {error.encoding.upper()} text ({error.reason}); save it as UTF-8.") from None
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -22,16 +28,16 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def read_stream(stream: BinaryIO, name: str, limit: int) -> str:
-    """`limit` is in bytes of UTF-8, of which UTF-32 may take four times as many."""
+    """Reads a text that has at most `limit` bytes in UTF-8, however it was saved."""
     too_large = TransitError("body_too_large", f"{name} has more than {limit:,} bytes; shorten it.")
-    most = 4 * (limit + 1)
+    most = 2 * limit + 3  # UTF-16 takes up to twice as many, and a byte-order mark up to three.
     data = stream.read(most + 1)
     if len(data) > most:
         raise too_large
-    try:
-        text = data.decode(next((encoding for marks, encoding in _MARKS if data.startswith(marks)), "utf-8-sig"))
-    except UnicodeDecodeError:
-        raise invalid(f"{name} is not UTF-8 text; save it as UTF-8.") from None
+    text, _ = decode_text(data, name)
+    if "\0" in text:
+        problem = "it has NUL characters, as binary data, UTF-32 and UTF-16 without a byte-order mark do"
+        raise invalid(f"{name} is not UTF-8 text ({problem}); save it as UTF-8.")
     if len(text.encode()) > limit:
         raise too_large
     return text

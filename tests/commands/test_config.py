@@ -32,7 +32,7 @@ def test_the_environment_wins_over_the_file_and_the_file_over_the_default(folder
     assert (loaded["send_rate"], loaded["loop_limit"], loaded["retention_days"]) == (0.5, 7, 30)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_as_people_save_it_reads_like_a_clean_one(folder, encoding):
     text = '# mine\r\nRetention-Days = " 7 "\r\nDELIVERY_MODE = "Prefer"\r\npublic_url = "HTTPS://Hub.example/"\r\n'
     folder.config.write_bytes(text.encode(encoding))
@@ -93,5 +93,20 @@ def test_a_file_that_is_not_short_text_is_refused(tmp_path, content, code):
 
 
 def test_the_limit_is_that_of_the_text_not_of_its_encoding(tmp_path):
-    (tmp_path / "note").write_bytes(codecs.BOM_UTF32_BE + ("x" * 10).encode("utf-32-be"))
+    (tmp_path / "note").write_bytes(codecs.BOM_UTF16_BE + ("x" * 10).encode("utf-16-be"))
     assert read_text(tmp_path / "note", limit=10) == "x" * 10
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("café au lait".encode("cp1252"), r"not UTF-8 text \(invalid continuation byte"),
+        ("café".encode("utf-16")[:-1], r"not UTF-16-LE text \(truncated"),
+        ("tea".encode("utf-16-le"), "UTF-16 without a byte-order mark"),
+        ("tea".encode("utf-32"), "UTF-32"),
+    ],
+)
+def test_a_file_that_cannot_be_decoded_is_named_with_the_cause(tmp_path, content, cause):
+    (tmp_path / "note").write_bytes(content)
+    with pytest.raises(TransitError, match=f"note is .*{cause}.*; save it as UTF-8"):
+        read_text(tmp_path / "note", limit=100)

@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from mesh import __version__
 from mesh.client.config import load_with_sources, read_config_text
-from mesh.client.folder import DataFolder, read_record, sync, write_private, write_record
+from mesh.client.folder import DataFolder, read_record, replacing, sync, write_private, write_record
 from mesh.daemon.spool import database
 from mesh.ledger.db import snapshot
 from mesh.protocol.errors import TransitError, invalid
@@ -35,15 +35,13 @@ def save(path: Path) -> dict[str, Any]:
     """The file appears whole or not at all."""
     folder = settings.TRANSIT_FOLDER
     with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as workplace:
-        draft = Path(workplace, "draft")
-        draft.touch(0o600)
         manifest = _manifest(folder)
-        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
+        with (
+            replacing(path) as file,
+            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive,
+        ):
             archive.writestr(_MANIFEST, json.dumps(manifest, indent=2))
             attachments = _pack(folder, archive, Path(workplace))
-        sync(draft)
-        draft.replace(path)
-    sync(path.parent)
     return {"file": str(path), "bytes": path.stat().st_size, "attachments": attachments, "ts": manifest["ts"]}
 
 

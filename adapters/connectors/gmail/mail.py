@@ -1,5 +1,6 @@
 """Reading a mail, and writing the answer to one."""
 
+import contextlib
 import email
 import email.policy
 import re
@@ -8,8 +9,9 @@ from dataclasses import dataclass
 from email.header import Header
 from email.message import EmailMessage
 from email.utils import getaddresses
-from html.parser import HTMLParser
 from typing import Any
+
+import webencodings
 
 from adapters.connectors import payloads
 from mesh.protocol import limits
@@ -25,13 +27,21 @@ _TEXT_BYTES = limits.BODY_BYTES - 16 * limits.KIB  # leaves room for the subject
 
 @dataclass(frozen=True)
 class Mail:
+    """Holds what the connector needs of one received mail."""
+
     sender: str
     reply_to: str
     subject: str
     references: list[str]  # ending in its own id
-    content: str
     is_automatic: bool
     is_forged: bool
+    message: EmailMessage
+
+    @property
+    def content(self) -> str:
+        """Gives the subject, the text and the files' names. It is read late, so a stranger's mail costs little."""
+        files = filter(None, (part.get_filename() for part in self.message.walk()))
+        return payloads.with_files(f"Subject: {self.subject}\n\n{_text(self.message)}".strip(), files)
 
 
 def read_mail(raw: bytes) -> Mail:
@@ -42,15 +52,14 @@ def read_mail(raw: bytes) -> Mail:
     sender = _address(headers.get("from", ""))
     subject = _single_line(str(email.policy.default.header_factory("subject", headers.get("subject", ""))))
     earlier = headers.get("references") or headers.get("in-reply-to", "")
-    files = filter(None, (part.get_filename() for part in message.walk()))
     return Mail(
         sender=sender,
         reply_to=_address(headers.get("reply-to", "")) or sender,
         subject=subject,
         references=_MESSAGE_ID.findall(f"{earlier} {headers.get('message-id', '')}")[-_REFERENCES:],
-        content=payloads.with_files(f"Subject: {subject}\n\n{_text(message)}".strip(), files),
         is_automatic=_is_automatic(headers, sender),
         is_forged=_is_forged(headers.get("authentication-results", "").lower()),
+        message=message,
     )
 
 
@@ -84,40 +93,32 @@ def _text(message: EmailMessage) -> str:
         return ""
     data = part.get_payload(decode=True)
     data = data[: limits.MIB] if isinstance(data, bytes) else b""
-    try:
-        text = data.decode(part.get_content_charset("utf-8"), "replace")
-    except (LookupError, ValueError):
-        text = data.decode(errors="replace")
+    text = _decode(data, part.get_content_charset("utf-8"))
     if part.get_content_subtype() == "html":
-        text = _HtmlText.of(text)
+        text = _html_to_text(text)
     whole = text.replace("\r\n", "\n").strip().encode(errors="replace")
     return whole[:_TEXT_BYTES].decode(errors="ignore") + ("\n[cut]" if len(whole) > _TEXT_BYTES else "")
 
 
-class _HtmlText(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self._pieces: list[str] = []
-        self._hidden = False
+def _decode(data: bytes, label: str) -> str:
+    """Reads a charset's label as browsers and mail programs do: by `gb2312`, for one, senders mean its superset."""
+    encoding = webencodings.lookup(label)
+    if encoding is None or encoding.name == "replacement":
+        # Mail still comes in charsets that the web has given up, such as UTF-7 and ISO-2022-KR.
+        with contextlib.suppress(LookupError, ValueError):
+            return data.decode(label, "replace")
+    text, _ = webencodings.decode(data, encoding or webencodings.UTF8)
+    return text
 
-    @classmethod
-    def of(cls, html: str) -> str:
-        parser = cls()
-        parser.feed(html)
-        parser.close()
-        return re.sub(r"\n{3,}", "\n\n", "\n".join(line.strip() for line in "".join(parser._pieces).split("\n")))
 
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self._hidden = tag in ("script", "style", "title")
-        if tag in ("br", "p", "div", "li", "tr", "blockquote", "h1", "h2", "h3"):
-            self._pieces.append("\n")
+def _html_to_text(html: str) -> str:
+    import turbohtml  # It is slow to load, and every command of the hub imports the connectors.
 
-    def handle_endtag(self, tag: str) -> None:
-        self._hidden = False
-
-    def handle_data(self, data: str) -> None:
-        if not self._hidden:
-            self._pieces.append(re.sub(r"\s+", " ", data))
+    document = turbohtml.parse(html)
+    # Mail is laid out with tables. Rendered as a grid, they would lose their paragraphs and captions.
+    for element in document.select("table, caption, thead, tbody, tfoot, tr, td, th"):
+        element.tag = "div"
+    return document.to_text()
 
 
 def write_reply(target: Mapping[str, Any], text: str, delivery_id: str) -> bytes:

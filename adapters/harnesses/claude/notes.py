@@ -2,13 +2,15 @@
 
 import json
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from adapters.harnesses.claude.process import ClaudeProcess
-from adapters.harnesses.relaying.relay import Mark, marks_in
 from adapters.harnesses.relaying.workspace import Workspace
 from mesh.client.folder import DataFolder
 from mesh.protocol import limits
+
+if TYPE_CHECKING:
+    from adapters.harnesses.relaying.relay import Mark
 
 _SAME_CONVERSATION = ("clear", "compact")
 _REMEMBERED = 2 * limits.DELIVERY_WINDOW
@@ -29,7 +31,7 @@ class Notes(Workspace):
         if name == "SessionStart" and event.get("source") not in _SAME_CONVERSATION:
             session = {}
         earlier = session.get("earlier", []) + ([session["id"]] if session.get("id", id) != id else [])
-        prompted = session.get("prompted", []) + list(marks_in(event.get("prompt", "")))
+        prompted = session.get("prompted", []) + _marks_in_prompt(event.get("prompt", ""))
         compacting = event.get("source") == "compact"
         news = {
             "id": id,
@@ -41,7 +43,7 @@ class Notes(Workspace):
         }
         self.write("session", news)
 
-    def handover(self) -> tuple[str, list[Mark]]:
+    def handover(self) -> tuple[str, list["Mark"]]:
         """The session that an adapter last registered, and what it had handed over without seeing it arrive."""
         note = self.read("handover")
         return note.get("id", ""), [(id, redelivery) for id, redelivery in note.get("handed", [])]
@@ -49,8 +51,17 @@ class Notes(Workspace):
     def is_open_elsewhere(self, id: str) -> bool:
         return any(note.get("id") == id for note in self.read_others("handover"))
 
-    def record_handover(self, id: str, handed: list[Mark]) -> None:
+    def record_handover(self, id: str, handed: list["Mark"]) -> None:
         self.write("handover", {"id": id, "handed": handed})
+
+
+def _marks_in_prompt(prompt: str) -> list["Mark"]:
+    if "</transit>" not in prompt:
+        return []
+    # The user waits for the hook on every prompt, and few prompts hold an envelope.
+    from adapters.harnesses.relaying.relay import marks_in
+
+    return list(marks_in(prompt))
 
 
 def note_hook_event(folder: DataFolder) -> None:

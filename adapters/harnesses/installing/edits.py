@@ -28,6 +28,7 @@ class Edit(msgspec.Struct, omit_defaults=True):
     value: Any  # of a file, its digest
     previous: Any = _ABSENT
     patch: Patch | None = None
+    is_shared: bool = False
 
     def is_same(self, other: "Edit") -> bool:
         return (self.kind, self.path, self.keys, self.value) == (other.kind, other.path, other.keys, other.value)
@@ -103,9 +104,9 @@ def drop_if_empty(file: UserFile, keys: Keys) -> None:
 
 
 def _is_still_ours(file: UserFile, edit: Edit) -> bool:
-    """A setting that the user has changed since is theirs now, unless it is an entry that bears Transit's name."""
+    """Tells whether to undo a value. A shared setting that the user has changed since is theirs now."""
     found = _lookup(file.settings(), edit.keys)
-    return found is not _ABSENT and ("transit" in edit.keys[-1] or _includes(found, edit.value))
+    return found is not _ABSENT and (not edit.is_shared or _includes(found, edit.value))
 
 
 def _put_nested(file: UserFile, keys: tuple[str, ...], depth: int, value: Any) -> None:
@@ -114,7 +115,7 @@ def _put_nested(file: UserFile, keys: tuple[str, ...], depth: int, value: Any) -
 
 def _expect(file: UserFile, keys: tuple[str, ...], found: Any, kind: type) -> None:
     if not isinstance(found, kind):
-        raise file.refusal(f"has a `{'.'.join(keys)}` that is not {'a list' if kind is list else 'a table of keys'}")
+        raise file.error(f"has a `{'.'.join(keys)}` that is not {'a list' if kind is list else 'a table of keys'}")
 
 
 def _lookup(settings: Any, keys: Keys) -> Any:

@@ -113,7 +113,9 @@ class _Plan:
         if isinstance(part, OwnFile):
             return Edit("file", name, (), edits.digest(part.text))
         as_stored = json.loads(json.dumps(part.value))
-        return Edit("item" if isinstance(part, Item) else "value", name, part.keys, as_stored)
+        if isinstance(part, Item):
+            return Edit("item", name, part.keys, as_stored)
+        return Edit("value", name, part.keys, as_stored, is_shared=part.is_shared)
 
     def _read_receipt(self) -> Receipt:
         try:

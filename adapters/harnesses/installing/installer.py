@@ -31,6 +31,7 @@ class Value:
     path: Path
     keys: tuple[str, ...]
     value: Any
+    is_shared: bool = False  # It is one of the harness's general settings, and not an entry of Transit's own.
 
 
 @dataclass(frozen=True)

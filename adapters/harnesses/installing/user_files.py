@@ -1,39 +1,41 @@
 """A user's file: read as it was saved, changed in memory, and written back whole or not at all."""
 
-import codecs
 import os
 import stat
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
 from adapters.harnesses.installing import jsonc, toml
+from mesh.client.folder import replacing
+from mesh.client.text_files import decode_text
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.limits import MIB
 
 LARGEST_FILE = 4 * MIB
 
-_MARKS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
-
 Keys = tuple[str | int, ...]
 
 
 class UserFile:
-    """`text` has no byte-order mark and no CRLF (`save` puts them back), and is None where there is no file."""
+    """Holds one file while it is edited.
+
+    `text` has no byte-order mark and no CRLF (`save` puts them back), and is None where there is no file.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._target = Path(os.path.realpath(path))  # a symlinked dotfile stays a link
         self._format = toml if path.suffix == ".toml" else jsonc
-        self._found = saved = self._read()
-        self._mark, self._encoding = next(
-            ((mark, encoding) for mark, encoding in _MARKS if saved and saved.startswith(mark)), (b"", "utf-8")
-        )
-        text = self._decode(saved or b"")
+        self._found = self._read()
+        saved = self._found or b""
+        text, self._encoding = decode_text(saved, str(path))
+        self._byte_order_mark = saved.removesuffix(webencodings.encode(text, self._encoding))
         self._newline = "\r\n" if 0 < text.count("\n") == text.count("\r\n") else "\n"
-        self.text = None if saved is None else text.replace(self._newline, "\n")
+        self.text = None if self._found is None else text.replace(self._newline, "\n")
 
     @property
     def exists(self) -> bool:
@@ -44,18 +46,18 @@ class UserFile:
         return self._encode() != self._found
 
     def settings(self) -> dict[str, Any]:
-        with self._refusing(f"is not valid {self._format.NAME}"):
+        with self._explaining(f"is not valid {self._format.NAME}"):
             settings = self._format.parse(self.text or "")
             if not isinstance(settings, dict):
                 raise ValueError("it must hold one object")
         return settings
 
     def put(self, keys: Keys, value: Any) -> None:
-        with self._refusing("cannot be edited"):
+        with self._explaining("cannot be edited"):
             self.text = self._format.put(self.text or "", keys, value)
 
     def drop(self, keys: Keys) -> None:
-        with self._refusing("cannot be edited"):
+        with self._explaining("cannot be edited"):
             self.text = self._format.drop(self.text or "", keys)
 
     def missing_folders(self) -> list[Path]:
@@ -74,41 +76,35 @@ class UserFile:
         with suppress(OSError):
             self._write(self._found, 0o600)
 
-    def refusal(self, problem: str) -> TransitError:
+    def error(self, problem: str) -> TransitError:
         return invalid(f"{self.path} {problem}, so it was left as it is; correct it and retry.")
 
     @contextmanager
-    def _refusing(self, problem: str) -> Iterator[None]:
+    def _explaining(self, problem: str) -> Iterator[None]:
         try:
             yield
         except RecursionError:
-            raise self.refusal(f"{problem} (it is nested too deeply)") from None
+            raise self.error(f"{problem} (it is nested too deeply)") from None
         except ValueError as error:
-            raise self.refusal(f"{problem} ({error})") from None
+            raise self.error(f"{problem} ({error})") from None
 
     def _read(self) -> bytes | None:
         try:
             status = self._target.stat()
             if not stat.S_ISREG(status.st_mode):
-                raise self.refusal("is not a plain file")
+                raise self.error("is not a plain file")
             if status.st_size > LARGEST_FILE:
-                raise self.refusal(f"is larger than {LARGEST_FILE // MIB} MiB")
+                raise self.error(f"is larger than {LARGEST_FILE // MIB} MiB")
             return self._target.read_bytes()
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise self.refusal(f"cannot be read ({error.strerror})") from None
-
-    def _decode(self, saved: bytes) -> str:
-        try:
-            return saved.removeprefix(self._mark).decode(self._encoding)
-        except UnicodeDecodeError:
-            raise self.refusal("is not UTF-8 text") from None
+            raise self.error(f"cannot be read ({error.strerror})") from None
 
     def _encode(self) -> bytes | None:
         if self.text is None:
             return None
-        return self._mark + self.text.replace("\n", self._newline).encode(self._encoding)
+        return self._byte_order_mark + webencodings.encode(self.text.replace("\n", self._newline), self._encoding)
 
     def _write(self, content: bytes | None, new_mode: int) -> None:
         if content is None:
@@ -118,21 +114,14 @@ class UserFile:
         old = self._target.stat() if self._target.exists() else None
         if old and not os.access(self._target, os.W_OK):
             raise PermissionError(0, "it is read-only")
-        descriptor, draft = tempfile.mkstemp(dir=self._target.parent, prefix=f".{self._target.name}.")
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                if old:
-                    with suppress(PermissionError):
-                        os.fchown(descriptor, old.st_uid, old.st_gid)
-                os.fchmod(descriptor, stat.S_IMODE(old.st_mode) if old else new_mode)
-                file.write(content)
-                file.flush()
-                os.fsync(descriptor)
-            Path(draft).replace(self._target)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        with replacing(self._target) as file:
+            if old:
+                with suppress(PermissionError):
+                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
+            os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode) if old else new_mode)
+            file.write(content)
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """A JSON or TOML file of a harness; empty where there is none."""
+    """Reads a harness's JSON or TOML file. A missing one is empty."""
     return UserFile(path).settings()

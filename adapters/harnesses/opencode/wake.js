@@ -14,16 +14,16 @@ const REFUSALS = {
 
 export class WakeStream {
   #server;
-  #listener;
+  #handlers;
   #request = null;
   #timer = null;
   #failures = 0;
   #closed = false;
 
-  /** `listener` has wake(), which the hub also causes on every connect, and trouble(text). */
-  constructor(server, listener) {
+  /** `handlers` has wake(), which the hub also causes on every connect, and trouble(text). */
+  constructor(server, handlers) {
     this.#server = server;
-    this.#listener = listener;
+    this.#handlers = handlers;
     this.#hold();
   }
 
@@ -40,7 +40,7 @@ export class WakeStream {
     this.#request.abort();
     clearTimeout(this.#timer);
     if (this.#closed) return;
-    if (refusal) this.#listener.trouble(refusal);
+    if (refusal) this.#handlers.trouble(refusal);
     this.#failures = Date.now() - startedAt < STEADY_MS ? this.#failures + 1 : 0;
     const pause = refusal ? REFUSED_RETRY_MS : Math.min(RETRY_MS * 2 ** this.#failures, LONGEST_RETRY_MS);
     this.#timer = later(pause, () => this.#hold());
@@ -60,7 +60,7 @@ export class WakeStream {
       this.#expectSound();
       const lines = (rest + chunk).split("\n");
       rest = lines.pop();
-      if (lines.some((line) => /^event: ?wake\r?$/.test(line))) this.#listener.wake();
+      if (lines.some((line) => /^event: ?wake\r?$/.test(line))) this.#handlers.wake();
     }
     return response.status;
   }

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mesh.client import folder
+
 
 class Journal:
     """Only lines that hold one of the `clues` are parsed, since a transcript can run to hundreds of megabytes."""
@@ -31,8 +33,8 @@ class Journal:
 
     def sync(self) -> None:
         """Puts what was read on disk. Harnesses don't, and an acknowledgement must outlast a power cut."""
-        with contextlib.suppress(OSError), self.path.open("rb") as file:
-            os.fsync(file.fileno())
+        with contextlib.suppress(OSError):
+            folder.sync(self.path)
 
 
 def _parse(line: bytes) -> object:

@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import email
 import email.policy
 
@@ -27,7 +28,41 @@ def test_a_mail_is_read_with_its_subject_text_and_files():
 
 def test_html_is_reduced_to_its_words():
     html = b"Content-Type: text/html; charset=unheard-of\n\n<style>p{}</style><p>one &amp;\n <b>two</b></p><p>three"
-    assert read_mail(html).content.endswith("\n\none & two\nthree")
+    assert read_mail(html).content.endswith("\n\none & two\n\nthree")
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<html><body>first</body></html> last",
+        "<table><caption>first</caption><tr><td>middle<td>last</table>",
+        "<div style='display:none'>first</div><noscript>last</noscript>",
+        "<?xml version='1.0' encoding='koi8-r'?><b>f</b>irst <svg><text>last</text></svg>",
+        pytest.param("first " + "<div><font>" * 3000 + "last", id="deep"),
+    ],
+)
+def test_untidy_html_loses_no_word(html):
+    words = read_mail(f"Content-Type: text/html\n\n{html}".encode()).content.split()
+    assert (words[1], words[-1]) == ("first", "last")
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("iso-8859-1", "cp1252", "“café” costs 3 €"),
+        ("gb2312", "gbk", "朱镕基"),
+        ("windows-874", "cp874", "สวัสดี"),
+        ("iso-8859-8-i", "iso-8859-8", "שלום"),
+        ("iso-2022-kr", "iso-2022-kr", "안녕"),
+        ("utf-7", "utf-7", "café"),
+        ("utf-16", "utf-16", "café"),
+        ("us-ascii", "utf-8-sig", "café"),
+        ("zlib", "utf-8", "café"),
+    ],
+)
+def test_a_charset_is_read_as_its_sender_meant_it(label, codec, text):
+    head = f"Content-Type: text/plain; charset={label}\nContent-Transfer-Encoding: base64\n\n"
+    assert read_mail(head.encode() + base64.b64encode(text.encode(codec))).content.endswith(f"\n\n{text}")
 
 
 def test_a_long_mail_is_cut_and_says_so():

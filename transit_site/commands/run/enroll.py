@@ -1,12 +1,13 @@
 import argparse
 import hashlib
-import http.client
 import json
 import re
 import ssl
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+
+import httpx
 
 from mesh import __version__
 from mesh.client.config import parse_origin
@@ -35,7 +36,8 @@ class Enroll(CliCommand):
         parser.add_argument("--allow-http", action="store_true", help="allow plain http beyond loopback")
 
     def run(self, options: Options) -> Report:
-        folder, url = data_folder(), _hub_url(options)
+        folder = data_folder()
+        url = _hub_url(options)
         earlier = _replaceable_enrolment(folder, options.force)
         folder.create()  # before the code is used up
         try:
@@ -45,17 +47,8 @@ class Enroll(CliCommand):
                 authority=_authority(options.ca) if options.ca else "",
             )
             granted = _exchange_code(trust, options.code)
-        except ssl.SSLCertVerificationError as problem:
-            raise TransitError(
-                "unauthorized",
-                f"The certificate of {url} is not trusted ({problem.verify_message}); "
-                "pass the --pin that `transit host add` printed, or --ca with its authority.",
-            ) from None
-        except (OSError, http.client.HTTPException) as problem:
-            reason = getattr(problem, "strerror", None) or problem
-            raise TransitError(
-                "hub_unavailable", f"Cannot reach {url} ({reason}); check the URL and the hub."
-            ) from None
+        except (OSError, httpx.RequestError, httpx.InvalidURL) as failure:
+            raise _unreachable(url, failure) from None
         trust._replace(**granted).save(folder)
         step = "restart `transit daemon`" if earlier else "start `transit daemon`, and run `transit install`"
         return Report({"host": granted["host"], "url": url}, f"Enrolled as {granted['host']}. Now {step}.")
@@ -105,16 +98,14 @@ def _authority(path: Path) -> str:
 
 
 def _exchange_code(trust: Enrolment, code: str) -> dict[str, Any]:
-    authority, tls = urlsplit(trust.url).netloc, trust.tls()
-    connection = (
-        http.client.HTTPSConnection(authority, timeout=_TIMEOUT_SECONDS, context=tls)
-        if tls
-        else http.client.HTTPConnection(authority, timeout=_TIMEOUT_SECONDS)
-    )
-    request = json.dumps({"code": code, "daemon_ver": __version__})
-    connection.request("POST", wire.ENROL_PATH, request, {"Content-Type": "application/json"})
-    with connection.getresponse() as response:
-        status, body = response.status, response.read(limits.REQUEST_BYTES)
+    request = {"code": code, "daemon_ver": __version__}
+    # The code goes straight to the hub, and through no proxy that the environment names.
+    with (
+        httpx.Client(verify=trust.tls() or False, trust_env=False, timeout=_TIMEOUT_SECONDS) as client,
+        client.stream("POST", trust.url + wire.ENROL_PATH, json=request) as response,
+    ):
+        body = next(response.iter_bytes(limits.REQUEST_BYTES), b"")
+    status = response.status_code
     try:
         answer = json.loads(body)
         if status == 200:
@@ -123,3 +114,17 @@ def _exchange_code(trust: Enrolment, code: str) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError):
         error = TransitError("hub_unavailable", f"{trust.url} answered {status}, not as a hub does; check the URL.")
     raise error
+
+
+def _unreachable(url: str, failure: BaseException) -> TransitError:
+    """Explains a failed connection by the system's own error, which httpx wraps in errors of its own."""
+    while not isinstance(failure, OSError) and (cause := failure.__cause__ or failure.__context__):
+        failure = cause
+    if isinstance(failure, ssl.SSLCertVerificationError):
+        return TransitError(
+            "unauthorized",
+            f"The certificate of {url} is not trusted ({failure.verify_message}); "
+            "pass the --pin that `transit host add` printed, or --ca with its authority.",
+        )
+    reason = getattr(failure, "strerror", None) or failure
+    return TransitError("hub_unavailable", f"Cannot reach {url} ({reason}); check the URL and the hub.")

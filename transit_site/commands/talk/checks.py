@@ -42,7 +42,7 @@ def run_checks(folder: DataFolder) -> list[Check]:
 
 
 def _guarded(name: str, checks: Iterator[Check]) -> Iterator[Check]:
-    """A refusal is a finding like any other, and the remaining checks still run."""
+    """Reports an error as a finding like any other, so that the remaining checks still run."""
     try:
         yield from checks
     except TransitError as error:
@@ -52,7 +52,7 @@ def _guarded(name: str, checks: Iterator[Check]) -> Iterator[Check]:
 
 
 def _finding(name: str, status: Literal["warning", "failed"], sentence: str) -> Check:
-    """Transit's errors name the cause and, after a semicolon, the next step."""
+    """Lays out an error's sentence, which names the cause and then, after a semicolon, the next step."""
     cause, semicolon, step = sentence.rpartition("; ")
     return Check(name, status, f"{cause}.", step[:1].upper() + step[1:]) if semicolon else Check(name, status, sentence)
 
@@ -136,10 +136,10 @@ def checks_of(status: Status, program: str) -> Iterator[Check]:
 
 
 def _without_adapters(status: Status) -> Iterator[Check]:
-    explained = " ".join(status.get("problems", [])).split()
     for agent in status["agents"]:
-        address, harness = agent["address"], agent["harness"]
-        if harness in installable() and not agent["adapter"] and address.partition("@")[0] not in explained:
+        address = agent["address"]
+        harness = agent["harness"]
+        if harness in installable() and not agent["adapter"]:
             fix = f"If that lasts, run `transit install {harness}` and restart the session."
             yield Check("delivery", "warning", f"No adapter is connected for {address}, so its mail waits.", fix)
 

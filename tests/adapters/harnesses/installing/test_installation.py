@@ -28,7 +28,7 @@ class Example(Installer):
             OwnFile(self.plugin, f"#!/bin/sh\n# version {self.version}\n"),
             Value(self.json, ("servers", "transit"), server),
             Item(self.json, ("permissions", "allow"), self.rule),
-            Value(self.json, ("inbound",), "accept"),
+            Value(self.json, ("inbound",), "accept", is_shared=True),
             Value(self.toml, ("servers", "transit"), server),
         ]
 
@@ -91,6 +91,7 @@ SAVED_AS = {
     "windows": lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
     "mixed": lambda text: text.replace("\n", "\r\n", 1).encode(),
     "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
 }
 FILES = [("json", text) for text in JSON_FILES] + [("toml", text) for text in TOML_FILES]
 
