@@ -23,7 +23,7 @@ def prune() -> dict[str, int]:
 
 def catch_up() -> None:
     in_batches(traffic.roll_up_some)
-    search.catch_up()
+    search.update_index()
 
 
 _MINUTES_BETWEEN_RUNS: dict[Callable[[], object], int] = {expire: 10, prune: 60, catch_up: 1}

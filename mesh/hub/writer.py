@@ -1,4 +1,4 @@
-"""The hub's one writing thread. It gathers sends and receipts into lists; the rules are the ledger's."""
+"""Runs the hub's one writing thread. It only gathers sends and receipts into batches; the rules are the ledger's."""
 
 import asyncio
 import functools
@@ -24,7 +24,7 @@ _OUTAGES = ("storage_full", "hub_unavailable")
 
 
 class Stream:
-    """Jobs whose order matters. Once an outage has failed one, the later ones fail too instead of overtaking it."""
+    """Links jobs whose order matters. Once an outage has failed one, the later ones fail too, so none overtakes it."""
 
     failure: TransitError | None = None
 
@@ -38,18 +38,21 @@ class _Job:
 
 
 class Writer:
+    """Commits jobs in the order of their submission, and reports on the event loop: wake-ups first, then outcomes."""
+
     def __init__(self, publish: Callable[[Change], object]) -> None:
-        self._loop, self._publish = asyncio.get_running_loop(), publish
+        self._loop = asyncio.get_running_loop()
+        self._publish = publish
         self._thread: int | None = None
         self._changes: list[Change] = []
         self._committer = GroupCommitter("ledger writer", self._commit)
 
     def submit(self, work: Work, done: Callable[[Any], object], stream: Stream | None = None) -> None:
-        """`done` gets the outcome or a TransitError, on the loop, after the commit and in the order of commits."""
+        """Queues a job. After its commit, `done` gets the outcome or a TransitError, in the order of commits."""
         self._committer.submit(_Job(work, done, stream))
 
     def hear(self, change: Change) -> None:
-        """Any thread may have committed it. The writer's own changes reach the loop together with their outcomes."""
+        """Passes on a change from any thread. The writer's own changes reach the loop together with their outcomes."""
         if threading.get_ident() == self._thread:
             self._changes.append(change)
         else:
@@ -64,7 +67,8 @@ class Writer:
 
     def _commit_group(self, jobs: list[_Job]) -> Report:
         _run(jobs)
-        changes, self._changes = self._changes, []
+        changes = self._changes
+        self._changes = []
         return functools.partial(self._report, changes, jobs)
 
     def _report(self, changes: list[Change], jobs: list[_Job]) -> None:
@@ -86,16 +90,17 @@ def guarded(function: Callable[[], Any]) -> Any:
 
 
 def _groups(jobs: list[_Job]) -> Iterator[list[_Job]]:
-    """Sends and receipts that follow one another share a transaction. Other work has its own."""
+    """Splits jobs into transactions. Sends and receipts that follow one another share one; other work has its own."""
     for alone, run in itertools.groupby(jobs, lambda job: callable(job.work)):
         jobs_in_run = list(run)
         yield from [[job] for job in jobs_in_run] if alone else [jobs_in_run]
 
 
 def _run(jobs: list[_Job]) -> None:
+    """Runs one group, and gives each job its outcome."""
     for job in jobs:
-        job.outcome = job.stream and job.stream.failure
-    jobs = [job for job in jobs if not job.outcome]
+        job.outcome = job.stream.failure if job.stream else None
+    jobs = [job for job in jobs if job.outcome is None]
     try:
         if jobs and callable(work := jobs[0].work):
             jobs[0].outcome = guarded(work)
@@ -103,21 +108,26 @@ def _run(jobs: list[_Job]) -> None:
             _send_and_acknowledge(jobs)
     except Exception as failure:
         is_outage = isinstance(failure, TransitError) and failure.code in _OUTAGES
+        if len(jobs) > 1 and not is_outage:
+            for job in jobs:  # Each is tried again by itself, so that the one at fault fails alone.
+                _run([job])
+            return
+        error = as_transit_error(failure)
         for job in jobs:
-            if len(jobs) > 1 and not is_outage:
-                _run([job])  # so that the one at fault fails alone
-                continue
-            job.outcome = as_transit_error(failure)
+            job.outcome = error
             if is_outage and job.stream:
-                job.stream.failure = job.outcome
+                job.stream.failure = error
 
 
 @atomic
 def _send_and_acknowledge(jobs: list[_Job]) -> None:
-    # Sends go first, because a receipt may be for a same-host message in this very batch.
+    sends = [(job, job.work) for job in jobs if isinstance(job.work, sending.Outgoing)]
+    answers = [job.work for job in jobs if isinstance(job.work, receipts.Receipt)]
     with row_cache.in_use():
-        for kind, record in ((sending.Outgoing, sending.send_all), (receipts.Receipt, receipts.record_all)):
-            if group := [job for job in jobs if isinstance(job.work, kind)]:
-                works: list[Any] = [job.work for job in group]
-                for job, outcome in zip(group, record(works), strict=True):
-                    job.outcome = outcome
+        # Sends go first, because a receipt may be for a same-host message in this very batch.
+        if sends:
+            outcomes = sending.send_all([request for _, request in sends])
+            for (job, _), outcome in zip(sends, outcomes, strict=True):
+                job.outcome = outcome
+        if answers:
+            receipts.record_all(answers)

@@ -4,7 +4,7 @@ from typing import Any
 
 from mesh.ledger.agents import directory
 from mesh.ledger.agents.callers import HANDLERS, Caller, find_caller
-from mesh.ledger.agents.visibility import require_permission
+from mesh.ledger.agents.visibility import require_tool
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.integrations import settlement
 from mesh.ledger.membership import blocks, contacts
@@ -20,9 +20,7 @@ _MODULES_WITH_HANDLERS = (access, blocks, contacts, directory, inbox, rooms, sea
 
 def authorise(caller: Caller, tool: Tool) -> Agent:
     agent = find_caller(caller)
-    if tool.fleet_only and agent.is_guest:
-        raise TransitError("forbidden", f"{tool.name} is for agents on an enrolled host; ask the mesh's operator.")
-    require_permission(agent, tool.permission)
+    require_tool(agent, tool)
     return agent
 
 

@@ -1,4 +1,4 @@
-"""Erasing what was said, wherever it was copied. Entries stay as receipts."""
+"""Erases what was said, wherever it was copied, once it is old enough. The deliveries stay as a record."""
 
 import time
 from collections import Counter
@@ -13,13 +13,15 @@ from django.utils import timezone
 
 from mesh.ledger.db.transactions import atomic, in_batches
 from mesh.ledger.delivery import dead_letters
+from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.messaging import search
 from mesh.ledger.messaging.attachments import files
 from mesh.models import Attachment, Contact, Delivery, Message, Settlement
 
 BATCH = 50
 _UNFINISHED_UPLOAD_AGE = timedelta(days=1)
-_CHECKPOINT_TRIES, _CHECKPOINT_TIMEOUT_MS = 10, 50
+_CHECKPOINT_TRIES = 10
+_CHECKPOINT_TIMEOUT_MS = 50
 _CHECKPOINT_PAUSE_SECONDS = 0.1
 
 
@@ -29,7 +31,7 @@ def sweep(always_scrub: bool = False) -> dict[str, int]:
     cutoff = now - timedelta(days=settings.TRANSIT["retention_days"])
     bodies = Message.objects.filter(body__isnull=False)
     replies = Settlement.objects.filter(reply__isnull=False, message__body__isnull=True)
-    kept = Attachment.objects.filter(erased_at=None)
+    kept = Attachment.objects.kept()
     unfinished = kept.filter(completed_at=None, created_at__lt=now - _UNFINISHED_UPLOAD_AGE)
     carried = Exists(bodies.filter(attachments=OuterRef("pk")))
 
@@ -44,19 +46,19 @@ def sweep(always_scrub: bool = False) -> dict[str, int]:
         erased[kind] = _erase_all(due, erase)
     if connection.vendor == "sqlite" and (always_scrub or erased.total()):
         _scrub_sqlite()
-    _delete_files()  # last, so that a storage that is down holds up nothing else
+    _delete_files()  # This comes last, so that a storage that is down holds up nothing else.
     return dict(erased)
 
 
 def _erase_all(due: QuerySet[Any], erase: Callable[[QuerySet[Any]], int]) -> int:
-    """The search takes no lock. `erase` gets the batch as a query, so it passes over what is no longer due."""
+    """Erases in batches, which it finds without the lock. `erase` gets a query, so it skips what is no longer due."""
     erased = 0
 
     def erase_some() -> bool:
         nonlocal erased
-        keys = list(due.values_list("pk", flat=True)[:BATCH])
-        erased += erase(due.filter(pk__in=keys)) if keys else 0
-        return len(keys) == BATCH
+        pks = list(due.values_list("pk", flat=True)[:BATCH])
+        erased += erase(due.filter(pk__in=pks)) if pks else 0
+        return len(pks) == BATCH
 
     in_batches(erase_some)
     return erased
@@ -64,11 +66,10 @@ def _erase_all(due: QuerySet[Any], erase: Callable[[QuerySet[Any]], int]) -> int
 
 @atomic
 def _erase_messages(batch: QuerySet[Message]) -> int:
-    keys = list(batch.values_list("pk", flat=True))
+    pks = list(batch.values_list("pk", flat=True))
     # Without its body, mail that still waits can never be delivered.
-    waiting = Delivery.objects.filter(message__in=keys, open=True).values_list("pk", flat=True)
-    dead_letters.bury(list(waiting), dead_letters.EXPIRED)
-    messages = Message.objects.filter(pk__in=keys)
+    dead_letters.give_up(Delivery.objects.filter(message__in=pks), Reason.EXPIRED)
+    messages = Message.objects.filter(pk__in=pks)
     messages.filter(reply_target__isnull=False, settlement__reply__isnull=True).update(reply_target=None)
     # The digest would confirm a guess at the body.
     return messages.update(body=None, meta=None, key=None, digest="")
@@ -100,13 +101,13 @@ def _delete_files() -> None:
 
 
 @atomic
-def _forget_files(keys: list[int]) -> None:
-    Attachment.objects.filter(pk__in=keys).update(stored_as="")
+def _forget_files(pks: list[int]) -> None:
+    Attachment.objects.filter(pk__in=pks).update(stored_as="")
 
 
 def _scrub_sqlite() -> None:
-    """The full-text index keeps a deleted word until it is rewritten, and the log a page until it is emptied."""
-    search.rewrite()
+    """Rewrites the full-text index and empties the write-ahead log, which both keep copies of erased text."""
+    search.rewrite_index()
     if connection.in_atomic_block:
         return
     with connection.cursor() as cursor:

@@ -29,12 +29,14 @@ class Agent(models.Model):
         BUSY = "busy"
         OFFLINE = "offline"
 
+    NAMED_AUTOMATICALLY = "auto"  # This is the `named_by` of an agent whose name nobody chose.
+
     uid = models.CharField("agent id", max_length=80)
     kind = models.CharField(max_length=8, choices=Kind.choices, default=Kind.FLEET.value)
     host = models.ForeignKey("Host", models.PROTECT, null=True, related_name="agents")
     address = models.CharField(max_length=65)
     named_by = models.CharField(max_length=16, blank=True)
-    # The hub changed the name, and until the daemon confirms that, the daemon's word on it counts for nothing.
+    # The hub has changed the name. Until the daemon confirms the change, the name that it reports is ignored.
     overridden = models.BooleanField(default=False)
 
     last_seq = models.BigIntegerField(default=0)
@@ -77,21 +79,24 @@ class Agent(models.Model):
     def host_name(self) -> str:
         return self.address.partition("@")[2]
 
+    # These three are for showing an agent. What it may learn or do is decided in `mesh.ledger.agents.visibility`.
+
     @property
     def is_fleet(self) -> bool:
-        return self.kind == "fleet"
+        return self.kind == Agent.Kind.FLEET
 
     @property
     def is_guest(self) -> bool:
-        return self.kind == "guest"
+        return self.kind == Agent.Kind.GUEST
 
     @property
     def is_operator(self) -> bool:
-        return self.kind == "operator"
+        return self.kind == Agent.Kind.OPERATOR
 
     @property
     def permissions(self) -> list[str]:
-        return [name for name in PERMISSIONS if not self.is_guest or name in self.granted.split(",")]
+        """Lists what the operator has granted. `visibility.permissions_of` says what the agent holds."""
+        return [name for name in PERMISSIONS if name in self.granted.split(",")]
 
 
 class Alias(models.Model):

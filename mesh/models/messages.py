@@ -84,4 +84,5 @@ class Message(models.Model):
 
     @property
     def is_channel(self) -> bool:
-        return self.kind == "channel"
+        """Says whether it is an event from an integration, and so has a conversation, a user and the like."""
+        return self.kind == Message.Kind.CHANNEL

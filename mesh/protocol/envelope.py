@@ -1,4 +1,4 @@
-"""The `transit/1` envelope: how a message looks to a model."""
+"""Renders the `transit/1` envelope, which is how a message looks to a model."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,8 @@ from mesh.protocol.text import one_line, printable
 
 SCHEMA = "transit/1"
 
+# Only these kinds get a reply hint. A notice of any kind gets none.
+_ANSWERED_WITH_SEND_MESSAGE = ("dm", "room")
 _FRAME_TAG = re.compile(r"<(?=\s*+/?\s*+(?:transit_full|transit|reply|redelivery|settle)(?![\w-]))", re.IGNORECASE)
 _MARKUP = re.compile(r"<[^<>]*>")
 _PLAIN = re.compile(r"[\w@#:.-]*")
@@ -21,7 +23,7 @@ _READ_NOTE = '<redelivery state="read">do not reply twice; chat_reply or mark_ha
 
 @dataclass(frozen=True, slots=True)
 class Channel:
-    """What only a channel delivery has."""
+    """Holds what only a channel delivery has."""
 
     conversation_id: str
     connector: str
@@ -37,6 +39,8 @@ class Channel:
 
 @dataclass(slots=True)
 class Envelope:
+    """Holds one message as a model is shown it. No body or attribute can pass for the frame around it."""
+
     sender: str
     id: str
     ts: str
@@ -46,7 +50,7 @@ class Envelope:
     room_seq: int | None = None
     reply_to: str | None = None
     attachments: Sequence[str] = ()
-    answer_to: str | None = None  # where the hint points, if not at the sender
+    answer_to: str | None = None  # The reply hint points here, if not at the sender.
     channel: Channel | None = None
 
     def render(self, clip: int | None = limits.ENVELOPE_CODE_POINTS) -> str:
@@ -71,7 +75,7 @@ class Envelope:
         if self.channel:
             note = _READ_NOTE if self.channel.read else _UNREAD_NOTE
             return [_CHANNEL_HINT, note] if self.channel.redelivery else [_CHANNEL_HINT]
-        if self.kind in ("dm", "room"):
+        if self.kind in _ANSWERED_WITH_SEND_MESSAGE:
             to = _escape(self.answer_to or self.sender)
             return [f'<reply tool="send_message" to="{to}" reply_to="{_escape(self.id)}"/>']
         return []
@@ -80,7 +84,7 @@ class Envelope:
 def render_full(
     id: str, channel: Channel, body: str, *, status: str, first_read: bool, settled: bool, instructions: str = ""
 ) -> str:
-    """A channel delivery as `read_message` shows it."""
+    """Renders a channel delivery as `read_message` shows it."""
     attributes: dict[str, object] = {
         "id": id,
         "conversation_id": channel.conversation_id,
@@ -97,7 +101,7 @@ def render_full(
 
 
 def disarm(body: str) -> str:
-    """The body with nothing in it that could pass for the frame."""
+    """Escapes whatever in a body could pass for the frame."""
     return _FRAME_TAG.sub("&lt;", printable(body))
 
 

@@ -1,4 +1,4 @@
-"""A tool's result as text for a model, in which messages appear as envelopes."""
+"""Renders a tool's result as text for a model, in which messages appear as envelopes."""
 
 import json
 from typing import Any
@@ -14,9 +14,9 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 def describe(tool: Tool, result: dict[str, Any]) -> str:
     if tool.returns_message:
         return _whole(result)
-    for key in _ENTRY_LISTS:
-        if key in result:
-            return _page(result[key], {name: value for name, value in result.items() if name != key})
+    for field in _ENTRY_LISTS:
+        if field in result:
+            return _page(result[field], {name: value for name, value in result.items() if name != field})
     return _as_json(result)
 
 
@@ -27,7 +27,7 @@ def envelope_of(entry: dict[str, Any]) -> Envelope:
         ts=entry["ts"],
         kind=entry["kind"],
         body=_ERASED if entry["body"] is None else entry["body"],
-        room=entry["room"] and entry["room"].removeprefix("#"),
+        room=entry["room"].removeprefix("#") if entry["room"] else None,
         room_seq=entry["room_seq"],
         reply_to=entry["reply_to"],
         attachments=entry["attachments"],

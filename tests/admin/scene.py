@@ -34,7 +34,7 @@ def uncertain_post(player, text="the build is red"):
         integration=Integration.objects.get(name=name), event_key="1", conversation_id=text, connector="ingest",
     )  # fmt: skip
     filing = Filing()
-    [delivery] = filing.add(message, [player.agent])
+    [delivery] = filing.file(message, player.agent)
     filing.save()
     Delivery.objects.filter(pk=delivery.pk).update(state="replied", open=False, due_at=None)
     Settlement.objects.create(

@@ -116,7 +116,8 @@ class Ledger(RuleBasedStateMachine):
         recipients = list(dict.fromkeys([pick(self.inboxes, first), pick(self.inboxes, second)]))
         message = Message(uid=new_id("dlv"), kind="channel", from_address="alerts", to_address="#ops", body="down")
         filing = Filing()
-        filing.add(message, [inbox.player.agent for inbox in recipients])
+        for inbox in recipients:
+            filing.file(message, inbox.player.agent)
         atomic(filing.save)()
         for inbox in recipients:
             inbox.entries.append(Entry(message.uid))

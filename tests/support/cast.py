@@ -71,24 +71,25 @@ class Machine:
 
     def __init__(self, name, operator=False):
         hosts.enrol(hosts.invite(name, operator)["code"], "test")
-        self.key, self.link = Host.objects.get(name=name, revoked_at=None).pk, new_id("link")
+        self.pk = Host.objects.current().get(name=name).pk
+        self.link = new_id("link")
         self._position = 0
-        presence.link_up(self.key, self.link, "test")
+        presence.link_up(self.pk, self.link, "test")
 
     def name(self, uid, name, **more):
         self._position += 1
         change = wire.Name(self._position, "spool_test", uid, name, **more)
-        names.apply_change(self.key, change)
+        names.apply_change(self.pk, change)
         return change
 
     def report(self, player, status):
         agent = player.agent
         entry = wire.RosterEntry(agent.name, "pi", status=status, agent_id=agent.uid, cwd="/project")
-        presence.apply_roster(self.key, self.link, wire.Roster([entry], partial=True))
+        presence.apply_roster(self.pk, self.link, wire.Roster([entry], partial=True))
 
     def player(self, name, status="idle", named_by="env"):
         uid = new_id("ag")
         self.name(uid, name, named_by=named_by)
-        player = Player(find_callers([Caller(self.key, uid)])[Caller(self.key, uid)])
+        player = Player(find_callers([Caller(self.pk, uid)])[Caller(self.pk, uid)])
         self.report(player, status)
         return player

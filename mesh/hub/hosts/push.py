@@ -1,4 +1,4 @@
-"""Pushes entries to a host's agents: in order, and never more than a window ahead of their receipts."""
+"""Pushes deliveries to a host's agents, in order, and never more than a window ahead of their receipts."""
 
 import asyncio
 import functools
@@ -20,38 +20,48 @@ Emit = Callable[[wire.Deliver], None]
 
 
 class Lane:
-    """The way to one agent's adapter. It lasts as long as that adapter's connection.
+    """Pushes one agent's deliveries to its adapter, for as long as that adapter's connection lasts.
 
-    Refills run on the writer's thread, so their results and the news of commits arrive in one order.
+    A lane that is caught up pushes a new delivery straight from its wake-up. Otherwise it refills: it asks the
+    ledger what is due. Refills run on the writer's thread, so their results and the wake-ups arrive in one order.
     """
 
     def __init__(self, agent: Agent, generation: int, emit: Emit) -> None:
-        self.agent, self.generation, self._emit = agent, generation, emit
-        self._in_flight: set[str] = set()
-        self._caught_up_to: int | None = None  # with a seq, nothing waits in the ledger, and the next can go at once
-        self._newest_seq = 0
-        self._refilling = self._refill_again = self._slot_freed = self._closed = False
-        self._timer: asyncio.TimerHandle | None = None
+        self.agent = agent
+        self.generation = generation
+        self._emit = emit
+        self._in_flight: set[str] = set()  # These ids were pushed, and have no receipt yet.
+        self._caught_up_to: int | None = None  # With a seq, nothing waits in the ledger, and the next can go at once.
         self._reminders_wait = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._closed = False
+        self._refilling = False
+        # These three record what happens during a refill, whose result may not show it.
+        self._refill_again = False
+        self._slot_freed = False
+        self._newest_seq = 0
         hub.wakeups.subscribe(wakeups.ENTRIES, agent.pk, self._inbox_grew)
-        hub.wakeups.subscribe(wakeups.DELIVERIES, agent.pk, self._entries_changed)
+        hub.wakeups.subscribe(wakeups.DELIVERIES, agent.pk, self._deliveries_changed)
         self.refill()
 
     def close(self) -> None:
         self._closed = True
         self._wake_at(None)
         hub.wakeups.unsubscribe(wakeups.ENTRIES, self.agent.pk, self._inbox_grew)
-        hub.wakeups.unsubscribe(wakeups.DELIVERIES, self.agent.pk, self._entries_changed)
+        hub.wakeups.unsubscribe(wakeups.DELIVERIES, self.agent.pk, self._deliveries_changed)
 
     def update(self, agent: Agent) -> None:
+        """Takes the agent's new name and status."""
         self.agent = agent
         if self._reminders_wait and agent.status != Agent.Status.BUSY:
             self.refill()
 
     def already_offered(self, id: str) -> None:
+        """Counts a same-host message as in flight, since its daemon has offered it to the adapter."""
         self._in_flight.add(id)
 
     def answered(self, id: str) -> None:
+        """Frees the slot of a delivery whose receipt has been committed."""
         self._in_flight.discard(id)
         if self._refilling:
             self._slot_freed = True
@@ -59,23 +69,28 @@ class Lane:
             self.refill()
 
     def refill(self) -> None:
+        """Asks the ledger what is due, and pushes it. One refill runs at a time."""
         if self._refilling:
             self._refill_again = True
             return
-        self._refilling, self._slot_freed, self._caught_up_to = True, False, None
+        self._refilling = True
+        self._slot_freed = False
+        self._caught_up_to = None
         asked = frozenset(self._in_flight)
         busy = self.agent.status == Agent.Status.BUSY
         work = functools.partial(due.due_for, self.agent.pk, asked, busy)
         hub.writer.submit(work, functools.partial(self._refilled, asked))
 
     def _refilled(self, asked: frozenset[str], due: due.Due | TransitError) -> None:
-        again, self._refilling, self._refill_again = self._refill_again, False, False
+        again = self._refill_again
+        self._refilling = self._refill_again = False
         if self._closed or isinstance(due, TransitError):
-            return  # the sweep tries again
+            return  # After a failure, the sweep tries again.
         self._in_flight -= asked - due.unanswered
         for delivery in due.deliveries:
             self._push(delivery)
-        self._caught_up_to, self._reminders_wait = due.caught_up_to, due.reminders_wait
+        self._caught_up_to = due.caught_up_to
+        self._reminders_wait = due.reminders_wait
         self._wake_at(due.next_at)
         behind = self._slot_freed if due.caught_up_to is None else due.caught_up_to < self._newest_seq
         if again or behind or (self._reminders_wait and self.agent.status != Agent.Status.BUSY):
@@ -88,9 +103,9 @@ class Lane:
         elif self._refilling:
             self._newest_seq = fresh[-1].seq or 0
         else:
-            self._take(fresh)
+            self._push_fresh(fresh)
 
-    def _take(self, fresh: list[Delivery]) -> None:
+    def _push_fresh(self, fresh: list[Delivery]) -> None:
         for delivery in fresh:
             has_room = len(self._in_flight) < limits.DELIVERY_WINDOW
             is_next = self._caught_up_to is not None and delivery.seq == self._caught_up_to + 1
@@ -102,7 +117,7 @@ class Lane:
             self._caught_up_to = delivery.seq
             self._push(delivery)
 
-    def _entries_changed(self, change: Change) -> None:
+    def _deliveries_changed(self, change: Change) -> None:
         self.refill()
 
     def _push(self, delivery: Delivery) -> None:
@@ -131,13 +146,14 @@ class Lane:
 
 
 class Dispatcher:
-    """The lanes of one host's connection."""
+    """Keeps a lane for each agent with push on one host's link."""
 
     def __init__(self, emit: Emit) -> None:
         self._emit = emit
         self._lanes: dict[str, Lane] = {}
 
     def follow(self, roster: wire.Roster, agents: list[Agent | None]) -> None:
+        """Opens and closes lanes to match a roster. A new adapter gets a new lane, which pushes everything again."""
         if not roster.partial:
             for uid in self._lanes.keys() - {agent.uid for agent in agents if agent}:
                 self._lanes.pop(uid).close()
@@ -157,9 +173,9 @@ class Dispatcher:
             return self._lanes.get(uid)
         return next((lane for lane in self._lanes.values() if lane.agent.address == address), None)
 
-    def refill(self, agent_keys: set[int]) -> None:
+    def refill(self, agent_pks: set[int]) -> None:
         for lane in self._lanes.values():
-            if lane.agent.pk in agent_keys:
+            if lane.agent.pk in agent_pks:
                 lane.refill()
 
     def close(self) -> None:

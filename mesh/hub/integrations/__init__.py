@@ -1,1 +1,1 @@
-"""The hub's standing work for integrations: listening to services, and posting replies."""
+"""The hub's standing work for integrations: listening to services, and sending replies out."""

@@ -1,4 +1,4 @@
-"""The connectors that this process has made. Each lives until its integration changes, and keeps what it has learnt."""
+"""Keeps this process's connectors. Each lives until its integration changes, so that it keeps what it has learnt."""
 
 import logging
 import traceback
@@ -37,7 +37,7 @@ def version(integration: Integration) -> tuple[int, int]:
 
 
 def as_service_error(integration: Integration, failure: Exception) -> ServiceError:
-    """Whatever a connector raised. An unexpected failure is logged without the integration's secrets."""
+    """Converts whatever a connector raised. An unexpected failure is logged without the integration's secrets."""
     if isinstance(failure, ServiceError):
         return failure
     if isinstance(failure, TransitError):

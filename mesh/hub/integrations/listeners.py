@@ -25,12 +25,16 @@ _EVENTS_PER_COMMIT = 100
 
 
 class Listeners:
+    """Renews this process's leases, and starts and stops listeners to match them."""
+
     def __init__(self, hub: Hub) -> None:
-        self._hub, self._tasks = hub, Tasks()
+        self._hub = hub
+        self._tasks = Tasks()
         self._running: dict[tuple[int, int], asyncio.Task[None]] = {}
         # On SQLite there is one hub process, which need not wait for the lease of its killed predecessor.
         is_alone = connection.vendor == "sqlite"
-        self._holder, self._renew_seconds = ("alone", 30) if is_alone else (os.urandom(8).hex(), 3)
+        self._holder = "alone" if is_alone else os.urandom(8).hex()
+        self._renew_seconds = 30 if is_alone else 3
 
     async def run(self) -> NoReturn:
         try:
@@ -49,14 +53,16 @@ class Listeners:
         if not wanted and not self._running:
             return
         seconds = self._renew_seconds * _RENEWALS_PER_LEASE
-        held = await self._hub.write(inbound.hold, self._holder, [each.integration.pk for each in wanted], seconds)
+        held = await self._hub.write(
+            inbound.hold_leases, self._holder, [each.integration.pk for each in wanted], seconds
+        )
         ours = {version(each.integration): each for each in wanted if each.integration.pk in held}
-        for key in self._running.keys() - ours.keys():
-            self._running.pop(key).cancel()
-        for key, (integration, connector) in ours.items():
-            if key not in self._running or self._running[key].done():
+        for pk_and_revision in self._running.keys() - ours.keys():
+            self._running.pop(pk_and_revision).cancel()
+        for pk_and_revision, (integration, connector) in ours.items():
+            if pk_and_revision not in self._running or self._running[pk_and_revision].done():
                 inlet = _Inlet(self._hub, integration, self._holder)
-                self._running[key] = self._tasks.start(_keep_listening(connector, inlet))
+                self._running[pk_and_revision] = self._tasks.start(_keep_listening(connector, inlet))
 
     async def _wanted(self) -> list[Connected]:
         wanted = []
@@ -64,18 +70,22 @@ class Listeners:
             try:
                 connector = connect(integration).connector
             except TransitError:
-                continue  # its description says why
+                continue  # The integration's description shows this error.
             if connector.listens:
-                wanted.append(Connected(integration, connector))  # this row has the newest cursor
+                wanted.append(Connected(integration, connector))  # This row has the newest cursor.
         return wanted
 
 
 class _Inlet:
+    """Takes what one listener hears, and how it fares, to the ledger."""
+
     def __init__(self, hub: Hub, integration: Integration, holder: str) -> None:
-        self._hub, self._holder, self.integration = hub, holder, integration
+        self._hub = hub
+        self._holder = holder
+        self.integration = integration
         self.cursor: Mapping[str, Any] = integration.cursor
         self.since = integration.created_at.timestamp()
-        self.has_worked = False  # since the listener was last started
+        self.has_worked = False  # This is reset whenever the listener is started.
         self._may_be_failing = integration.failing
 
     async def store(self, heard: Sequence[Heard], cursor: Mapping[str, Any] | None = None) -> None:
@@ -101,7 +111,8 @@ class _Inlet:
 async def _keep_listening(connector: Connector, inlet: _Inlet) -> None:
     pause = _FIRST_PAUSE_SECONDS
     while True:
-        inlet.has_worked, asked = False, 0.0
+        inlet.has_worked = False
+        asked = 0.0
         try:
             await connector.listen(inlet)
         except inbound.Outdated:
@@ -109,7 +120,7 @@ async def _keep_listening(connector: Connector, inlet: _Inlet) -> None:
         except Exception as failure:
             error = as_service_error(inlet.integration, failure)
             asked = error.wait
-            with contextlib.suppress(TransitError):  # the ledger may be what failed
+            with contextlib.suppress(TransitError):  # The ledger may be what failed.
                 await inlet.trouble(error.message)
         if inlet.has_worked:
             pause = _FIRST_PAUSE_SECONDS

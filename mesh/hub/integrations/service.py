@@ -1,4 +1,4 @@
-"""What a hub process does for integrations besides answering their webhooks."""
+"""Runs what a hub process does for integrations besides answering their webhooks."""
 
 import asyncio
 import contextlib
@@ -7,13 +7,13 @@ from django.conf import settings
 
 from mesh.hub.app import Hub
 from mesh.hub.integrations.listeners import Listeners
-from mesh.hub.integrations.poster import Poster
+from mesh.hub.integrations.replies import ReplySender
 from mesh.ledger.integrations import manage
 from mesh.protocol.errors import TransitError
 
 
 async def run(hub: Hub) -> None:
     if settings.SECRET_KEY_FALLBACKS:
-        with contextlib.suppress(TransitError):  # the old key still opens them
+        with contextlib.suppress(TransitError):  # The previous secret key still opens them.
             await hub.write(manage.reseal)
-    await asyncio.gather(Listeners(hub).run(), Poster(hub).run())
+    await asyncio.gather(Listeners(hub).run(), ReplySender(hub).run())

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn
 
-from mesh.hub.wakeups.subscriptions import Subscriber, wait_for
+from mesh.hub.wakeups.subscriptions import wait_for
 from mesh.ledger.db import wakeups
-from mesh.ledger.db.wakeups import Change
+from mesh.ledger.db.wakeups import Change, Subscriber
 from mesh.protocol.ids import new_id
 from mesh.runtime.tasks import Tasks, every
 
@@ -19,10 +19,14 @@ _SILENCE_SECONDS = 4
 
 
 class Relay:
-    """Each process hears its own broadcasts too, and sends one every second, so silence means that Redis is away."""
+    """Broadcasts this process's wake-ups through Redis, and hears those of the others.
+
+    Each process hears its own broadcasts too, and sends one every second, so silence means that Redis is away.
+    """
 
     def __init__(self, hear: Subscriber) -> None:
-        self._hear, self._name = hear, new_id("hub")
+        self._hear = hear
+        self._name = new_id("hub")
         self._unsent: dict[str, set[int]] = defaultdict(set)
         self._has_work = asyncio.Event()
         self._is_away = False
@@ -34,7 +38,7 @@ class Relay:
             self._has_work.set()
 
     async def run(self, catch_up: Callable[[], Awaitable[None]]) -> NoReturn:
-        """`catch_up` looks at the ledger unprompted: every second while Redis is away, and once when it is back."""
+        """Relays for ever. It calls `catch_up` every second while Redis is away, and once when it is back."""
 
         async def make_up_for_losses() -> None:
             if self._missed_some:
@@ -54,19 +58,20 @@ class Relay:
             tasks.cancel()
 
     async def _converse(self) -> None:
-        async with wakeups.fresh_layer() as layer:
+        async with wakeups.redis_layer() as layer:
             async with asyncio.timeout(_SILENCE_SECONDS):
                 channel = await layer.new_channel()
-                await layer.group_add(wakeups.GROUP, channel)
+                await layer.group_add(wakeups.REDIS_GROUP, channel)
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._keep_sending(layer))
                 group.create_task(self._keep_hearing(layer, channel))
 
     async def _keep_sending(self, layer: Any) -> NoReturn:
         while True:
-            unsent, self._unsent = self._unsent, defaultdict(set)
+            unsent = self._unsent
+            self._unsent = defaultdict(set)
             async with asyncio.timeout(_SILENCE_SECONDS):
-                await wakeups.send(layer, {topic: list(keys) for topic, keys in unsent.items()}, self._name)
+                await wakeups.broadcast(layer, {topic: list(pks) for topic, pks in unsent.items()}, self._name)
             await wait_for(self._has_work, _PULSE_SECONDS)
 
     async def _keep_hearing(self, layer: Any, channel: str) -> NoReturn:
@@ -77,8 +82,8 @@ class Relay:
                 self._is_away = False
                 logger.info("Redis is back")
             if event["origin"] != self._name:
-                for topic, keys in event["topics"].items():
-                    self._hear(Change(topic, keys))
+                for topic, pks in event["topics"].items():
+                    self._hear(Change(topic, pks))
 
     def _lost(self, failure: BaseException) -> None:
         if not self._is_away:

@@ -3,22 +3,22 @@
 import asyncio
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from mesh.ledger.db.wakeups import Change
+from mesh.ledger.db.wakeups import Change, Subscriber
 from mesh.protocol.frames import Frame, Vocabulary
 from mesh.runtime.consumer import FrameConsumer
 from mesh.runtime.tasks import log_unexpected
 
-Subscriber = Callable[[Change], object]
-
 
 class Wakeups:
+    """Keeps this process's subscribers, by topic and row. Use it on the event loop."""
+
     def __init__(self) -> None:
         self._subscribers: dict[tuple[str, int | None], set[Subscriber]] = defaultdict(set)
 
     def subscribe(self, topic: str, pk: int | None, subscriber: Subscriber) -> None:
-        """A pk of None hears the whole topic."""
+        """Subscribes to the changes of one row, or with None to the whole topic."""
         self._subscribers[topic, pk].add(subscriber)
 
     def unsubscribe(self, topic: str, pk: int | None, subscriber: Subscriber) -> None:
@@ -28,7 +28,7 @@ class Wakeups:
 
     @contextlib.contextmanager
     def watching(self, *topics: str, pk: int | None = None) -> Iterator[asyncio.Event]:
-        """An event that is set by each change. Clear it, look at the ledger, then wait for it, with a timeout."""
+        """Gives an event that each change sets. Clear it, look at the ledger, then wait for it, with a timeout."""
         event = asyncio.Event()
 
         def wake(change: Change) -> None:
@@ -52,7 +52,7 @@ class Wakeups:
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> bool:
-    """Whether the event was set in time. Either way it is clear afterwards."""
+    """Waits, and says whether the event was set in time. Either way it is clear afterwards."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
@@ -71,7 +71,7 @@ class Heard(Frame, tag="heard"):
 
 
 class NudgeConsumer(FrameConsumer):
-    """`hub.sock`: commands and background tasks write the ledger, then say so here."""
+    """Serves `hub.sock`, where commands and background tasks say that they have written the ledger."""
 
     vocabulary = Vocabulary(Nudge)
 

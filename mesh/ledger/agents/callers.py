@@ -1,4 +1,4 @@
-"""From a connection's claim to the agent that it may act as."""
+"""Turns a connection's claim into the agent that it may act as."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -17,11 +17,14 @@ tool_handler = HANDLERS.register
 
 
 class Caller(NamedTuple):
-    """Whoever proves a host or a credential builds this; an agent of another host is never found by it."""
+    """Names the agent that a call comes from.
 
-    host: int | None
+    The code that has checked a host or a token builds it, and it never finds an agent of another host.
+    """
+
+    host_pk: int | None
     uid: str | None = None
-    address: str = ""  # counts where there is no uid
+    address: str = ""  # This counts only where there is no uid.
 
     @classmethod
     def of(cls, agent: Agent) -> "Caller":
@@ -32,13 +35,13 @@ OPERATOR_CALLER = Caller(None, OPERATOR_ID)
 
 
 def find_callers(callers: Collection[Caller]) -> dict[Caller, Agent]:
-    """The agents behind those callers that the ledger knows, retired ones included."""
+    """Finds the agents behind those callers that the ledger knows, retired ones included."""
     by_uid = {(a.host_id, a.uid): a for a in row_cache.fetch(Agent, "uid", {each.uid for each in callers if each.uid})}
     by_address = agents_at({caller.address for caller in callers if not caller.uid})
     found = {}
     for caller in callers:
-        agent = by_uid.get((caller.host, caller.uid)) if caller.uid else by_address.get(caller.address)
-        if agent and agent.host_id == caller.host:
+        agent = by_uid.get((caller.host_pk, caller.uid)) if caller.uid else by_address.get(caller.address)
+        if agent and agent.host_id == caller.host_pk:
             found[caller] = successor(agent)
     return found
 

@@ -1,26 +1,38 @@
-"""Who is in the mesh."""
+"""Tells an agent who it is and who else is in the mesh, as far as it may know."""
 
 from typing import Any
 
 from django.db.models import Case, Q, When
 
 from mesh.ledger.agents.callers import tool_handler
-from mesh.ledger.agents.visibility import listed_to, visible_to
+from mesh.ledger.agents.visibility import (
+    Right,
+    listed_publicly,
+    listed_to,
+    may,
+    permissions_of,
+    sees_details,
+    sees_presence,
+    visible_to,
+)
 from mesh.models import Agent
 from mesh.protocol import limits
 from mesh.protocol.ids import timestamp
 
+_SHOWN = ("address", "harness", "status", "cwd", "title")
+_DETAILS = ("harness", "cwd", "title")
+
 
 @tool_handler
 def whoami(agent: Agent) -> dict[str, Any]:
-    """For callers without a daemon: a fleet agent's daemon answers for it."""
+    """Describes a caller that has no daemon. A fleet agent's daemon answers this itself."""
     return {
         "address": agent.address,
         "host": agent.host_name,
         "kind": agent.kind,
         "connected": True,
         "adapter": None,
-        "permissions": agent.permissions,
+        "permissions": permissions_of(agent),
     }
 
 
@@ -29,24 +41,25 @@ def list_agents(agent: Agent, host: str | None = None, query: str | None = None)
     agents = listed_to(agent)
     if host:
         agents = agents.filter(address__endswith=f"@{host.removeprefix('@')}")
-    # A guest must learn nothing of others from what matches, or from the order.
-    searched = ("address",) if agent.is_guest else ("address", "harness", "cwd", "title")
+    # What matches, and the order, must show nothing that the caller may not see.
+    searched = ("address", *_DETAILS) if may(agent, Right.SEE_DETAILS) else ("address",)
     for word in (query or "").split()[:16]:
         agents = agents.filter(Q(*((f"{field}__icontains", word) for field in searched), _connector=Q.OR))
-    order: list[Any] = [] if agent.is_guest else [Case(When(status=Agent.Status.OFFLINE, then=1), default=0)]
+    offline_last = Case(When(status=Agent.Status.OFFLINE, then=1), default=0)
+    order: list[Any] = [offline_last] if may(agent, Right.SEE_PRESENCE) else []
     found = list(agents.order_by(*order, "address")[: limits.LISTED_AGENTS + 1])
     shown = [_describe(other, agent) for other in found[: limits.LISTED_AGENTS]]
     return {"agents": shown} | ({"more": True} if len(found) > len(shown) else {})
 
 
 def public_directory() -> dict[str, Any]:
-    """Those who chose to be found, for anybody at all."""
-    addresses = Agent.objects.current().filter(listed=True).order_by("address").values_list("address", flat=True)
+    """Lists the agents that chose to be found, for anybody at all."""
+    addresses = listed_publicly().order_by("address").values_list("address", flat=True)
     return {"agents": [{"address": address} for address in addresses]}
 
 
 def list_names(operator: Agent) -> list[dict[str, Any]]:
-    """Every name in use, for the operator: offline automatic ones and forwards too."""
+    """Lists every name in use for the operator, with the offline automatic ones and the forwards."""
     return [
         _describe(agent, operator)
         | {"forwards": [alias.address for alias in agent.aliases.all()], "seen_at": timestamp(agent.seen_at)}
@@ -55,8 +68,10 @@ def list_names(operator: Agent) -> list[dict[str, Any]]:
 
 
 def _describe(other: Agent, viewer: Agent) -> dict[str, Any]:
-    if viewer.is_guest:
-        return {"address": other.address}
-    if other.is_guest:
-        return {"address": other.address, "harness": None, "status": None, "cwd": None, "title": None}
-    return {field: getattr(other, field) for field in ("address", "harness", "status", "cwd", "title")}
+    """Leaves out what the viewer may see of nobody, and gives None for what only this agent does not show."""
+    described: dict[str, Any] = {"address": other.address}
+    if may(viewer, Right.SEE_PRESENCE):
+        described["status"] = other.status if sees_presence(viewer, other) else None
+    if may(viewer, Right.SEE_DETAILS):
+        described |= {field: getattr(other, field) if sees_details(viewer, other) else None for field in _DETAILS}
+    return {field: described[field] for field in _SHOWN if field in described}

@@ -1,8 +1,8 @@
-"""Set-based reads and writes of model rows, for the send and acknowledge paths.
+"""Reads and writes model rows in sets, on the driver's own cursor, for the paths that every message takes.
 
-This is the ledger's only raw SQL apart from full-text search and upkeep. On those paths the ORM spends several times
-longer on a statement than the database does, so these few shapes are built from the models' metadata, and run on the
-driver's own cursor.
+On those paths (sends, receipts, incoming events and rosters) the ORM spends several times longer on a statement than
+the database does. Everything else uses QuerySets. The few shapes here are built from the models' metadata and know
+no rule of the mesh. Since they skip the ORM's checks, they raise `Unsupported` for a field that they cannot handle.
 """
 
 import functools
@@ -10,21 +10,32 @@ import operator
 import threading
 from collections import namedtuple
 from collections.abc import Callable, Collection, Sequence
-from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models.base import ModelState
 
 M = TypeVar("M", bound=models.Model)
-Filter = Collection[Any] | None  # the values that a column may have; None for IS NULL
+Model = type[models.Model]
+Filter = Collection[Any] | None  # These are the values that a column may have. None stands for IS NULL.
+_Converters = list[tuple[int, Any, Callable[..., Any]]]
 
 _ROWS_PER_STATEMENT = 500
-_CLOSE_INJECTED = """
-UPDATE mesh_delivery SET state = 'injected', open = false, reason = '', injections = 1, due_at = NULL,
-    injected_at = coalesce(injected_at, {0}), closed_at = {0}
-WHERE agent_id = {0} AND message_id = (SELECT id FROM mesh_message WHERE uid = {0} AND kind IN ('dm', 'room'))
-    AND state = 'queued' AND injections = 0"""
+# The driver takes the values of these types as they are. A subclass may convert its values, so it does not count.
+_PLAIN_TYPES = (
+    models.AutoField,
+    models.BigAutoField,
+    models.BigIntegerField,
+    models.BooleanField,
+    models.CharField,
+    models.IntegerField,
+    models.TextField,
+)
+_CONVERTED_TYPES = (models.DateTimeField, models.JSONField)
+
+
+class Unsupported(TypeError):
+    """The caller named a field that the model lacks, or one that this module cannot handle. Use a QuerySet."""
 
 
 class Revision(NamedTuple):
@@ -40,7 +51,7 @@ class Revision(NamedTuple):
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.database: Any = connections[DEFAULT_DB_ALIAS]  # Django's own look-up costs as much as a query
+        self.database: Any = connections[DEFAULT_DB_ALIAS]
         self.is_sqlite = self.database.vendor == "sqlite"
         self.mark = "?" if self.is_sqlite else "%s"
 
@@ -48,74 +59,93 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
+def database() -> Any:
+    """Gives this thread's `django.db.connection`, without Django's look-up, which costs as much as a small query."""
+    return _thread.database
+
+
 def new(model: type[M], **values: Any) -> M:
-    """Like `model(**values)`, without the signals and descriptors that make up most of its cost."""
+    """Does what `model(**values)` does, without the signals and descriptors that make up most of its cost."""
     constants, computed, relations = _blueprint(model)
     instance = model.__new__(model)
     fields = instance.__dict__ = constants | values
-    state = instance._state = ModelState()
-    state.fields_cache = {}
+    related = {}
     for name, default in computed:
         if name not in values:
             fields[name] = default()
     for name in relations.keys() & values.keys():
-        related = state.fields_cache[name] = fields.pop(name)
-        fields[relations[name]] = related and related.pk
+        other = related[name] = fields.pop(name)
+        fields[relations[name]] = None if other is None else other.pk
+    if len(fields) > len(constants):
+        raise _unknown_field(model, min(fields.keys() - constants.keys()))
+    instance._state = ModelState()
+    instance._state.fields_cache = related
     return instance
 
 
 def fetch(model: type[M], **filters: Filter) -> list[M]:
-    """Like `filter(column__in=values, ...)`."""
-    names, instances = _attnames(model), []
-    for row in _select(model, names, filters):
-        instances.append(instance := model.__new__(model))
-        instance.__dict__ = dict(zip(names, row, strict=True), _state=_stored(ModelState()))
-    return instances
+    """Does what `filter(column__in=values, ...)` does."""
+    names = _column_names(model)
+    return [_loaded(model, names, row) for row in _select(model, names, filters)]
 
 
-def values_list(model: type[models.Model], names: tuple[str, ...], **filters: Filter) -> list[Any]:
-    """Like `filter(column__in=values, ...).values_list(*names, named=True)`."""
-    return list(map(_row_type(names)._make, _select(model, names, filters)))
+def values_list(model: Model, names: tuple[str, ...], **filters: Filter) -> list[Any]:
+    """Does what `filter(column__in=values, ...).values_list(*names, named=True)` does."""
+    rows = _select(model, names, filters)
+    return list(map(_row_type(names)._make, rows))
+
+
+def fetch_pairs(
+    model: type[M], by: tuple[str, str], pairs: Collection[tuple[Any, Any]], related: tuple[str, ...]
+) -> dict[tuple[Any, Any], M]:
+    """Finds the one row for each pair of values, in a single statement that looks each pair up in an index.
+
+    `by` names a column of a related model and one of this model, as in `("message__uid", "agent_id")`. Each row comes
+    with that related row, of which only the columns in `related` are loaded.
+    """
+    join = _joining(model, by, related)
+    if not pairs:
+        return {}
+    statement = join.statement.format(",".join([f"({_marks(2)})"] * len(pairs)))
+    found = {}
+    names = _column_names(model)
+    for row in _read(statement, [value for pair in pairs for value in pair], join.converters):
+        instance = found[row[-2], row[-1]] = _loaded(model, names, row)
+        instance._state.fields_cache = {join.relation: _loaded(join.model, join.names, row[len(names) :])}
+    return found
 
 
 def insert(instances: Sequence[M]) -> None:
-    """Like `bulk_create`: the instances get their primary keys."""
+    """Does what `bulk_create` does, and gives the instances their primary keys."""
     for start in range(0, len(instances), _ROWS_PER_STATEMENT):
         chunk = instances[start : start + _ROWS_PER_STATEMENT]
         meta = chunk[0]._meta
         names, statement, row = _insertion(type(chunk[0]))
         statement += ",".join([row] * len(chunk))
         values = [value for each in _values(chunk, names) for value in each]
-        keys: Sequence[Any]
+        pks: Sequence[Any]
         if not meta.auto_field:
             _execute(statement, values)
-            keys = [instance.pk for instance in chunk]
-        elif _thread.is_sqlite:  # which numbers the rows of one statement consecutively
+            pks = [instance.pk for instance in chunk]
+        elif _thread.is_sqlite:  # SQLite numbers the rows of one statement consecutively.
             last = _execute(statement, values).lastrowid
-            keys = range(last - len(chunk) + 1, last + 1)
+            pks = range(last - len(chunk) + 1, last + 1)
         else:
-            keys = [key for (key,) in _execute(f'{statement} RETURNING "{meta.pk.attname}"', values)]
-        for instance, key in zip(chunk, keys, strict=True):
-            instance.__dict__[meta.pk.attname] = key
-            _stored(instance._state)
+            pks = [pk for (pk,) in _execute(f'{statement} RETURNING "{meta.pk.attname}"', values)]
+        for instance, pk in zip(chunk, pks, strict=True):
+            instance.__dict__[meta.pk.attname] = pk
+            _mark_stored(instance._state)
 
 
 def update(instances: Collection[M], *names: str) -> None:
-    """Like `bulk_update`."""
+    """Does what `bulk_update` does."""
     if instances:
         names, statement = _updating(type(next(iter(instances))), names)
         _execute(statement, _values(instances, names), many=True)
 
 
-def close_injected(entries: Collection[tuple[int, str]], now: datetime) -> int:
-    """Closes the direct messages and posts, given as agent and id, that are still queued. Says how many those were."""
-    moment = _thread.database.ops.adapt_datetimefield_value(now)
-    values = [(moment, moment, *entry) for entry in entries]
-    return _execute(_CLOSE_INJECTED.format(_thread.mark), values, many=True).rowcount
-
-
 def revision() -> Revision | None:
-    """None on PostgreSQL."""
+    """Gives the ledger's revision, or None on PostgreSQL, which has no cheap one."""
     if not _thread.is_sqlite:
         return None
     [(by_others,)] = _execute("PRAGMA data_version", ())
@@ -132,50 +162,69 @@ def _execute(statement: str, values: Sequence[Any], many: bool = False) -> Any:
         return cursor
 
 
-def _select(model: type[models.Model], names: tuple[str, ...], filters: dict[str, Filter]) -> list[Any]:
+def _select(model: Model, names: tuple[str, ...], filters: dict[str, Filter]) -> list[Any]:
+    statement, converters = _selection(model, names)
     conditions: list[str] = []
     wanted: list[Any] = []
+    matches_nothing = False
     for name, values in filters.items():
         if values is None:
+            _field(model, name)
             conditions.append(f'"{name}" IS NULL')
-        elif not values:
-            return []
-        else:
-            conditions.append(f'"{name}" IN ({_marks(len(values))})')
-            wanted += values
-    statement, converters = _selection(model, names)
-    cursor = _execute(statement + " AND ".join(conditions), wanted)
-    with _thread.database.wrap_database_errors:
-        found = cursor.fetchall()
+            continue
+        _plain_field(model, name)
+        if isinstance(values, str):
+            raise Unsupported(f"The filter on {model.__name__}.{name} is a string; give a collection of values.")
+        matches_nothing |= not values
+        conditions.append(f'"{name}" IN ({_marks(len(values))})')
+        wanted += values
+    return [] if matches_nothing else _read(statement + " AND ".join(conditions), wanted, converters)
+
+
+def _read(statement: str, values: list[Any], converters: _Converters) -> list[Any]:
+    database = _thread.database
+    cursor = _execute(statement, values)
+    with database.wrap_database_errors:
+        rows = cursor.fetchall()
     if converters:
-        found = list(map(list, found))
-    for row in found:
+        rows = list(map(list, rows))
+    for row in rows:
         for index, column, convert in converters:
             if row[index] is not None:
-                row[index] = convert(row[index], column, _thread.database)
-    return found
+                row[index] = convert(row[index], column, database)
+    return rows
 
 
 def _values(instances: Collection[M], names: tuple[str, ...]) -> list[list[Any]]:
+    """Reads these columns from the instances, in the form that the driver takes."""
     database = _thread.database
-    read, moments, documents = _reader(type(next(iter(instances))), names)
-    found = [list(read(instance.__dict__)) for instance in instances]
-    moment = adapted = None  # most of a batch's moments are one and the same
-    for index in moments:
-        for row in found:
+    read, times, documents = _reader(type(next(iter(instances))), names)
+    rows = [list(read(instance.__dict__)) for instance in instances]
+    last_time = adapted = None  # Most of a batch's times are one and the same object, which is adapted once.
+    for index in times:
+        for row in rows:
             if row[index] is not None:
-                if row[index] is not moment:
-                    moment, adapted = row[index], database.ops.adapt_datetimefield_value(row[index])
+                if row[index] is not last_time:
+                    last_time = row[index]
+                    adapted = database.ops.adapt_datetimefield_value(last_time)
                 row[index] = adapted
     for index, field in documents:
-        for row in found:
+        for row in rows:
             if row[index] is not None:
                 row[index] = field.get_db_prep_save(row[index], database)
-    return found
+    return rows
 
 
-def _stored(state: ModelState) -> ModelState:
-    state.adding, state.db = False, DEFAULT_DB_ALIAS
+def _loaded(model: type[M], names: tuple[str, ...], row: Sequence[Any]) -> M:
+    """Makes an instance of the row's first columns. Django loads a field that is left out when it is first used."""
+    instance = model.__new__(model)
+    instance.__dict__ = dict(zip(names, row, strict=False), _state=_mark_stored(ModelState()))
+    return instance
+
+
+def _mark_stored(state: ModelState) -> ModelState:
+    state.adding = False
+    state.db = DEFAULT_DB_ALIAS
     return state
 
 
@@ -183,56 +232,122 @@ def _marks(count: int) -> str:
     return ",".join([_thread.mark] * count)
 
 
-def _quoted(names: Sequence[str]) -> str:
-    return ",".join(f'"{name}"' for name in names)
+def _quoted(names: Sequence[str], prefix: str = "") -> str:
+    return ",".join(f'{prefix}"{name}"' for name in names)
 
 
-def _field(model: type[models.Model], name: str) -> Any:
-    return model._meta.get_field(name)
+# The rest reads the models' metadata. It runs once for each shape of statement, so its checks cost a send nothing.
 
 
 @functools.cache
-def _selection(model: type[models.Model], names: tuple[str, ...]) -> tuple[str, list[tuple[int, Any, Any]]]:
-    database, table = _thread.database, model._meta.db_table
-    converters = [
+def _field(model: Model, name: str) -> Any:
+    """Gives the field with this column, if this module can read and write it."""
+    field: Any = next((each for each in model._meta.concrete_fields if each.attname == name), None)
+    if field is None:
+        raise _unknown_field(model, name)
+    if _stored_type(field) not in _PLAIN_TYPES + _CONVERTED_TYPES:
+        raise Unsupported(f"{model.__name__}.{name} is a {_stored_type(field).__name__}; use a QuerySet for it.")
+    is_automatic = getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
+    if field.column != name or field.has_db_default() or is_automatic:
+        raise Unsupported(f"{model.__name__}.{name} has an option that only the ORM applies; use a QuerySet for it.")
+    return field
+
+
+@functools.cache
+def _plain_field(model: Model, name: str) -> Any:
+    """Gives the field with this column, if its values can be compared without being converted."""
+    field = _field(model, name)
+    if _stored_type(field) not in _PLAIN_TYPES:
+        raise Unsupported(f"{model.__name__}.{name} can only be filtered by None here; use a QuerySet for it.")
+    return field
+
+
+def _stored_type(field: Any) -> type:
+    return _stored_type(field.target_field) if field.is_relation else type(field)
+
+
+def _unknown_field(model: Model, name: str) -> Unsupported:
+    columns = ", ".join(field.attname for field in model._meta.concrete_fields)
+    return Unsupported(f"{model.__name__} has no column {name}; its columns are {columns}.")
+
+
+@functools.cache
+def _column_names(model: Model) -> tuple[str, ...]:
+    return tuple(_field(model, field.attname).attname for field in model._meta.concrete_fields)
+
+
+def _converters(fields: list[Any]) -> _Converters:
+    database = _thread.database
+    return [
         (index, column, convert)
-        for index, column in enumerate(_field(model, name).get_col(table) for name in names)
+        for index, column in enumerate(field.get_col(field.model._meta.db_table) for field in fields)
         for convert in database.ops.get_db_converters(column) + column.get_db_converters(database)
     ]
-    return f'SELECT {_quoted(names)} FROM "{table}" WHERE ', converters
 
 
 @functools.cache
-def _insertion(model: type[models.Model]) -> tuple[tuple[str, ...], str, str]:
-    names = tuple(field.attname for field in model._meta.concrete_fields if field is not model._meta.auto_field)
+def _selection(model: Model, names: tuple[str, ...]) -> tuple[str, _Converters]:
+    converters = _converters([_field(model, name) for name in names])
+    return f'SELECT {_quoted(names)} FROM "{model._meta.db_table}" WHERE ', converters
+
+
+class _Join(NamedTuple):
+    statement: str
+    converters: _Converters
+    relation: str
+    model: Model
+    names: tuple[str, ...]
+
+
+@functools.cache
+def _joining(model: Model, by: tuple[str, str], related: tuple[str, ...]) -> _Join:
+    relation, _, their_column = by[0].partition("__")
+    foreign_key = _field(model, f"{relation}_id")
+    other = foreign_key.related_model
+    _plain_field(other, their_column)
+    _plain_field(model, by[1])
+    ours = _column_names(model)
+    theirs = (other._meta.pk.attname, *related)
+    # CROSS JOIN fixes SQLite's order of tables. Left to choose, it may walk every row that has the second value.
+    statement = f"""SELECT {_quoted(ours, "a.")}, {_quoted(theirs, "b.")}, pair.column1, pair.column2
+        FROM (VALUES {{}}) pair CROSS JOIN "{other._meta.db_table}" b CROSS JOIN "{model._meta.db_table}" a
+        WHERE b."{their_column}" = pair.column1 AND a."{foreign_key.column}" = b."{theirs[0]}"
+        AND a."{by[1]}" = pair.column2"""
+    fields = [_field(model, name) for name in ours] + [_field(other, name) for name in theirs]
+    return _Join(statement, _converters(fields), relation, other, theirs)
+
+
+@functools.cache
+def _insertion(model: Model) -> tuple[tuple[str, ...], str, str]:
+    names = tuple(name for name in _column_names(model) if _field(model, name) is not model._meta.auto_field)
     return names, f'INSERT INTO "{model._meta.db_table}" ({_quoted(names)}) VALUES ', f"({_marks(len(names))})"
 
 
 @functools.cache
-def _updating(model: type[models.Model], names: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
-    key, assignments = model._meta.pk.attname, ",".join(f'"{name}"={_thread.mark}' for name in names)
-    return (*names, key), f'UPDATE "{model._meta.db_table}" SET {assignments} WHERE "{key}"={_thread.mark}'
+def _updating(model: Model, names: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
+    pk = model._meta.pk.attname
+    assignments = ",".join(f'"{_field(model, name).column}"={_thread.mark}' for name in names)
+    return (*names, pk), f'UPDATE "{model._meta.db_table}" SET {assignments} WHERE "{pk}"={_thread.mark}'
 
 
 @functools.cache
-def _reader(model: type[models.Model], names: tuple[str, ...]) -> tuple[Any, list[int], list[tuple[int, Any]]]:
-    """What reads these columns from an instance, and which of them the driver cannot take as they are."""
+def _reader(model: Model, names: tuple[str, ...]) -> tuple[Any, list[int], list[tuple[int, Any]]]:
+    """Gives what reads these columns from an instance, and the places of the times and JSON documents among them."""
     fields = list(enumerate(_field(model, name) for name in names))
-    moments = [index for index, field in fields if isinstance(field, models.DateTimeField)]
-    return operator.itemgetter(*names), moments, [each for each in fields if isinstance(each[1], models.JSONField)]
+    times = [index for index, field in fields if isinstance(field, models.DateTimeField)]
+    documents = [(index, field) for index, field in fields if isinstance(field, models.JSONField)]
+    # With one name, itemgetter would give the bare value.
+    read = operator.itemgetter(*names) if len(names) > 1 else lambda values: [values[names[0]]]
+    return read, times, documents
 
 
 @functools.cache
-def _blueprint(model: type[models.Model]) -> tuple[dict[str, Any], list[tuple[str, Callable[[], Any]]], dict[str, str]]:
-    fields = model._meta.concrete_fields
+def _blueprint(model: Model) -> tuple[dict[str, Any], list[tuple[str, Callable[[], Any]]], dict[str, str]]:
+    """Gives a model's defaults, those of them that are computed for each instance, and its relations' columns."""
+    fields = [_field(model, name) for name in _column_names(model)]
     computed = [(field.attname, field.default) for field in fields if field.has_default() and callable(field.default)]
     relations = {field.name: field.attname for field in fields if field.is_relation}
     return {field.attname: field.get_default() for field in fields}, computed, relations
-
-
-@functools.cache
-def _attnames(model: type[models.Model]) -> tuple[str, ...]:
-    return tuple(field.attname for field in model._meta.concrete_fields)
 
 
 @functools.cache

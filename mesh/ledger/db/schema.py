@@ -1,4 +1,4 @@
-"""Whether the database is there, and is the one that this version was written for."""
+"""Checks that the database is there, and is the one that this version was written for."""
 
 import contextlib
 import pkgutil
@@ -17,7 +17,7 @@ _SET_UP_LOCK = 0x7472616E736975
 
 
 def connect() -> None:
-    """For the operator, who may hear where the database is and what it answered."""
+    """Connects, or raises an error for the operator that says where the database is and what it answered."""
     try:
         connection.ensure_connection()
     except DatabaseError as failure:
@@ -29,7 +29,7 @@ def applied_migrations(database: Any = connection) -> set[str]:
 
 
 def has_served() -> bool:
-    """Whether a hub has ever run on it, and so it has a key and something to lose."""
+    """Says whether a hub has ever run on it, and so it has a secret key and something to lose."""
     return bool(applied_migrations()) and Agent.objects.exists()
 
 
@@ -39,7 +39,7 @@ def refuse_newer(database: Any = connection) -> None:
 
 
 def require_current() -> None:
-    """A command that works on the ledger never creates or migrates it."""
+    """Raises unless the ledger is migrated to this version. A command never creates or migrates it."""
     connect()
     if applied_migrations() != _known_migrations():
         refuse_newer()
@@ -48,7 +48,7 @@ def require_current() -> None:
 
 @contextlib.contextmanager
 def setting_up() -> Iterator[None]:
-    """Of the hub processes that start together, one migrates and the others wait."""
+    """Holds the set-up lock, so that of the hub processes that start together, one migrates and the others wait."""
     connect()
     try:
         if connection.vendor == "postgresql":
@@ -56,7 +56,7 @@ def setting_up() -> Iterator[None]:
                 cursor.execute("SELECT pg_advisory_lock(%s)", [_SET_UP_LOCK])
         yield
     finally:
-        connection.close()  # which lets go of the lock
+        connection.close()  # This lets go of the lock.
 
 
 def _known_migrations() -> set[str]:

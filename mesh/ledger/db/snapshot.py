@@ -1,4 +1,4 @@
-"""The whole ledger as one SQLite file, whichever database it comes from or goes to.
+"""Saves the whole ledger as one SQLite file and loads it again, whichever database it comes from or goes to.
 
 Tables are copied as their migrations left them, so this works on a ledger that has yet to be upgraded.
 """
@@ -28,7 +28,7 @@ _MADE_AGAIN = ("django_q", "sessions")
 
 
 def save_snapshot(path: Path) -> None:
-    """One moment of the ledger. The hub goes on writing meanwhile."""
+    """Saves one moment of the ledger. The hub goes on writing meanwhile."""
     ledger = connections[DEFAULT_DB_ALIAS]
     if ledger.vendor == "sqlite":
         with ledger.cursor() as cursor:
@@ -43,7 +43,7 @@ def load_snapshot(path: Path) -> None:
     ledger = connections[DEFAULT_DB_ALIAS]
     with _opened(path) as file:
         schema.refuse_newer(file)
-        # The hub that was backed up may have gone on to make these posts, so each is looked up before it is tried.
+        # The hub that was backed up may have gone on to send these replies, so each is looked up before it is tried.
         untried = Settlement.objects.using(_FILE).filter(post=Settlement.Post.PENDING, post_started_at=None)
         untried.update(post_started_at=timezone.now())
         if ledger.vendor != "sqlite":
@@ -55,7 +55,7 @@ def load_snapshot(path: Path) -> None:
 
 
 def require_no_ledger() -> None:
-    """Of PostgreSQL. A SQLite ledger is a file in the data folder."""
+    """Raises if the PostgreSQL database is in use. A SQLite ledger is a file, which the caller checks for."""
     ledger = connections[DEFAULT_DB_ALIAS]
     if ledger.vendor != "sqlite":
         schema.connect()
@@ -83,13 +83,14 @@ def _long_transaction(postgresql: BaseDatabaseWrapper, isolation: str) -> Iterat
 
 
 def _copy(source: BaseDatabaseWrapper, target: BaseDatabaseWrapper) -> None:
-    applied, executor = MigrationExecutor(source).loader.applied_migrations, MigrationExecutor(target)
+    applied = MigrationExecutor(source).loader.applied_migrations
+    executor = MigrationExecutor(target)
     everything = executor.migration_plan(executor.loader.graph.leaf_nodes())
     state = executor.migrate([], [step for step in everything if (step[0].app_label, step[0].name) in applied])
     models = [m for m in state.apps.get_models(include_auto_created=True) if m._meta.app_label not in _MADE_AGAIN]
     with transaction.atomic(target.alias), target.cursor() as cursor:
         if target.vendor == "postgresql":
-            cursor.execute("SET CONSTRAINTS ALL DEFERRED")  # the migrations have made some immediate
+            cursor.execute("SET CONSTRAINTS ALL DEFERRED")  # The migrations have made some of them immediate.
         for model in models:
             if model._meta.managed and not model._meta.proxy:
                 _copy_table(model, source, target)
@@ -98,14 +99,16 @@ def _copy(source: BaseDatabaseWrapper, target: BaseDatabaseWrapper) -> None:
 
 
 def _copy_table(model: Any, source: BaseDatabaseWrapper, target: BaseDatabaseWrapper) -> None:
-    fields, quoted = model._meta.local_concrete_fields, target.ops.quote_name
-    table, columns = quoted(model._meta.db_table), ",".join(quoted(field.column) for field in fields)
+    fields = model._meta.local_concrete_fields
+    quoted = target.ops.quote_name
+    table = quoted(model._meta.db_table)
+    columns = ",".join(quoted(field.column) for field in fields)
     found = model._base_manager.using(source.alias).order_by("pk").values_list(*(field.attname for field in fields))
     rows = (
         [field.get_db_prep_save(value, target) for field, value in zip(fields, row, strict=True)]
         for row in found.iterator(_ROWS_AT_ONCE)
     )
     with target.cursor() as cursor:
-        cursor.execute(f"DELETE FROM {table}")  # whatever a migration put there
+        cursor.execute(f"DELETE FROM {table}")  # A migration may have put rows there.
         while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
             cursor.executemany(f"INSERT INTO {table} ({columns}) VALUES ({','.join(['%s'] * len(fields))})", some)

@@ -1,7 +1,8 @@
-"""The ledger's unit of writing."""
+"""Runs ledger functions in transactions, one writer at a time, and reports a failing database as an outage."""
 
 import contextlib
 import functools
+import sqlite3
 import threading
 import time
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import ParamSpec, TypeVar
 
 from django.db import InterfaceError, OperationalError, connection, transaction
 
+from mesh.ledger.db import fast_sql
 from mesh.protocol.errors import TransitError, storage_full
 
 P = ParamSpec("P")
@@ -20,7 +22,11 @@ SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
 WHERE locktype = 'advisory' AND granted AND (classid::bigint << 32 | objid::bigint) = %s
 AND datname = current_database() AND wait_event_type = 'Client' AND state_change < now() - interval '10 seconds'"""
 # A sender that finds the ledger locked polls for it ever more slowly, so the pause grows with the step.
-_PAUSE_IN_STEPS, _SHORTEST_PAUSE_SECONDS = 3, 0.02
+_PAUSE_IN_STEPS = 3
+_SHORTEST_PAUSE_SECONDS = 0.02
+# SQLite reports a full disk as an I/O error when it cannot grow its log's index.
+_SQLITE_DISK_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+_POSTGRESQL_DISK_FULL = "53100"
 _thread = threading.local()
 
 
@@ -28,7 +34,7 @@ def atomic(function: Callable[P, R]) -> Callable[P, R]:
     """Runs the function in a transaction of its own, or in that of the ledger function that called it.
 
     One transaction writes at a time, on PostgreSQL as on SQLite. That keeps numbers gapless, commits rows in the
-    order of their keys and rules out deadlocks; group commit makes up for the waiting.
+    order of their pks and rules out deadlocks; group commit makes up for the waiting.
     """
 
     @functools.wraps(function)
@@ -57,17 +63,18 @@ def in_batches(do_some: Callable[[], bool]) -> None:
 
 
 def end_frozen_writer() -> None:
-    """PostgreSQL ends a session that idles in a transaction, but not one that froze halfway through a request."""
+    """Ends a session that froze halfway through a request with the write lock. PostgreSQL ends only idle ones."""
     with connection.cursor() as cursor:
         cursor.execute(_END_FROZEN_WRITER, [_WRITE_LOCK])
 
 
 def _begin() -> contextlib.ExitStack:
-    was_open = connection.connection is not None and not connection.in_atomic_block
+    database = fast_sql.database()
+    was_open = database.connection is not None and not database.in_atomic_block
     try:
         with contextlib.ExitStack() as stack:
             stack.enter_context(transaction.atomic())
-            if connection.vendor == "postgresql":
+            if database.vendor == "postgresql":
                 with connection.cursor() as cursor:
                     cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITE_LOCK])
             return stack.pop_all()
@@ -80,8 +87,14 @@ def _begin() -> contextlib.ExitStack:
 
 
 def outage(failure: Exception) -> TransitError:
-    """What a caller is told when the database itself fails. The next use opens a fresh connection."""
+    """Gives the error that a caller is told when the database itself fails. The next use opens a fresh connection."""
     connection.close()
-    if any(sign in str(failure).lower() for sign in ("disk is full", "no space left", "disk i/o error")):
+    if _is_disk_full(failure.__cause__):  # Django raises its own error from the driver's.
         return storage_full("the hub")
     return TransitError("hub_unavailable", "The hub cannot use its database just now; retry shortly.")
+
+
+def _is_disk_full(driver_error: BaseException | None) -> bool:
+    if code := getattr(driver_error, "sqlite_errorcode", None):
+        return code & 0xFF in _SQLITE_DISK_FULL  # The low byte of an extended code is its primary code.
+    return getattr(driver_error, "sqlstate", None) == _POSTGRESQL_DISK_FULL

@@ -1,4 +1,4 @@
-"""What an integration's health shows: its last error, and whether anything has worked since."""
+"""Records an integration's last error, and whether anything has worked since."""
 
 import contextlib
 import logging
@@ -15,14 +15,14 @@ logger = logging.getLogger(__name__)
 
 
 def without_secrets(integration: Integration, text: str) -> str:
-    with contextlib.suppress(TransitError):  # secrets that cannot be read cannot have been used
+    with contextlib.suppress(TransitError):  # Secrets that cannot be read cannot have been used.
         text = secrets.redact(text, secrets.unseal(integration.secrets).values())
     return text.encode(errors="replace").decode()
 
 
 @atomic
 def record_error(integration: Integration, message: str, log: bool = True) -> str:
-    """Gives the message as it was stored, fit to show. Whoever shows it need not have it logged too."""
+    """Records the error, and gives it without secrets. A caller that shows it need not have it logged too."""
     shown = label(one_line(without_secrets(integration, message)))
     row = Integration.objects.filter(pk=integration.pk)
     if log and not row.filter(failing=True, last_error=shown).exists():

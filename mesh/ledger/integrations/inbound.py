@@ -1,7 +1,11 @@
-"""Events become channel deliveries: one message per event key, in the inbox of every recipient."""
+"""Takes in what integrations hear. Each event becomes one message, however often it comes.
+
+A listener may store events only while its hub process holds the integration's lease, so that no two listen at once.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from django.db.models import Q
@@ -11,23 +15,30 @@ from mesh.ledger.agents.lookup import agents_at
 from mesh.ledger.db import fast_sql
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.filing import Filing
-from mesh.models import Agent, Integration, Membership, Message, Room
+from mesh.ledger.delivery.lifecycle import Reason
+from mesh.ledger.delivery.routes import Routes
+from mesh.models import Agent, Integration, Message, Room
 from mesh.protocol import limits
 from mesh.protocol.connectors import Event, Heard, Stranger
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_id
 from mesh.protocol.text import one_line
 
-EMPTY_ROOM = "empty_room"
-NO_ROUTE = "no_route"
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    DUPLICATE = "duplicate"
+    IGNORED = "ignored"
 
 
 class Intake(NamedTuple):
-    status: str  # queued, duplicate or ignored
+    """What became of one event."""
+
+    status: Status
     delivery_id: str | None = None
 
 
-IGNORED = Intake("ignored")
+IGNORED = Intake(Status.IGNORED)
 
 
 class Outdated(TransitError):
@@ -39,7 +50,7 @@ class Outdated(TransitError):
 
 @atomic
 def ingest(integration: Integration, heard: Sequence[Heard]) -> list[Intake]:
-    """`integration` is the row as it was when its connector was made."""
+    """Stores a webhook's events. `integration` is the row as it was when its connector was made."""
     return _ingest(integration, _current(integration), heard)
 
 
@@ -47,6 +58,7 @@ def ingest(integration: Integration, heard: Sequence[Heard]) -> list[Intake]:
 def ingest_as_listener(
     integration: Integration, holder: str, heard: Sequence[Heard], cursor: Mapping[str, Any] | None
 ) -> None:
+    """Stores a listener's events together with its cursor, so that a crash loses or repeats none."""
     current = _current(integration)
     if current.listener != holder:
         raise Outdated
@@ -55,8 +67,19 @@ def ingest_as_listener(
         Integration.objects.filter(pk=integration.pk).update(cursor=cursor)
 
 
+@atomic
+def hold_leases(holder: str, pks: Collection[int], seconds: float) -> set[int]:
+    """Takes or renews the leases that are free or the holder's, gives up its others, and says which it has."""
+    now = timezone.now()
+    Integration.objects.filter(listener=holder).exclude(pk__in=pks).update(listener=None, lease_until=None)
+    available = Integration.objects.filter(Q(listener=None) | Q(listener=holder) | Q(lease_until__lt=now), pk__in=pks)
+    held = set(available.values_list("pk", flat=True))
+    available.update(listener=holder, lease_until=now + timedelta(seconds=seconds))
+    return held
+
+
 def _current(integration: Integration) -> Any:
-    # A takeover moves the target without a new revision.
+    """Reads the integration's lease and target afresh, since a takeover moves the target without a new revision."""
     [current] = fast_sql.values_list(
         Integration, ("revision", "listener", "target_agent_id", "target_room_id"), id=[integration.pk]
     )
@@ -66,8 +89,10 @@ def _current(integration: Integration) -> Any:
 
 
 def _ingest(integration: Integration, current: Any, heard: Sequence[Heard]) -> list[Intake]:
-    keys = [_storable(event.key) for event in heard if isinstance(event, Event)]
-    known = dict(fast_sql.values_list(Message, ("event_key", "uid"), integration_id=[integration.pk], event_key=keys))
+    event_keys = [_storable(event.key) for event in heard if isinstance(event, Event)]
+    known = dict(
+        fast_sql.values_list(Message, ("event_key", "uid"), integration_id=[integration.pk], event_key=event_keys)
+    )
     messages: list[Message] = []
     intakes = []
     for event in heard:
@@ -76,11 +101,11 @@ def _ingest(integration: Integration, current: Any, heard: Sequence[Heard]) -> l
         if not isinstance(event, Event):
             intakes.append(IGNORED)
         elif uid := known.get(_storable(event.key)):
-            intakes.append(Intake("duplicate", uid))
+            intakes.append(Intake(Status.DUPLICATE, uid))
         elif _is_wanted(integration, event):
             messages.append(message := _message_of(integration, event))
             known[message.event_key] = message.uid
-            intakes.append(Intake("queued", message.uid))
+            intakes.append(Intake(Status.QUEUED, message.uid))
         else:
             intakes.append(IGNORED)
     if messages:
@@ -89,16 +114,16 @@ def _ingest(integration: Integration, current: Any, heard: Sequence[Heard]) -> l
 
 
 def _is_wanted(integration: Integration, event: Event) -> bool:
-    key = _storable(event.conversation_id)
+    thread = _storable(event.conversation_id)
     if event.follows_thread:
-        integration.threads.get_or_create(key=key)
-    return not event.needs_followed_thread or integration.threads.filter(key=key).exists()
+        integration.threads.get_or_create(key=thread)
+    return not event.needs_followed_thread or integration.threads.filter(key=thread).exists()
 
 
 def _message_of(integration: Integration, event: Event) -> Message:
     return Message(
         uid=new_id("dlv"),
-        kind=Message.Kind.CHANNEL.value,
+        kind=Message.Kind.CHANNEL,
         from_address=integration.name,
         integration=integration,
         connector=integration.kind,
@@ -113,32 +138,32 @@ def _message_of(integration: Integration, event: Event) -> Message:
 
 
 def _file(integration: Integration, current: Any, messages: list[Message]) -> None:
-    filing = Filing()
-    address, recipients = _audience(current)
+    address, target = _target(current)
+    filing = Filing(Routes(targets=[target] if target else []))
     for message in messages:
         message.to_address = address
-        if recipients:
-            filing.add(message, recipients)
-        else:
-            filing.add_dead(message, EMPTY_ROOM if current.target_room_id else NO_ROUTE)
+        if not target:
+            filing.file_dead(message, Reason.NO_ROUTE)
+        elif not filing.file(message, target):
+            filing.file_dead(message, Reason.EMPTY_ROOM)
     filing.save()
     integration.last_event_at = filing.now
     fast_sql.update([integration], "last_event_at")
 
 
-def _audience(current: Any) -> tuple[str, list[Agent]]:
+def _target(current: Any) -> tuple[str, Agent | Room | None]:
+    """Gives the address that the events go to, and the room or agent that has it."""
     if current.target_room_id:
         [room] = fast_sql.fetch(Room, id=[current.target_room_id])
-        members = [key for (key,) in fast_sql.values_list(Membership, ("agent_id",), room_id=[room.pk])]
-        return room.address, fast_sql.fetch(Agent, id=members, retired_at=None)
+        return room.address, room
     [agent] = fast_sql.fetch(Agent, id=[current.target_agent_id])
-    # A released name goes to whoever has it now.
-    recipient = agents_at([agent.address]).get(agent.address) if agent.retired_at else agent
-    return agent.address, [recipient] if recipient and not recipient.retired_at else []
+    if agent.retired_at:  # A released name's events go to whoever has the name now.
+        return agent.address, agents_at([agent.address]).get(agent.address)
+    return agent.address, agent
 
 
 def _storable(text: str, code_points: int = 512) -> str:
-    """A service's text is mended rather than refused, since its sender cannot be asked to correct it."""
+    """Mends a service's text so that it can be stored, since its sender cannot be asked to correct it."""
     return text[:code_points].replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
@@ -148,14 +173,3 @@ def _storable_json(value: Any) -> Any:
     if isinstance(value, list):
         return [_storable_json(item) for item in value]
     return _storable(value, len(value)) if isinstance(value, str) else value
-
-
-@atomic
-def hold(holder: str, keys: Collection[int], seconds: float) -> set[int]:
-    """Takes or renews the leases that are free or the holder's, gives up its others, and says which it has."""
-    now = timezone.now()
-    Integration.objects.filter(listener=holder).exclude(pk__in=keys).update(listener=None, lease_until=None)
-    available = Integration.objects.filter(Q(listener=None) | Q(listener=holder) | Q(lease_until__lt=now), pk__in=keys)
-    held = set(available.values_list("pk", flat=True))
-    available.update(listener=holder, lease_until=now + timedelta(seconds=seconds))
-    return held

@@ -1,4 +1,4 @@
-"""Integrations, as the operator manages them."""
+"""Adds, changes, tests and removes integrations for the operator."""
 
 import asyncio
 import contextlib
@@ -35,8 +35,9 @@ def list_integrations() -> list[Description]:
 
 
 def describe(integration: Integration) -> Description:
-    """All that the operator may see: secrets appear as fingerprints."""
-    shown, url, problem = dict(integration.settings), None, None
+    """Gives all that the operator may see. Secrets appear as fingerprints."""
+    shown = dict(integration.settings)
+    url = problem = None
     try:
         connector = connector_of(integration)
         shown |= {key: secrets.fingerprint(value) for key, value in secrets.unseal(integration.secrets).items()}
@@ -47,20 +48,20 @@ def describe(integration: Integration) -> Description:
     return {
         "name": integration.name,
         "kind": integration.kind,
-        "target": target and target.address,
+        "target": target.address if target else None,
         "url": url,
         "status": "paused" if integration.paused else "failing" if integration.failing or problem else "ok",
         "settings": shown | ({"instructions": integration.instructions} if integration.instructions else {}),
-        "last_event_at": integration.last_event_at and timestamp(integration.last_event_at),
+        "last_event_at": timestamp(integration.last_event_at) if integration.last_event_at else None,
         "last_error": problem or integration.last_error or None,
-        "last_error_at": integration.last_error_at and timestamp(integration.last_error_at),
+        "last_error_at": timestamp(integration.last_error_at) if integration.last_error_at else None,
         "last_ignored": integration.last_ignored or None,
     }
 
 
 @atomic
 def add(kind: str, name: str, target: str, values: Mapping[str, str]) -> Description:
-    """The description, with the `secret` that was made for it, if any: the only time that is shown."""
+    """Adds an integration. Its description holds any `secret` that was made for it, which is never shown again."""
     integration = Integration(kind=kind.strip().lower(), name=parse_name(name))
     if integration.kind not in kinds():
         raise invalid(f"{quoted(kind)} is not a kind of integration; the kinds are {', '.join(kinds())}.")
@@ -71,13 +72,13 @@ def add(kind: str, name: str, target: str, values: Mapping[str, str]) -> Descrip
 
 @atomic
 def change(name: str, values: Mapping[str, str], target: str | None = None) -> Description:
-    """Keeps what is not named, cursors and threads included. An empty value unsets, or makes a new secret."""
+    """Changes the named settings and keeps the rest, the cursor too. An empty value unsets, or makes a new secret."""
     return _configure(find_integration(name), target, values)
 
 
 @atomic
 def pause(name: str) -> Description:
-    """Its listener stops, its webhooks are told to come again, and its replies wait."""
+    """Pauses an integration. Its listener stops, its webhooks are told to come again, and its replies wait."""
     return _set_paused(name, True)
 
 
@@ -90,9 +91,11 @@ def resume(name: str) -> Description:
 def remove(name: str) -> Description:
     """Frees the name and erases the secrets. Its messages stay, and can still be marked handled."""
     integration = find_integration(name)
-    outbound.abandon_posts(integration)
+    outbound.abandon_replies(integration)
     integration.threads.all().delete()
-    integration.removed_at, integration.secrets, integration.settings = timezone.now(), "", {}
+    integration.removed_at = timezone.now()
+    integration.secrets = ""
+    integration.settings = {}
     _save(integration)
     return {"name": integration.name}
 
@@ -111,11 +114,11 @@ def test(name: str) -> Description:
 
 @atomic
 def reseal() -> None:
-    """Encrypts again what is still under the previous key, so that the operator can drop that."""
+    """Encrypts all secrets under the current secret key, so that the operator can drop the previous one."""
     for integration in Integration.objects.current():
-        if not secrets.is_under_current_key(integration.secrets):
-            with contextlib.suppress(TransitError):  # its description says so
-                integration.secrets = secrets.seal(secrets.unseal(integration.secrets))
+        if integration.secrets:
+            with contextlib.suppress(TransitError):  # The integration's description shows this error.
+                integration.secrets = secrets.reseal(integration.secrets)
                 integration.save(update_fields=["secrets"])
 
 
@@ -131,7 +134,9 @@ def _configure(integration: Integration, target: str | None, typed: Mapping[str,
 
     integration.instructions = values.pop("instructions", "")
     hidden = {setting.key: values.pop(setting.key) for setting in declared if setting.secret and setting.key in values}
-    integration.settings, integration.secrets, integration.failing = values, secrets.seal(hidden), False
+    integration.settings = values
+    integration.secrets = secrets.seal(hidden)
+    integration.failing = False
     connector_of(integration).check_settings()
     if target is not None:
         is_room = parse_address(target).is_room
@@ -146,7 +151,7 @@ def _stored_values(integration: Integration, may_lose_secrets: bool) -> dict[str
     try:
         return values | secrets.unseal(integration.secrets)
     except TransitError:
-        if may_lose_secrets:  # those under a lost key can only be set again
+        if may_lose_secrets:  # Secrets under a lost secret key can only be set again.
             return values
         raise
 

@@ -1,6 +1,6 @@
-"""A recorded reply on its way to the service. A try that may have arrived is looked up, never simply repeated.
+"""Tracks a recorded reply on its way out to the service. A try that may have arrived is looked up, never repeated.
 
-`post_due_at` is when a pending post next needs a hub process, and also the claim of the process that has it.
+`post_due_at` is when a pending reply next needs a hub process, and also the claim of the process that has it.
 `post_started_at` is set before each try and cleared once the try is known to have had no effect.
 """
 
@@ -14,7 +14,7 @@ from django.utils import timezone
 from mesh.ledger.agents.lookup import successor
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery.dead_letters import log_action
+from mesh.ledger.delivery import lifecycle
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.integrations import health
 from mesh.models import Attempt, Delivery, Integration, Message, Settlement
@@ -22,25 +22,27 @@ from mesh.protocol.connectors import Outcome, Reply, ServiceError
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import DAY
 
-CLAIM_SECONDS = 20  # after this, a process that has not reported is taken to have died
-POSTS_AT_ONCE = 4  # for each integration, in each process
+CLAIM_SECONDS = 20  # After this, a process that has not reported is taken to have died.
+REPLIES_AT_ONCE = 4  # This holds for each integration, in each process.
 RETRY_SECONDS = DAY
 LONGEST_PAUSE_SECONDS = 300
 FIRST_LOOK_SECONDS = 0.5
 NEXT_LOOK_SECONDS = 4
-LOOKING_SECONDS = 12  # how long a service may take to show a post that it took
+LOOKING_SECONDS = 12  # A service may take this long to show a reply that it accepted.
 _CONSIDERED = 100
-_NOTED_ATTEMPTS = 10  # a day of the same line would bury the rest of the timeline
+_NOTED_ATTEMPTS = 10  # A day of the same line would hide the rest of the timeline.
 
 Post = Settlement.Post
 
 
 class Job(NamedTuple):
-    key: int
+    """A reply that one hub process has claimed, to send it or to look for it."""
+
+    pk: int
     claimed_until: datetime
     integration: Integration
     reply: Reply
-    in_doubt: bool  # an earlier try may have arrived, so the job is to look for it
+    in_doubt: bool  # An earlier try may have arrived, so the job is to look for it.
 
 
 def reply_to(message: Message, agent: str, text: str, mode: str) -> Reply:
@@ -50,38 +52,40 @@ def reply_to(message: Message, agent: str, text: str, mode: str) -> Reply:
 
 @atomic
 def queue(settlement: Settlement) -> None:
-    settlement.post, settlement.post_queued_at, settlement.post_attempts = Post.PENDING, timezone.now(), 0
+    settlement.post = Post.PENDING
+    settlement.post_queued_at = timezone.now()
+    settlement.post_attempts = 0
     settlement.post_started_at = settlement.dismissed_at = None
     _put_off(settlement, "", 0)
 
 
 def find_due(running: Collection[Job]) -> tuple[list[int], datetime | None]:
-    """The posts to claim now, and when the next falls due. Oldest first, and one at a time in each conversation."""
+    """Gives the replies to claim now, and when the next falls due. Each conversation gets one at a time, in order."""
     now = timezone.now()
-    due = _waiting().filter(post_due_at__lte=now).exclude(pk__in=[job.key for job in running])
+    due = _waiting().filter(post_due_at__lte=now).exclude(pk__in=[job.pk for job in running])
     chosen = []
     for integration in set(due.values_list("message__integration", flat=True).distinct()):
         busy = {job.reply.conversation_id for job in running if job.integration.pk == integration}
         oldest = due.filter(message__integration=integration).order_by("pk")[:_CONSIDERED]
-        for key, conversation in oldest.values_list("pk", "message__conversation_id"):
-            if conversation not in busy and len(busy) < POSTS_AT_ONCE:
+        for pk, conversation in oldest.values_list("pk", "message__conversation_id"):
+            if conversation not in busy and len(busy) < REPLIES_AT_ONCE:
                 busy.add(conversation)
-                chosen.append(key)
+                chosen.append(pk)
     return chosen, _waiting().filter(post_due_at__gt=now).aggregate(at=Min("post_due_at"))["at"]
 
 
 @atomic
-def claim(keys: Collection[int]) -> list[Job]:
-    """Those that no other process has claimed meanwhile."""
+def claim(pks: Collection[int]) -> list[Job]:
+    """Claims those of these replies that no other process has claimed meanwhile."""
     now = timezone.now()
-    still_due = _loaded().filter(pk__in=keys, post_due_at__lte=now, message__integration__paused=False).order_by("pk")
+    still_due = _loaded().filter(pk__in=pks, post_due_at__lte=now, message__integration__paused=False).order_by("pk")
     return [job for settlement in still_due if (job := _claim(settlement, now))]
 
 
 @atomic
 def record_posted(job: Job) -> None:
-    # However late it comes, this is the truth, so it needs no claim.
-    settlement = _loaded().get(pk=job.key)
+    """Records that the reply arrived. That is true however late it is learnt, so it needs no claim."""
+    settlement = _loaded().get(pk=job.pk)
     settlement.posted_at = timezone.now()
     _conclude(settlement, Post.POSTED, "")
     health.record_success(job.integration)
@@ -89,7 +93,7 @@ def record_posted(job: Job) -> None:
 
 @atomic
 def record_failure(job: Job, error: ServiceError) -> None:
-    """The outcome of a try."""
+    """Records a try that failed."""
     if not (settlement := _still_claimed(job)):
         return
     why = health.record_error(job.integration, error.message)
@@ -105,7 +109,7 @@ def record_failure(job: Job, error: ServiceError) -> None:
 
 @atomic
 def record_not_found(job: Job, error: ServiceError | None) -> None:
-    """The outcome of a look: the post is absent, or with an error, it cannot be told."""
+    """Records a look that did not find the reply. With an error, it is unknown whether the reply is there."""
     if not (settlement := _still_claimed(job)):
         return
     why = settlement.post_error or "The hub stopped during the post."
@@ -120,25 +124,25 @@ def record_not_found(job: Job, error: ServiceError | None) -> None:
 
 @atomic
 def repost(deliveries: list[Delivery], actor: str) -> list[Delivery]:
-    """The operator's word that an uncertain or failed post is to be made again."""
+    """Sends an uncertain or failed reply again, on the operator's word."""
     settlement = _troubled(deliveries, "posted again")
     integration = settlement.message.integration
     if settlement.reply is None or not integration or integration.removed_at:
         why = "it has been erased" if settlement.reply is None else "its integration was removed"
         raise TransitError("conflict", f"The reply to {settlement.message} cannot be posted, as {why}; dismiss it.")
     queue(settlement)
-    log_action(deliveries, "posted again", actor)
+    lifecycle.record_action(deliveries, "posted again", actor)
     return deliveries
 
 
 @atomic
 def dismiss(deliveries: list[Delivery], actor: str) -> list[Delivery]:
-    """The post keeps its outcome, and no longer asks for the operator's attention."""
+    """Takes an uncertain or failed reply off the operator's list. It keeps its outcome."""
     settlement = _troubled(deliveries, "dismissed")
     if not settlement.dismissed_at:
         settlement.dismissed_at = timezone.now()
         settlement.save(update_fields=["dismissed_at"])
-        log_action(deliveries, "dismissed", actor)
+        lifecycle.record_action(deliveries, "dismissed", actor)
     return deliveries
 
 
@@ -147,7 +151,7 @@ def needing_attention() -> QuerySet[Settlement]:
 
 
 @atomic
-def abandon_posts(integration: Integration) -> None:
+def abandon_replies(integration: Integration) -> None:
     for settlement in _loaded().filter(post=Post.PENDING, message__integration=integration):
         _give_up(settlement, "The integration was removed.")
 
@@ -166,7 +170,8 @@ def _claim(settlement: Settlement, now: datetime) -> Job | None:
         _give_up(settlement, "The reply was erased before it could be posted.")
         return None
     if not (in_doubt := settlement.post_started_at is not None):
-        settlement.post_started_at, settlement.post_error = now, ""
+        settlement.post_started_at = now
+        settlement.post_error = ""
         settlement.post_attempts += 1
     settlement.post_due_at = claimed_until = now + timedelta(seconds=CLAIM_SECONDS)
     settlement.save()
@@ -175,7 +180,7 @@ def _claim(settlement: Settlement, now: datetime) -> Job | None:
 
 
 def _still_claimed(job: Job) -> Settlement | None:
-    return _loaded().filter(pk=job.key, post_due_at=job.claimed_until).first()
+    return _loaded().filter(pk=job.pk, post_due_at=job.claimed_until).first()
 
 
 def _troubled(deliveries: list[Delivery], action: str) -> Settlement:
@@ -201,7 +206,8 @@ def _retry(settlement: Settlement, why: str, asked: float) -> None:
 
 
 def _put_off(settlement: Settlement, why: str, seconds: float) -> None:
-    settlement.post_error, settlement.post_due_at = why, timezone.now() + timedelta(seconds=seconds)
+    settlement.post_error = why
+    settlement.post_due_at = timezone.now() + timedelta(seconds=seconds)
     settlement.save()
     wakeups.announce(wakeups.REPLIES, [settlement.pk])
 
@@ -215,7 +221,8 @@ def _give_up(settlement: Settlement, why: str) -> None:
 
 def _fail(settlement: Settlement, why: str) -> None:
     _conclude(settlement, Post.FAILED, why)
-    message, agent = settlement.message, successor(settlement.agent)
+    message = settlement.message
+    agent = successor(settlement.agent)
     if not agent.retired_at:
         # A notice holds Transit's own words, so the service's are left to the operator.
         body = (
@@ -223,12 +230,14 @@ def _fail(settlement: Settlement, why: str) -> None:
             "The delivery stays settled; tell your human, who can see why and post it again."
         )
         filing = Filing()
-        filing.add_notice(Message.Kind.UNDELIVERABLE, agent, body, reply_to=message.uid)
+        filing.file_notice(Message.Kind.UNDELIVERABLE, agent, body, reply_to=message.uid)
         filing.save()
 
 
-def _conclude(settlement: Settlement, outcome: str, why: str) -> None:
-    settlement.post, settlement.post_error, settlement.post_due_at = outcome, why, None
+def _conclude(settlement: Settlement, outcome: Post, why: str) -> None:
+    settlement.post = outcome
+    settlement.post_error = why
+    settlement.post_due_at = None
     settlement.save()
     if why:
         _note(settlement, f"{why} The post is {outcome}.")

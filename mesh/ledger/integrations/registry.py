@@ -1,4 +1,4 @@
-"""From an integration's row to its connector. The site says where the connectors are."""
+"""Makes the connector for an integration's row. The site's settings say where the connectors are."""
 
 from collections.abc import Mapping
 

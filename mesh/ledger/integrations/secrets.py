@@ -1,13 +1,13 @@
-"""Integrations' secrets: encrypted in the ledger, and shown only as fingerprints."""
+"""Encrypts integrations' secrets for the ledger, and keeps them out of whatever is shown."""
 
 import base64
-import functools
+import contextlib
 import hmac
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote
 
-from cryptography.fernet import Fernet, InvalidToken
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
 from django.utils.encoding import force_bytes
 
@@ -16,22 +16,18 @@ from mesh.protocol.ids import secret_hash
 
 
 def seal(secrets: Mapping[str, str]) -> str:
-    return _cipher(settings.SECRET_KEY).encrypt(json.dumps(secrets).encode()).decode()
+    return _cipher().encrypt(json.dumps(secrets).encode()).decode()
 
 
 def unseal(sealed: str) -> dict[str, str]:
-    for key in (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS):
-        if (secrets := _open(sealed, key)) is not None:
-            return secrets
-    raise TransitError(
-        "not_set_up",
-        "The integration's secrets were encrypted under another secret key; "
-        "give that one as TRANSIT_PREVIOUS_SECRET_KEY, or set the secrets again.",
-    )
+    with _explaining_a_lost_key():
+        return json.loads(_cipher().decrypt(sealed)) if sealed else {}
 
 
-def is_under_current_key(sealed: str) -> bool:
-    return _open(sealed, settings.SECRET_KEY) is not None
+def reseal(sealed: str) -> str:
+    """Gives the same secrets, encrypted under the current secret key."""
+    with _explaining_a_lost_key():
+        return _cipher().rotate(sealed).decode()
 
 
 def fingerprint(secret: str) -> str:
@@ -44,14 +40,20 @@ def redact(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
-def _open(sealed: str, key: str | bytes) -> dict[str, str] | None:
+def _cipher() -> MultiFernet:
+    """Gives a cipher that encrypts under the current secret key, and decrypts under the previous ones too."""
+    secret_keys = (settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
+    derived = [hmac.digest(force_bytes(each), b"transit integration secrets", "sha256") for each in secret_keys]
+    return MultiFernet(Fernet(base64.urlsafe_b64encode(each)) for each in derived)
+
+
+@contextlib.contextmanager
+def _explaining_a_lost_key() -> Iterator[None]:
     try:
-        return json.loads(_cipher(key).decrypt(sealed)) if sealed else {}
+        yield
     except InvalidToken:
-        return None
-
-
-@functools.cache
-def _cipher(key: str | bytes) -> Fernet:
-    derived = hmac.digest(force_bytes(key), b"transit integration secrets", "sha256")
-    return Fernet(base64.urlsafe_b64encode(derived))
+        raise TransitError(
+            "not_set_up",
+            "The integration's secrets were encrypted under another secret key; "
+            "give that one as TRANSIT_PREVIOUS_SECRET_KEY, or set the secrets again.",
+        ) from None

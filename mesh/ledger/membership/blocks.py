@@ -1,4 +1,4 @@
-"""Blocks. A guest does not learn from one whether an address exists. `relations` says what a block stops."""
+"""Blocks and unblocks addresses. `visibility.Relations` says what a block stops."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from django.db.models import Q
 
 from mesh.ledger.agents.callers import tool_handler
 from mesh.ledger.agents.lookup import addresses_of, find_counterpart, no_route
-from mesh.ledger.agents.visibility import visible_to
+from mesh.ledger.agents.visibility import Exposure, Right, exposes, may, visible_to
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
 from mesh.models import Agent, Block
@@ -20,12 +20,12 @@ _BLOCKS_PER_AGENT = 1000
 @atomic
 def block_contact(agent: Agent, address: str) -> dict[str, Any]:
     wanted, other = find_counterpart(agent, address)
-    if other and other.is_operator:
+    if other and exposes(other, Exposure.TO_EVERYONE):
         raise TransitError("forbidden", f"{other} cannot be blocked; tell your human instead.")
-    if not other and not agent.is_guest:
+    if not other and may(agent, Right.SEE_ADDRESSES):
         raise no_route(agent, parse_address(wanted))
     is_blocked = other is not None and agent.blocks_made.filter(blocked=other).exists()
-    is_listed = agent.blocks_made.filter(address=wanted).exists() if agent.is_guest else is_blocked
+    is_listed = is_blocked if may(agent, Right.SEE_FORWARDS) else agent.blocks_made.filter(address=wanted).exists()
     if not is_listed and agent.blocks_made.count() >= _BLOCKS_PER_AGENT:
         raise invalid(f"You have blocked {_BLOCKS_PER_AGENT:,} addresses, the most there can be; unblock some.")
     if not is_listed or (other and not is_blocked):
@@ -39,9 +39,11 @@ def block_contact(agent: Agent, address: str) -> dict[str, Any]:
 def unblock_contact(agent: Agent, address: str) -> dict[str, Any]:
     wanted, other = find_counterpart(agent, address)
     lifted = Q(address=wanted)
-    # That a block under one address ends under another would tell a guest that the two are one stranger.
-    if other and (not agent.is_guest or visible_to(agent).filter(pk=other.pk).exists()):
-        lifted = Q(blocked=other) | (lifted if agent.is_guest else lifted & Q(blocked__retired_at__isnull=False))
+    if other and may(agent, Right.SEE_FORWARDS):
+        lifted = Q(blocked=other) | Q(address=wanted, blocked__retired_at__isnull=False)
+    elif other and visible_to(agent).filter(pk=other.pk).exists():
+        # For a stranger, lifting the block under its other addresses would show that they are one agent.
+        lifted |= Q(blocked=other)
     agent.blocks_made.filter(lifted).delete()
     if other:
         bind_blocks(other)
@@ -51,7 +53,7 @@ def unblock_contact(agent: Agent, address: str) -> dict[str, Any]:
 
 @atomic
 def bind_blocks(agent: Agent) -> None:
-    """A guest may block an address that nobody has. The block holds for whoever comes to have it."""
+    """Applies to this agent the blocks that were put on its addresses while nobody had them."""
     waiting = Block.objects.filter(blocked=None, address__in=addresses_of(agent)).exclude(blocker=agent)
     for block in waiting:
         if not Block.objects.filter(blocker=block.blocker_id, blocked=agent).exists():

@@ -1,4 +1,4 @@
-"""Contacts. No answer tells a requester whether an address exists, or that it is blocked."""
+"""Makes and lists contacts. No answer tells a requester whether an address exists, or that it is blocked."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -8,39 +8,43 @@ from django.utils import timezone
 
 from mesh.ledger.agents.callers import tool_handler
 from mesh.ledger.agents.lookup import addresses_of, find_counterpart
-from mesh.ledger.agents.visibility import Relations, across_a_block
+from mesh.ledger.agents.visibility import Exposure, Relations, Right, across_a_block, exposes, may
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.membership.blocks import bind_blocks
 from mesh.models import Agent, Contact, Message
+from mesh.models.contacts import ContactQuerySet
 from mesh.protocol import limits
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import new_id, timestamp
 from mesh.protocol.text import quoted
 
-PENDING, ACCEPTED, REJECTED = Contact.State.PENDING, Contact.State.ACCEPTED, Contact.State.REJECTED
+PENDING = Contact.State.PENDING
+ACCEPTED = Contact.State.ACCEPTED
+REJECTED = Contact.State.REJECTED
 
 
 @tool_handler
 @atomic
 def request_contact(agent: Agent, address: str, note: str = "") -> dict[str, Any]:
     wanted, other = find_counterpart(agent, address)
-    if other and other.is_operator:
+    if other and exposes(other, Exposure.TO_EVERYONE):
         raise invalid(f"Every agent may write to {other}; just send your message.")
     bind_blocks(agent)
     reachable = other is not None and not Relations.between(agent, other).blocked(agent, other)
-    if other and reachable and (settled := _meet(agent, other)):
-        return _result(settled)
+    if other and reachable and (contact := _existing_or_mutual_contact(agent, other)):
+        return _result(contact)
 
     request = _own_request(agent, wanted, other)
-    if request.state == ACCEPTED:  # across a block, which leaves the contact as it is for when it is lifted
+    if request.state == ACCEPTED:  # A block lies between them. The contact stays, for when the block is lifted.
         return {"request_id": request.uid, "state": PENDING.value}
-    # What the requester can see must change, or not, whatever has become of the request.
+    # What the requester sees must not depend on what has become of the request.
     is_new = not request.pk or request.state not in _seeming_pending(agent)
     if is_new:
         _check_quota(agent)
     if is_new or not _is_recent(request.requested_at):
-        request.note, request.requested_at = note, timezone.now()
+        request.note = note
+        request.requested_at = timezone.now()
     _present(request, other, reachable)
     return _result(request)
 
@@ -62,7 +66,8 @@ def accept_contact_request(agent: Agent, request_id: str) -> dict[str, Any]:
 def reject_contact_request(agent: Agent, request_id: str) -> dict[str, Any]:
     request = _find_request(agent, request_id, REJECTED)
     if request.state != REJECTED:
-        request.state, request.decided_at = REJECTED, timezone.now()
+        request.state = REJECTED
+        request.decided_at = timezone.now()
         request.save()
     return _result(request)
 
@@ -70,21 +75,24 @@ def reject_contact_request(agent: Agent, request_id: str) -> dict[str, Any]:
 @tool_handler
 def list_contacts(agent: Agent) -> dict[str, Any]:
     blocks = list(agent.blocks_made.select_related("blocked"))
-    accepted = Contact.objects.filter(Q(requester=agent) | Q(addressee=agent), state=ACCEPTED)
+    accepted = Contact.objects.accepted().filter(Q(requester=agent) | Q(addressee=agent))
     parties = {party for each in accepted.select_related("requester", "addressee") for party in _parties(each)}
     contacts = parties - {agent} - {block.blocked for block in blocks}
+    follows = may(agent, Right.SEE_FORWARDS)
     return {
         "contacts": sorted(contact.address for contact in contacts),
-        "blocked": sorted({b.blocked.address if b.blocked and not agent.is_guest else b.address for b in blocks}),
+        "blocked": sorted({each.blocked.address if each.blocked and follows else each.address for each in blocks}),
     }
 
 
 @atomic
 def befriend(agent: Agent, other: Agent) -> None:
-    """The operator makes two agents contacts, with no request and no notice."""
+    """Makes two agents contacts on the operator's word, with no request and no notice."""
     if agent == other:
         raise invalid(f"{agent} is named twice; give two agents.")
-    if not (agent.is_operator or other.is_operator or Relations.between(agent, other).are_contacts(agent, other)):
+    if exposes(agent, Exposure.TO_EVERYONE) or exposes(other, Exposure.TO_EVERYONE):
+        return
+    if not Relations.between(agent, other).are_contacts(agent, other):
         _requests_between(agent, other).delete()
         fields = {"state": ACCEPTED, "decided_at": timezone.now(), "address": other.address}
         Contact.objects.create(uid=new_id("req"), requester=agent, addressee=other, **fields)
@@ -92,23 +100,23 @@ def befriend(agent: Agent, other: Agent) -> None:
 
 @atomic
 def forget_stale_requests() -> None:
-    """Else requests that nobody will ever answer would use up their sender's quota for good."""
+    """Deletes old unanswered requests, which would otherwise use up their sender's quota for good."""
     cutoff = timezone.now() - timedelta(seconds=limits.EXPIRY_SECONDS)
     Contact.objects.exclude(state=ACCEPTED).filter(requested_at__lt=cutoff).delete()
 
 
 def _own_request(agent: Agent, wanted: str, other: Agent | None) -> Contact:
-    """A guest has one for each address, or it would learn that two addresses are one agent."""
+    """Finds or makes the agent's request. One that may not see forwards has a request for each address."""
     made = agent.requests_made.all()
     to_other = made.filter(addressee=other).first() if other else None
-    if to_other and (to_other.state == ACCEPTED or not agent.is_guest):
+    if to_other and (to_other.state == ACCEPTED or may(agent, Right.SEE_FORWARDS)):
         return to_other
     by_address = made.filter(address=wanted).exclude(state=ACCEPTED).first()
     return by_address or Contact(uid=new_id("req"), requester=agent, address=wanted, shown=False)
 
 
 def _present(request: Contact, other: Agent | None, reachable: bool) -> None:
-    """Saves the request as pending, and shows it to its addressee unless that has it or has lately refused it."""
+    """Saves the request as pending, and shows it to its addressee unless that has it or has lately rejected it."""
     under_another_address = request.requester.requests_made.filter(addressee=other).exclude(pk=request.pk)
     if other and any(map(_holds_back, under_another_address)):
         other = None
@@ -116,7 +124,8 @@ def _present(request: Contact, other: Agent | None, reachable: bool) -> None:
         under_another_address.update(addressee=None, shown=False)
     is_due = other is not None and reachable and not (request.addressee == other and _holds_back(request))
     request.shown = is_due or (request.addressee == other and request.shown and request.state == PENDING)
-    request.state, request.addressee = PENDING, other
+    request.state = PENDING
+    request.addressee = other
     request.save()
     if other and is_due:
         words = f"{request.requester} asks to be your contact ({request.uid}). Your human decides"
@@ -131,8 +140,8 @@ def _is_recent(moment: datetime | None) -> bool:
     return moment is not None and moment > timezone.now() - timedelta(days=1)
 
 
-def _requests_between(first: Agent, second: Agent) -> QuerySet[Contact]:
-    """With those that name an address of either and have not reached it."""
+def _requests_between(first: Agent, second: Agent) -> ContactQuerySet:
+    """Gives the requests between two agents, with those that name an address of either but have not reached it."""
     found = Q()
     for one, other in ((first, second), (second, first)):
         found |= Q(requester=one) & (Q(addressee=other) | Q(addressee=None, address__in=addresses_of(other)))
@@ -140,26 +149,28 @@ def _requests_between(first: Agent, second: Agent) -> QuerySet[Contact]:
 
 
 def _seeming_pending(agent: Agent) -> list[str]:
-    """To a guest a rejection looks like silence, since it would show that the address exists and reads its mail."""
-    return [PENDING, REJECTED] if agent.is_guest else [PENDING]
+    """Gives the states that look pending to this requester. A rejection shows that the address reads its mail."""
+    return [PENDING] if may(agent, Right.SEE_REJECTIONS) else [PENDING, REJECTED]
 
 
 def _unanswered(agent: Agent) -> QuerySet[Contact]:
     return agent.requests_made.filter(state__in=_seeming_pending(agent))
 
 
-def _meet(agent: Agent, other: Agent) -> Contact | None:
-    """Their accepted contact, if they have one or the other side has asked for one."""
+def _existing_or_mutual_contact(agent: Agent, other: Agent) -> Contact | None:
+    """Gives their contact if they have one. If the other side has asked for one, it accepts that request."""
     between = _requests_between(agent, other).exclude(addressee=None)
-    if accepted := between.filter(state=ACCEPTED).first():
+    if accepted := between.accepted().first():
         return accepted
     asked = between.filter(requester=other, state=PENDING).first()
-    return asked and _accept(asked)
+    return _accept(asked) if asked else None
 
 
 def _accept(request: Contact) -> Contact:
     if request.state != ACCEPTED and request.addressee:
-        request.state, request.decided_at, request.shown = ACCEPTED, timezone.now(), True
+        request.state = ACCEPTED
+        request.decided_at = timezone.now()
+        request.shown = True
         request.save()
         _requests_between(request.requester, request.addressee).exclude(pk=request.pk).delete()
         words = f"{request.addressee} is now your contact. You may write to each other."
@@ -174,9 +185,10 @@ def _check_quota(agent: Agent) -> None:
 
 
 def _decidable_by(agent: Agent) -> QuerySet[Contact]:
-    """The operator decides for any agent."""
     shown = Contact.objects.filter(shown=True).select_related("requester", "addressee").order_by("pk")
-    return shown if agent.is_operator else shown.filter(addressee=agent).exclude(requester__in=across_a_block(agent))
+    if may(agent, Right.DECIDE_ANY_REQUEST):
+        return shown
+    return shown.filter(addressee=agent).exclude(requester__in=across_a_block(agent))
 
 
 def _incoming(agent: Agent) -> QuerySet[Contact]:
@@ -184,17 +196,17 @@ def _incoming(agent: Agent) -> QuerySet[Contact]:
 
 
 def _find_request(agent: Agent, request_id: str, decision: str) -> Contact:
-    """A pending request, or one with this decision already, so that deciding can be repeated."""
+    """Finds a pending request, or one with this decision already, so that deciding can be repeated."""
     if request := _decidable_by(agent).filter(uid=request_id.strip().lower(), state__in=[PENDING, decision]).first():
         return request
     raise TransitError("not_found", f"There is no pending request {quoted(request_id)} for you; list the requests.")
 
 
-def _notify(kind: str, to: Agent, about: Agent, words: str) -> None:
-    if Relations.between(to, about).blocked(to, about):  # the operator may decide across a block
+def _notify(kind: Message.Kind, to: Agent, about: Agent, words: str) -> None:
+    if Relations.between(to, about).blocked(to, about):  # The operator may decide across a block.
         return
     filing = Filing()
-    filing.add_notice(kind, to, words, sender=about)
+    filing.file_notice(kind, to, words, about)
     filing.save()
 
 

@@ -1,4 +1,4 @@
-"""Guests: one token is one address, and only its hash is kept."""
+"""Adds, changes and revokes guests. One token is one address, and only the token's hash is kept."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from django.conf import settings
 from mesh.ledger.agents.lookup import find_agent
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery import dead_letters
+from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.membership import blocks, contacts, names
 from mesh.models import Agent
 from mesh.protocol.addresses import GUEST_HOST, parse_name
@@ -23,7 +23,7 @@ from mesh.protocol.tools import PERMISSIONS
 def add(
     typed: str, permissions: Iterable[str] = PERMISSIONS, contact_addresses: Iterable[str] = (), listed: bool = False
 ) -> dict[str, Any]:
-    """Gives the address, the token and the MCP configuration that holds it. The token cannot be shown again."""
+    """Adds a guest, and gives its address, token and MCP configuration. The token cannot be shown again."""
     address = _address(typed)
     if Agent.objects.current().filter(address=address).exists():
         raise TransitError("name_taken", f"{address} exists; rotate its token, or choose another name.")
@@ -58,7 +58,7 @@ def rotate(typed: str) -> dict[str, Any]:
 @atomic
 def revoke(typed: str) -> Agent:
     guest = _find(typed)
-    names.retire(guest, dead_letters.REVOKED)
+    names.retire(guest, Reason.REVOKED)
     return guest
 
 
@@ -84,7 +84,7 @@ def describe(guest: Agent) -> dict[str, Any]:
 
 
 def split_permissions(typed: str) -> list[str]:
-    """A list as people type it, with `all` for every permission."""
+    """Reads a list as people type it, with `all` for every permission."""
     words = re.findall(r"[^\s,]+", typed.lower())
     return list(PERMISSIONS) if words == ["all"] else words
 

@@ -1,4 +1,4 @@
-"""Enrolling and revoking machines."""
+"""Invites, enrols and revokes hosts."""
 
 import secrets
 import shlex
@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery import dead_letters
+from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.membership import names
 from mesh.models import Agent, Host
 from mesh.protocol import limits
@@ -23,14 +23,16 @@ from mesh.protocol.text import label
 
 @atomic
 def invite(typed: str, operator: bool = False) -> dict[str, Any]:
-    """A one-time code for a new host. For a known one it enrols a reinstalled machine, which keeps its agents."""
+    """Makes a one-time code for a new host. For a known one it enrols a reinstalled machine with its agents."""
     name = parse_host(typed)
     host = Host.objects.current().filter(name=name).first() or Host(name=name, uid=new_id("host"))
     if host.link or (host.pk and host.uid == settings.TRANSIT_HUB.get("host_id")):
         raise TransitError("name_taken", f"The host {name} is enrolled and in use; choose another name.")
     code = "-".join("".join(secrets.choice(UNMISTAKABLE_ALPHABET) for _ in range(5)) for _ in range(4))
     expires_at = timezone.now() + timedelta(seconds=limits.ENROLMENT_CODE_SECONDS)
-    host.operator, host.code_hash, host.code_expires_at = operator, _code_hash(code), expires_at
+    host.operator = operator
+    host.code_hash = _code_hash(code)
+    host.code_expires_at = expires_at
     host.save()
     return {"host": name, "code": code, "expires_at": timestamp(expires_at), "command": _enrol_command(code)}
 
@@ -47,7 +49,7 @@ def enrol(code: str, daemon_version: str) -> dict[str, Any]:
 
 @atomic
 def enrol_own_host(name: str) -> dict[str, Any]:
-    """The hub's machine needs no code, and may act as the operator."""
+    """Enrols the hub's own machine, which needs no code and may act as the operator."""
     host = Host.objects.current().filter(name=name).first() or Host(name=name, uid=new_id("host"))
     if host.enrolled_at and not host.operator:
         raise TransitError("name_taken", f"Another machine is the host {name}; choose a name for this one with --name.")
@@ -56,7 +58,7 @@ def enrol_own_host(name: str) -> dict[str, Any]:
 
 
 def authenticate(token: str) -> Host | None:
-    """The host with this device token, revoked or not, so that a revoked one can be told so."""
+    """Finds the host with this device token, revoked or not, so that a revoked one can be told so."""
     return Host.objects.filter(token_hash=secret_hash(token)).first()
 
 
@@ -66,10 +68,11 @@ def revoke(typed: str) -> Host:
     host = Host.objects.current().filter(name=name).first()
     if not host:
         raise TransitError("not_found", f"There is no host {name}; see `transit host list`.")
-    host.revoked_at, host.link, host.code_hash = timezone.now(), None, None
+    host.revoked_at = timezone.now()
+    host.link = host.code_hash = None
     host.save()
-    for agent in host.agents.filter(retired_at=None):
-        names.retire(agent, dead_letters.REVOKED)
+    for agent in host.agents.current():
+        names.retire(agent, Reason.REVOKED)
     wakeups.announce(wakeups.HOSTS, [host.pk])
     return host
 
@@ -85,20 +88,22 @@ def list_hosts() -> list[dict[str, Any]]:
             "operator": host.operator,
             "agents": live_agents.get(host.pk, 0),
             "version": host.daemon_version,
-            "seen_at": host.seen_at and timestamp(host.seen_at),
+            "seen_at": timestamp(host.seen_at) if host.seen_at else None,
         }
         for host in Host.objects.current().order_by("name")
     ]
 
 
 def org() -> str:
-    """A hub serves one organisation; the protocol has room for more."""
+    """Names the one organisation that a hub serves. The protocol has room for more."""
     return "default"
 
 
 def _issue_token(host: Host) -> dict[str, Any]:
     token = new_secret("trd")
-    host.token_hash, host.code_hash, host.enrolled_at, host.link = secret_hash(token), None, timezone.now(), None
+    host.token_hash = secret_hash(token)
+    host.enrolled_at = timezone.now()
+    host.link = host.code_hash = None
     host.save()
     wakeups.announce(wakeups.HOSTS, [host.pk])
     return {"device_token": token, "host_id": host.uid, "host": host.name, "org": org()}

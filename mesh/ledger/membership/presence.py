@@ -1,10 +1,10 @@
-"""Which hosts are connected, and which of their agents are live."""
+"""Records which hosts are connected, and which of their agents are live."""
 
 from collections.abc import Collection
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from mesh.ledger.agents.callers import Caller, find_callers
@@ -17,13 +17,14 @@ from mesh.protocol.text import label
 
 LEASE_SECONDS = 3 * limits.PING_SECONDS
 _TITLE_CODE_POINTS = 200
+_REPORTED_AS_BUSY = ("busy", "working", "blocked")
 
 
 @atomic
-def link_up(host_key: int, link: str, daemon_version: str) -> None:
-    """A daemon has connected. Any earlier connection of its host is over."""
-    host = Host.objects.filter(pk=host_key, revoked_at=None)
-    _cut(Host.objects.filter(pk=host_key))
+def link_up(host_pk: int, link: str, daemon_version: str) -> None:
+    """Records that a daemon has connected, which ends any earlier link of its host."""
+    host = Host.objects.current().filter(pk=host_pk)
+    _cut(Host.objects.filter(pk=host_pk))
     host.update(link=link, seen_at=timezone.now(), daemon_version=label(daemon_version)[:80])
 
 
@@ -34,7 +35,7 @@ def link_down(link: str) -> None:
 
 @atomic
 def renew_links(links: Collection[str]) -> set[str]:
-    """Each hub process vouches for its connections, so that those of a dead one lapse.
+    """Renews the links of one hub process, so that those of a dead process lapse.
 
     Gives the links whose hosts have nothing new to hear, in case a wake-up was lost.
     """
@@ -52,13 +53,13 @@ def drop_stale_links(lease_seconds: float = LEASE_SECONDS) -> None:
 
 
 @atomic
-def apply_roster(host_key: int, link: str, roster: wire.Roster) -> list[Agent | None]:
+def apply_roster(host_pk: int, link: str, roster: wire.Roster) -> list[Agent | None]:
     """Records the agents' presence, and gives the agent behind each entry."""
-    found = fast_sql.fetch(Host, id=[host_key], link=[link])
-    if not found:
+    host = Host.objects.filter(pk=host_pk, link=link).first()
+    if not host:
         return [None] * len(roster.agents)
-    host, now = found[0], timezone.now()
-    callers = [Caller(host_key, entry.agent_id, f"{entry.name}@{host.name}") for entry in roster.agents]
+    now = timezone.now()
+    callers = [Caller(host_pk, entry.agent_id, f"{entry.name}@{host.name}") for entry in roster.agents]
     known = find_callers(callers)
     agents: list[Agent | None] = []
     for caller, entry in zip(callers, roster.agents, strict=True):
@@ -67,11 +68,14 @@ def apply_roster(host_key: int, link: str, roster: wire.Roster) -> list[Agent | 
             agent = names.assert_name(host, entry.agent_id, entry.name, entry.named_by or "", entry.kind or "")
         if agent:
             agent.status = _status(entry.status)
-            agent.push, agent.seen_at = entry.push and agent.status != "offline", now
+            agent.push = entry.push and agent.status != Agent.Status.OFFLINE
+            agent.seen_at = now
             agent.harness = label(entry.kind or "")[:32]
-            agent.cwd, agent.title = label(entry.cwd or ""), label(entry.title or "")[:_TITLE_CODE_POINTS]
+            agent.cwd = label(entry.cwd or "")
+            agent.title = label(entry.title or "")[:_TITLE_CODE_POINTS]
         agents.append(agent)
     present = [agent for agent in agents if agent]
+    # Every turn of every agent brings a roster, and sends wait behind it.
     fast_sql.update(present, "status", "push", "seen_at", "harness", "cwd", "title")
     if not roster.partial:
         _set_offline(host.agents.exclude(pk__in=[agent.pk for agent in present]))
@@ -79,8 +83,9 @@ def apply_roster(host_key: int, link: str, roster: wire.Roster) -> list[Agent | 
     return agents
 
 
-def briefing(host_key: int) -> tuple[Host, wire.Briefing]:
-    host = Host.objects.get(pk=host_key)
+def briefing(host_pk: int) -> tuple[Host, wire.Briefing]:
+    """Gives the host, and what its daemon must know to judge sends while the hub is away."""
+    host = Host.objects.get(pk=host_pk)
     blocks = Block.objects.filter(blocker__host=host, blocked__host=F("blocker__host"))
     return host, wire.Briefing(
         send_rate=settings.TRANSIT["send_rate"],
@@ -95,21 +100,21 @@ def briefing(host_key: int) -> tuple[Host, wire.Briefing]:
     )
 
 
-def _status(reported: str | None) -> str:
-    if reported == "offline":
-        return "offline"
-    return "busy" if reported in ("busy", "working", "blocked") else "idle"
+def _status(reported: str | None) -> Agent.Status:
+    if reported == Agent.Status.OFFLINE:
+        return Agent.Status.OFFLINE
+    return Agent.Status.BUSY if reported in _REPORTED_AS_BUSY else Agent.Status.IDLE
 
 
 @atomic
 def _cut(hosts: QuerySet[Host]) -> None:
-    if keys := list(hosts.values_list("pk", flat=True)):
-        _set_offline(Agent.objects.filter(host__in=keys))
-        Host.objects.filter(pk__in=keys).update(link=None)
-        wakeups.announce(wakeups.HOSTS, keys)
+    if pks := list(hosts.values_list("pk", flat=True)):
+        _set_offline(Agent.objects.filter(host__in=pks))
+        Host.objects.filter(pk__in=pks).update(link=None)
+        wakeups.announce(wakeups.HOSTS, pks)
 
 
 def _set_offline(agents: QuerySet[Agent]) -> None:
-    if keys := list(agents.filter(~Q(status=Agent.Status.OFFLINE)).values_list("pk", flat=True)):
-        Agent.objects.filter(pk__in=keys).update(status=Agent.Status.OFFLINE, push=False, seen_at=timezone.now())
-        wakeups.announce(wakeups.AGENTS, keys)
+    if pks := list(agents.exclude(status=Agent.Status.OFFLINE).values_list("pk", flat=True)):
+        Agent.objects.filter(pk__in=pks).update(status=Agent.Status.OFFLINE, push=False, seen_at=timezone.now())
+        wakeups.announce(wakeups.AGENTS, pks)

@@ -1,13 +1,13 @@
-"""An agent's own mail: reading it and closing it."""
+"""Lets an agent read and close its own mail."""
 
 from typing import Any
 
 from django.db.models import Q, QuerySet
 
 from mesh.ledger.agents.callers import tool_handler
-from mesh.ledger.agents.visibility import across_a_block
+from mesh.ledger.agents.visibility import Right, across_a_block, may, sees_read_state
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery import dead_letters
+from mesh.ledger.delivery import kinds, lifecycle
 from mesh.ledger.delivery.rendering import Entry, entries_for, entry_of, page_of
 from mesh.ledger.integrations import settlement
 from mesh.models import Agent, Delivery, Membership, Message
@@ -28,7 +28,7 @@ def read_inbox(agent: Agent, after: int | None = None, limit: int = limits.PAGE_
 
 @tool_handler
 def wait_for_message(agent: Agent, after: int | None, reply_to: str | None, timeout_seconds: float) -> dict[str, Any]:
-    """Looks once. Whoever calls it does the waiting, and calls it again."""
+    """Looks once for the awaited entries. The hub does the waiting, and calls this again."""
     return {"entries": awaited_entries(agent, after, reply_to)}
 
 
@@ -37,8 +37,8 @@ def awaited_entries(agent: Agent, after: int | None, reply_to: str | None) -> li
         return read_inbox(agent, after)["entries"]
     answers = list(Message.objects.filter(reply_to=reply_to).values_list("pk", flat=True))
     received = Delivery.objects.filter(agent=agent, message__in=answers).values_list("pk", "seq")
-    keys = [key for key, seq in received if seq and seq > (after or 0)]
-    return _page(Delivery.objects.filter(pk__in=keys), limits.PAGE_ENTRIES)[0] if keys else []
+    pks = [pk for pk, seq in received if seq and seq > (after or 0)]
+    return _page(Delivery.objects.filter(pk__in=pks), limits.PAGE_ENTRIES)[0] if pks else []
 
 
 @tool_handler
@@ -46,9 +46,9 @@ def read_message(agent: Agent, id: str) -> Entry:
     message = Message.objects.filter(uid=id).first()
     if not message:
         raise unknown_message(id)
-    if message.is_channel:
+    if kinds.of(message).must_be_settled:
         return settlement.read(agent, id)
-    deliveries = message.deliveries.filter(Q(agent=agent) | Q(agent__merged_into=agent))
+    deliveries = message.deliveries.received_by(agent)
     if not (deliveries.exists() or _is_own(message, agent) or _is_posted_to(message, agent)):
         raise unknown_message(id)
     return entries_for(agent.pk, [message])[0]
@@ -61,7 +61,7 @@ def message_status(agent: Agent, id: str) -> dict[str, Any]:
         raise unknown_message(id)
     return {
         "recipients": [
-            {"address": each.recipient, "state": "queued" if each.agent and each.agent.is_guest else each.state}
+            {"address": each.recipient, "state": _state_shown_to(agent, each)}
             for each in message.deliveries.select_related("agent").order_by("pk")
         ]
     }
@@ -72,13 +72,12 @@ def message_status(agent: Agent, id: str) -> dict[str, Any]:
 def mark_handled(agent: Agent, delivery_id: str) -> dict[str, Any]:
     if delivery_id.startswith("dlv_"):
         return settlement.mark_handled(agent, delivery_id)
-    received = Delivery.objects.filter(Q(agent=agent) | Q(agent__merged_into=agent), message__uid=delivery_id)
+    received = Delivery.objects.received_by(agent).filter(message__uid=delivery_id)
     if not (delivery := received.order_by("-open").first()):
         raise unknown_message(delivery_id)
-    duplicate = delivery.state in (Delivery.State.HANDLED, Delivery.State.DEAD)
-    if not duplicate:
-        dead_letters.close([delivery], Delivery.State.HANDLED)
-    return {"delivery_id": delivery_id, "state": delivery.state, "duplicate": duplicate}
+    changed = lifecycle.mark_handled(Delivery.objects.filter(pk=delivery.pk))
+    state = Delivery.State.HANDLED if changed else delivery.state
+    return {"delivery_id": delivery_id, "state": state, "duplicate": not changed}
 
 
 @tool_handler
@@ -89,13 +88,13 @@ def set_inbox_bookmark(agent: Agent, sequence: int) -> dict[str, Any]:
         raise invalid(f"Your inbox ends at {agent.last_seq}; give a sequence no higher than that.")
     if sequence > agent.bookmark:
         passed = _entries(agent).filter(open=True, seq__lte=sequence)
-        if unsettled := passed.filter(message__kind=Message.Kind.CHANNEL).first():
+        if unsettled := passed.filter(message__kind__in=kinds.MUST_BE_SETTLED).first():
             raise TransitError(
                 "unsettled_delivery",
                 f"{unsettled.message.uid} (seq {unsettled.seq}) is not settled; "
                 "call chat_reply or mark_handled for it first.",
             )
-        dead_letters.close(list(passed), Delivery.State.HANDLED)
+        lifecycle.mark_handled(passed)
         agent.bookmark = sequence
         agent.save(update_fields=["bookmark"])
     return {"bookmark": agent.bookmark}
@@ -110,14 +109,21 @@ def _page(deliveries: QuerySet[Delivery], limit: int) -> tuple[list[Entry], bool
     return page_of((entry_of(delivery.message, delivery) for delivery in found), limit)
 
 
+def _state_shown_to(sender: Agent, delivery: Delivery) -> str:
+    if delivery.agent and not sees_read_state(sender, delivery.agent):
+        return Delivery.State.QUEUED.value
+    return delivery.state
+
+
 def _is_own(message: Message, agent: Agent) -> bool:
-    return bool(message.sender) and agent.pk in (message.sender_id, message.sender and message.sender.merged_into_id)
+    sender = message.sender
+    return sender is not None and agent.pk in (sender.pk, sender.merged_into_id)
 
 
 def _is_posted_to(message: Message, agent: Agent) -> bool:
-    """A member reads in full what `read_room` shows it, whether or not the post made an entry."""
+    """Says whether `read_room` shows the agent this message, whether or not it entered the agent's inbox."""
     return (
         message.room_seq is not None
-        and (agent.is_operator or Membership.objects.filter(room=message.room_id, agent=agent).exists())
+        and (may(agent, Right.USE_ANY_ROOM) or Membership.objects.filter(room=message.room_id, agent=agent).exists())
         and message.sender_id not in across_a_block(agent)
     )

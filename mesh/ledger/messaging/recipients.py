@@ -1,81 +1,67 @@
-"""Who gets a message: its target, whether the sender may write there, and a room's members."""
+"""Finds where each send of a batch goes, and checks that its sender may write there."""
 
-from collections import defaultdict
-from datetime import timedelta
-from typing import Any
+import contextlib
 
 from mesh.ledger.agents.lookup import agents_at, no_route, resolve
-from mesh.ledger.agents.visibility import Relations, require_permission
-from mesh.ledger.db import fast_sql, row_cache
-from mesh.ledger.delivery.filing import Filing
-from mesh.models import Agent, Membership, Message, Room
-from mesh.protocol import guards, limits
-from mesh.protocol.addresses import Address, mentions, parse_address
+from mesh.ledger.agents.visibility import Right, may, require_permission
+from mesh.ledger.db import row_cache
+from mesh.ledger.delivery.routes import Routes
+from mesh.models import Agent, Room
+from mesh.protocol import guards
+from mesh.protocol.addresses import Address, parse_address
 from mesh.protocol.errors import TransitError
 
+# A send names an address, unless a daemon has already resolved it to one of its own agents.
 Target = Address | Agent
 
 
 class Recipients:
-    """The targets of a batch of sends, read together."""
+    """Resolves the targets of a batch of sends, which it reads together."""
 
     def __init__(self, wanted: list[tuple[Agent, Target]]) -> None:
         addresses = [target for _, target in wanted if isinstance(target, Address)]
         self._agents = agents_at({str(address) for address in addresses if address.host})
-        named_rooms = {address.name for address in addresses if address.is_room}
-        self._rooms = {room.name: room for room in row_cache.fetch(Room, "name", named_rooms, deleted_at=None)}
-        self._members = _members_of([room.pk for room in self._rooms.values()])
-        self._bare: dict[tuple[int, Address], Agent | None] = {}
-        self._posted_to: set[Room] = set()
+        room_names = {address.name for address in addresses if address.is_room}
+        self._rooms = {room.name: room for room in row_cache.fetch(Room, "name", room_names, deleted_at=None)}
+        self._by_bare_name: dict[tuple[int, Address], Agent | None] = {}
 
-        self.routes: list[tuple[Agent, Agent | Room]] = []
+        self.resolved: list[tuple[Agent, Agent | Room]] = []
         for sender, target in wanted:
-            try:
+            with contextlib.suppress(TransitError):  # `find` raises it again, for that send alone.
                 if found := self._look_up(sender, target):
-                    self.routes.append((sender, found))
-            except TransitError:
-                pass  # `find` raises it again, for that send alone
-        recipients = [found.id for _, found in self.routes if isinstance(found, Agent)]
-        recipients += [key for members in self._members.values() for key in members]
-        self._relations = Relations([sender.id for sender, _ in wanted], recipients)
+                    self.resolved.append((sender, found))
+        self.routes = Routes([sender for sender, _ in wanted], [found for _, found in self.resolved])
 
     def find(self, sender: Agent, target: Target, judged: bool = False) -> Agent | Room:
-        """Where the send goes, if the sender may write there."""
-        if isinstance(target, Agent):
-            return self._check_direct(sender, target, target.address, judged)
-        found = self._look_up(sender, target)
-        if target.is_room:
-            require_permission(sender, "rooms")
-        if not found and not sender.is_guest:
-            raise no_route(sender, target)
-        if not target.is_room:
-            assert not isinstance(found, Room)
-            return self._check_direct(sender, found, str(target), judged=False)
-        if not found or not (sender.is_operator or sender.pk in self._members[found.pk]):
-            raise not_member(str(target))
-        return found
+        """Gives the agent or room that the send goes to, or raises why the sender may not write there.
 
-    def same(self, sender: Agent, typed: Address, recorded: str) -> bool:
-        """Whether a retry goes where the first try went, however it is spelt now."""
+        `judged` says that a daemon has already allowed this send to one of its own agents.
+        """
+        if isinstance(target, Address) and target.is_room:
+            return self._find_room(sender, target)
+        found = self._look_up(sender, target)
+        if isinstance(found, Agent):
+            if (judged and isinstance(target, Agent)) or self.routes.relations.may_write(sender, found):
+                return found
+        elif isinstance(target, Address) and may(sender, Right.SEE_ADDRESSES):
+            raise no_route(sender, target)
+        raise guards.contact_required(str(target))
+
+    def is_same(self, sender: Agent, typed: Address, recorded: str) -> bool:
+        """Says whether a retry goes where the first try went, however it is spelt now."""
         if recorded == str(typed) or (typed.is_bare and recorded.startswith(f"{typed}@")):
             return True
         found = self._look_up(sender, typed)
         return isinstance(found, Agent) and found == resolve(sender, parse_address(recorded))
 
-    def file(self, filing: Filing, message: Message, sender: Agent, target: Agent | Room) -> None:
-        message.to_address = target.address
-        if isinstance(target, Agent):
-            filing.add(message, [target])
-            return
-        target.last_seq += 1
-        message.room, message.room_seq = target, target.last_seq
-        self._posted_to.add(target)
-        hearers = self._hearers(message, sender, target, filing)
-        for delivery, hearer in zip(filing.add(message, hearers), hearers, strict=True):
-            delivery.answer_in_room = not self._relations.may_write(hearer, sender)
-
-    def save(self) -> None:
-        fast_sql.update(self._posted_to, "last_seq")
+    def _find_room(self, sender: Agent, address: Address) -> Room:
+        require_permission(sender, "rooms")
+        room = self._rooms.get(address.name)
+        if not room and may(sender, Right.SEE_ROOMS):
+            raise no_route(sender, address)
+        if not room or not (may(sender, Right.USE_ANY_ROOM) or self.routes.is_member(sender, room)):
+            raise not_member(str(address))
+        return room
 
     def _look_up(self, sender: Agent, target: Target) -> Agent | Room | None:
         if isinstance(target, Agent):
@@ -84,43 +70,10 @@ class Recipients:
             return self._rooms.get(target.name)
         if not target.is_bare:
             return self._agents.get(str(target))
-        if (sender.pk, target) not in self._bare:
-            self._bare[sender.pk, target] = resolve(sender, target)
-        return self._bare[sender.pk, target]
-
-    def _check_direct(self, sender: Agent, recipient: Agent | None, typed: str, judged: bool) -> Agent:
-        if not recipient or not (judged or self._relations.may_write(sender, recipient)):
-            raise guards.contact_required(typed)
-        return recipient
-
-    def _hearers(self, post: Message, sender: Agent, room: Room, filing: Filing) -> list[Agent]:
-        members = self._members[room.pk].values()
-        called_on = _called_on(post) if any(notify == "mentions" for _, notify in members) else set()
-        forgotten_before = filing.now - timedelta(seconds=limits.AUTOMATIC_AGENT_ROOM_SECONDS)
-        return [
-            member
-            for member, notify in members
-            if member.id != sender.id
-            and (notify == "all" or (notify == "mentions" and called_on & {member.pk, member.name, member.address}))
-            and not (member.named_by == "auto" and member.status == "offline" and member.seen_at < forgotten_before)
-            and not self._relations.blocked(sender, member)
-        ]
+        if (sender.pk, target) not in self._by_bare_name:
+            self._by_bare_name[sender.pk, target] = resolve(sender, target)
+        return self._by_bare_name[sender.pk, target]
 
 
 def not_member(room: str) -> TransitError:
     return TransitError("not_member", f"You are not in {room}; call join_room first.")
-
-
-def _members_of(room_keys: list[int]) -> dict[int, dict[int, tuple[Agent, str]]]:
-    memberships = row_cache.fetch(Membership, "room_id", room_keys)
-    agents = {agent.id: agent for agent in row_cache.fetch(Agent, "id", {each.agent_id for each in memberships})}
-    members: dict[int, dict[int, tuple[Agent, str]]] = defaultdict(dict)
-    for each in memberships:
-        members[each.room_id][each.agent_id] = (agents[each.agent_id], each.notify)
-    return members
-
-
-def _called_on(post: Message) -> set[Any]:
-    """The names that a post mentions, and the key of the agent that it answers."""
-    answered = fast_sql.values_list(Message, ("sender_id",), uid=[post.reply_to] if post.reply_to else [])
-    return mentions(post.body or "") | {message.sender_id for message in answered}

@@ -1,4 +1,4 @@
-"""Rooms and their members. Posting is in `sending`."""
+"""Creates, joins, reads and deletes rooms. Posting is in `sending`."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from mesh.ledger.agents.callers import tool_handler
 from mesh.ledger.agents.lookup import find_agent, find_room
-from mesh.ledger.agents.visibility import across_a_block
+from mesh.ledger.agents.visibility import Right, across_a_block, may
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.rendering import entries_for, page_of
 from mesh.ledger.messaging.recipients import not_member
@@ -30,7 +30,7 @@ def list_rooms(agent: Agent) -> dict[str, Any]:
                 "joined": room.pk in joined,
             }
             for room in Room.objects.current().order_by("name")
-            if room.pk in joined or not agent.is_guest
+            if room.pk in joined or may(agent, Right.SEE_ROOMS)
         ]
     }
 
@@ -42,7 +42,7 @@ def create_room(agent: Agent, name: str, policy: str = "open") -> dict[str, Any]
     if Room.objects.current().filter(name=name).exists():
         raise TransitError("name_taken", f"The room #{name} exists; join it, or choose another name.")
     room = Room.objects.create(name=name, policy=policy)
-    if not agent.is_operator:
+    if not may(agent, Right.USE_ANY_ROOM):
         Membership.objects.create(room=room, agent=agent)
     return {"room": room.address}
 
@@ -50,9 +50,9 @@ def create_room(agent: Agent, name: str, policy: str = "open") -> dict[str, Any]
 @tool_handler
 @atomic
 def join_room(agent: Agent, room: str, notify: str | None = None) -> dict[str, Any]:
-    found = _visible_room(agent, room)
+    found = _joinable_room(agent, room)
     membership = found.memberships.filter(agent=agent).first() or Membership(room=found, agent=agent)
-    if not membership.pk and found.policy == Room.Policy.INVITE and not agent.is_operator:
+    if not membership.pk and found.policy == Room.Policy.INVITE and not may(agent, Right.USE_ANY_ROOM):
         raise TransitError("forbidden", f"{found} is by invitation; ask the operator to add you.")
     membership.notify = notify or membership.notify
     membership.save()
@@ -62,18 +62,18 @@ def join_room(agent: Agent, room: str, notify: str | None = None) -> dict[str, A
 @tool_handler
 @atomic
 def leave_room(agent: Agent, room: str) -> dict[str, Any]:
-    # A guest gets the same answer whether or not the room exists.
-    name = parse_room(room) if agent.is_guest else find_room(room).name
+    name = find_room(room).name if may(agent, Right.SEE_ROOMS) else parse_room(room)
     agent.memberships.filter(room__name=name).delete()
     return {"room": f"#{name}"}
 
 
 @tool_handler
 def read_room(agent: Agent, room: str, after: int | None = None, limit: int = limits.PAGE_ENTRIES) -> dict[str, Any]:
-    found = Room.objects.current().filter(name=parse_room(room)).first() if agent.is_guest else find_room(room)
+    name = parse_room(room)
+    found = find_room(room) if may(agent, Right.SEE_ROOMS) else Room.objects.current().filter(name=name).first()
     members = sorted(found.memberships.values_list("agent__address", flat=True)) if found else []
-    if not found or not (agent.is_operator or agent.address in members):
-        raise not_member(f"#{parse_room(room)}")
+    if not found or not (may(agent, Right.USE_ANY_ROOM) or agent.address in members):
+        raise not_member(f"#{name}")
     posts = found.messages.filter(room_seq__gt=after or 0).exclude(sender__in=across_a_block(agent))
     newest_first = after is None
     wanted = posts.order_by("-room_seq" if newest_first else "room_seq")[: limit + 1]
@@ -97,9 +97,9 @@ def remove_member(room: str, address: str) -> dict[str, Any]:
 
 @atomic
 def delete_room(room: str) -> dict[str, Any]:
-    """Frees the name. Its posts stay in the ledger, and in the inboxes that they reached."""
+    """Deletes a room and frees its name. Its posts stay in the ledger, and in the inboxes that they reached."""
     found = find_room(room)
-    if integration := found.integrations.filter(removed_at=None).first():
+    if integration := found.integrations.current().first():
         raise TransitError("conflict", f"The integration {integration} delivers to {found}; retarget or remove it.")
     found.memberships.all().delete()
     found.deleted_at = timezone.now()
@@ -107,8 +107,9 @@ def delete_room(room: str) -> dict[str, Any]:
     return {"room": found.address}
 
 
-def _visible_room(agent: Agent, typed: str) -> Room:
-    if not agent.is_guest:
+def _joinable_room(agent: Agent, typed: str) -> Room:
+    """Finds a room for `join_room`. An agent that may join none can still change how its own rooms notify it."""
+    if may(agent, Right.JOIN_OPEN_ROOMS):
         return find_room(typed)
     name = parse_room(typed)
     if room := Room.objects.current().filter(name=name, memberships__agent=agent).first():

@@ -1,4 +1,4 @@
-"""Sending: a batch of requests in, an outcome for each out, in a fixed number of queries."""
+"""Sends a batch of messages in a fixed number of statements, and gives an outcome for each."""
 
 import time
 from dataclasses import dataclass, field
@@ -9,26 +9,26 @@ from django.conf import settings
 
 from mesh.ledger.agents.callers import Caller, find_callers, tool_handler, unknown_caller
 from mesh.ledger.agents.lookup import successor
-from mesh.ledger.agents.visibility import require_permission
+from mesh.ledger.agents.visibility import Right, may, require_permission, sees_presence
 from mesh.ledger.db import fast_sql
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.dead_letters import notify_sender
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.membership import names
 from mesh.ledger.messaging.attachments import access
-from mesh.ledger.messaging.loop_guard import LoopGuard, chat_key
+from mesh.ledger.messaging.loop_guard import LoopGuard
 from mesh.ledger.messaging.recipients import Recipients, Target
-from mesh.models import Agent, Message, Room
+from mesh.models import Agent, Message
 from mesh.protocol import guards
 from mesh.protocol.addresses import Address, parse_address
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import content_digest, new_id, new_key
 from mesh.protocol.tools import TOOLS
 
-_RECALLED = ("uid", "sender_id", "key", "digest", "to_address")
+_EARLIER_SEND = ("uid", "sender_id", "key", "digest", "to_address")
 
-# A fleet agent's rate is judged by its daemon, through which all its sends pass, before they are spooled.
-_guest_rate = guards.RateLimiter(settings.TRANSIT["send_rate"])
+# This limits the senders that have no daemon to do it.
+_rate_limiter = guards.RateLimiter(settings.TRANSIT["send_rate"])
 
 
 @dataclass(slots=True)
@@ -50,9 +50,10 @@ class Outgoing:
 
     @classmethod
     def from_arguments(cls, sender: Caller, arguments: dict[str, Any], **more: Any) -> "Outgoing":
-        """`arguments` are those of the tool send_message, checked here as they are everywhere."""
+        """Checks the arguments of the tool send_message, and makes the send."""
         checked = TOOLS["send_message"].read_arguments(arguments)
-        to, attachments = parse_address(checked["to"]), list(checked["attachments"])
+        to = parse_address(checked["to"])
+        attachments = list(checked["attachments"])
         return cls(sender, to, checked["message"], checked["reply_to"], checked["message_id"], attachments, **more)
 
     @property
@@ -61,6 +62,8 @@ class Outgoing:
 
 
 class Sent(NamedTuple):
+    """A send that the hub has committed, now or on an earlier try."""
+
     id: str
     to: str
     recipient_status: str | None = None
@@ -70,6 +73,8 @@ class Sent(NamedTuple):
 
 
 class Rejection(NamedTuple):
+    """A send that the hub turned down. If its sender had been told `spooled`, it is kept as a dead letter."""
+
     error: TransitError
     dead: bool = False
 
@@ -97,19 +102,21 @@ def send_message(agent: Agent, **arguments: Any) -> dict[str, Any]:
 
 
 class _Batch:
+    """Reads all that its sends need, decides each of them in memory, and then saves them together."""
+
     def __init__(self, requests: list[Outgoing]) -> None:
-        self._filing = Filing()
         self._agents = _find_parties(requests)
         known = [(self._agents[r.sender], r) for r in requests if r.sender in self._agents]
-        self._audiences = Recipients([(sender, self._target(request)) for sender, request in known])
-        self._chats = LoopGuard((chat_key(*route) for route in self._audiences.routes), self._filing.now)
+        self._recipients = Recipients([(sender, self._target(request)) for sender, request in known])
+        self._filing = Filing(self._recipients.routes)
+        self._loop_guard = LoopGuard(self._recipients.resolved, self._filing.now)
         self._with_attachments: list[Message] = []
 
         self._by_id: dict[str, Any] = {
-            m.uid: m for m in fast_sql.values_list(Message, _RECALLED, uid={r.id for r in requests})
+            m.uid: m for m in fast_sql.values_list(Message, _EARLIER_SEND, uid={r.id for r in requests})
         }
         keyed = fast_sql.values_list(
-            Message, _RECALLED, sender_id={s.id for s, _ in known}, key={r.key for r in requests if r.key}
+            Message, _EARLIER_SEND, sender_id={s.id for s, _ in known}, key={r.key for r in requests if r.key}
         )
         self._by_key: dict[tuple[int, str | None], Any] = {(m.sender_id, m.key): m for m in keyed}
 
@@ -119,16 +126,15 @@ class _Batch:
             return Rejection(unknown_caller())
         try:
             require_permission(sender, "send")
-            return self._repeat(sender, request) or self._accept(sender, request)
+            return self._earlier_outcome(sender, request) or self._accept(sender, request)
         except TransitError as error:
             if not request.spooled or request.id in self._by_id:
                 return Rejection(error)
-            self._bury(sender, request, error)
+            self._file_dead(sender, request, error)
             return Rejection(error, dead=True)
 
     def save(self) -> None:
-        self._chats.save()
-        self._audiences.save()
+        self._loop_guard.save()
         self._filing.save()
         access.link(self._with_attachments)
 
@@ -136,16 +142,16 @@ class _Batch:
         neighbour = self._agents.get(request.neighbour) if request.neighbour else None
         return neighbour if neighbour and not neighbour.retired_at else request.to
 
-    def _repeat(self, sender: Agent, request: Outgoing) -> Sent | None:
-        """The first outcome, if this send has been made before."""
+    def _earlier_outcome(self, sender: Agent, request: Outgoing) -> Sent | None:
+        """Gives the first outcome, if this send has been made before."""
         if first := self._by_id.get(request.id):
             # A keyed send may be replayed after its recipient's old address has gone to another agent.
-            elsewhere = not request.key and not self._audiences.same(sender, request.to, first.to_address)
+            elsewhere = not request.key and not self._recipients.is_same(sender, request.to, first.to_address)
             if elsewhere or not _is_from(first, sender) or first.digest not in (request.digest, ""):
                 raise TransitError("id_conflict", f"Another message has the id {request.id}; send this one again.")
         elif request.key and (first := self._by_key.get((sender.id, request.key))):
             same_content = first.digest == request.digest
-            if not (same_content and self._audiences.same(sender, request.to, first.to_address)):
+            if not (same_content and self._recipients.is_same(sender, request.to, first.to_address)):
                 raise guards.idempotency_conflict(request.key)
         return Sent(first.uid, first.to_address) if first else None
 
@@ -154,43 +160,46 @@ class _Batch:
             raise TransitError(request.refused, "The hub refused it after the daemon had answered spooled.")
         # The daemon judged a send between two of its agents, and may have injected it already.
         judged = request.neighbour is not None
-        target = self._audiences.find(sender, self._target(request), judged)
+        target = self._recipients.find(sender, self._target(request), judged)
         if request.attachments:
             access.check_sendable(sender, request.attachments)
-        if sender.is_guest:
-            _guest_rate.check_send(sender.pk, time.monotonic())
+        is_limited = not may(sender, Right.SKIP_HUB_RATE_LIMIT)
+        if is_limited:
+            _rate_limiter.check_send(sender.pk, time.monotonic())
         if not (judged or request.spooled):
-            self._chats.check_loop(sender, target, request.body)
+            self._loop_guard.check(sender, target, request.body)
 
-        if sender.is_guest:
-            _guest_rate.spend(sender.pk, time.monotonic())
-        message = self._message(sender, request, self._chats.record(sender, target, request.body).key)
+        if is_limited:
+            _rate_limiter.spend(sender.pk, time.monotonic())
+        message = self._message(sender, request, self._loop_guard.record(sender, target, request.body).key)
         if request.attachments:
             self._with_attachments.append(message)
-        self._audiences.file(self._filing, message, sender, target)
-        shows_status = not isinstance(target, Room) and target.is_fleet and not sender.is_guest
-        return Sent(message.uid, message.to_address, getattr(target, "status", None) if shows_status else None)
+        self._filing.file(message, target)
+        if isinstance(target, Agent) and sees_presence(sender, target):
+            return Sent(message.uid, message.to_address, target.status)
+        return Sent(message.uid, message.to_address)
 
-    def _bury(self, sender: Agent, request: Outgoing, error: TransitError) -> None:
+    def _file_dead(self, sender: Agent, request: Outgoing, error: TransitError) -> None:
         if (sender.pk, request.key) in self._by_key:
             request.key = None
         message = self._message(sender, request)
-        self._filing.add_dead(message, error.code)
+        self._filing.file_dead(message, error.code)
         notify_sender(self._filing, sender, request.refused_id or message.uid, message.to_address, error.code)
 
-    def _message(self, sender: Agent, request: Outgoing, chat: str | None = None) -> Message:
+    def _message(self, sender: Agent, request: Outgoing, chat_pk: str | None = None) -> Message:
         message = self._by_id[request.id] = fast_sql.new(
             Message,
             uid=request.id,
-            kind="room" if request.to.is_room else "dm",
+            kind=Message.Kind.ROOM if request.to.is_room else Message.Kind.DM,
             sender=sender,
-            chat_id=chat,
+            chat_id=chat_pk,
             from_address=sender.address,
             to_address=str(request.to),
             body=request.body,
             reply_to=request.reply_to,
             attachment_ids=",".join(request.attachments),
-            key=request.key or new_key(time.time()),  # search finds an agent's own messages by the index of keys
+            # Every send gets a key, because search finds an agent's own messages by the index of keys.
+            key=request.key or new_key(time.time()),
             digest=request.digest,
             sent_at=request.sent_at or self._filing.now,
             created_at=self._filing.now,
@@ -205,7 +214,7 @@ def _find_parties(requests: list[Outgoing]) -> dict[Caller, Agent]:
     agents = find_callers(callers)
     for caller in callers:
         agent = agents.get(caller)
-        if not agent and caller.host and (introduced := names.introduce(caller)):
+        if not agent and caller.host_pk and (introduced := names.introduce(caller)):
             agents[caller] = introduced
         elif agent and agent.retired_at and (not agent.host or agent.host.revoked_at):
             # What an agent spooled before its name was released still goes out; nothing does after a revocation.

@@ -1,4 +1,4 @@
-"""What waits for the operator. The overview counts each of these, and links to the list of the same rows."""
+"""Finds what waits for the operator. The overview counts each of these, and links to the list of the same rows."""
 
 from datetime import timedelta
 
@@ -6,9 +6,9 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from mesh.ledger.agents.lookup import operator
-from mesh.ledger.delivery import dead_letters
+from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.integrations import outbound
-from mesh.models import Agent, Chat, Contact, Delivery, Integration
+from mesh.models import Chat, Contact, Delivery, Integration
 
 LONG_WAIT = timedelta(hours=1)
 RECENT = timedelta(days=7)
@@ -16,19 +16,19 @@ _NEWEST_DEAD = 1000
 
 
 def recent_dead_letters() -> QuerySet[Delivery]:
-    """Dead letters stay for good, so only the new ones count, and none that the operator cancelled."""
+    """Gives the new dead letters that the operator did not cancel. The old ones stay in the ledger for good."""
     newest = Delivery.objects.filter(state=Delivery.State.DEAD).order_by("-pk").values("pk")[:_NEWEST_DEAD]
     recent = Delivery.objects.filter(pk__in=newest, closed_at__gt=timezone.now() - RECENT)
-    return recent.exclude(reason=dead_letters.CANCELLED)
+    return recent.exclude(reason=Reason.CANCELLED)
 
 
 def long_open() -> QuerySet[Delivery]:
     waiting = Delivery.objects.filter(open=True, queued_at__lt=timezone.now() - LONG_WAIT)
-    return waiting.exclude(agent__in=Agent.objects.filter(kind=Agent.Kind.OPERATOR))
+    return waiting.exclude(agent=operator())
 
 
 def troubled_posts() -> QuerySet[Delivery]:
-    """For each, the delivery of the agent that replied."""
+    """Gives the replying agent's delivery for each reply that failed or is uncertain."""
     settlements = outbound.needing_attention()
     return Delivery.objects.filter(message__in=settlements.values("message"), agent__in=settlements.values("agent"))
 

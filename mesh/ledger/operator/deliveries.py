@@ -1,17 +1,16 @@
-"""The operator's view of deliveries, and what the operator can do to one."""
+"""Shows deliveries to the operator, and requeues or cancels them."""
 
 from typing import Any
 
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
 from mesh.ledger.agents.lookup import operator, resolve
-from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery import dead_letters
-from mesh.ledger.delivery.dead_letters import log_action
+from mesh.ledger.delivery import dead_letters, kinds, lifecycle
 from mesh.ledger.delivery.filing import Filing
+from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.delivery.rendering import render_envelope
+from mesh.ledger.delivery.routes import Routes
 from mesh.ledger.messaging.recipients import Recipients
 from mesh.ledger.operator.explain import explain, settlement_of
 from mesh.models import Agent, Delivery, Room
@@ -21,7 +20,7 @@ from mesh.protocol.ids import parse_id, timestamp
 
 
 def list_deliveries(to: str | None = None, state: str | None = None, limit: int = 100) -> list[dict[str, Any]]:
-    """Newest first; a limit of 0 gives all."""
+    """Lists deliveries, newest first. A limit of 0 gives all."""
     found = _addressed_to(to).order_by("-pk").defer("message__body")
     if state:
         found = found.filter(state=state)
@@ -55,14 +54,14 @@ def details(delivery: Delivery) -> dict[str, Any]:
     return summary(delivery) | {
         "attempts": delivery.attempts,
         "explanation": explain(delivery),
-        "post": settlement and settlement.post,
+        "post": settlement.post if settlement else None,
         "envelope": last_envelope(delivery),
         "timeline": timeline(delivery),
     }
 
 
 def last_envelope(delivery: Delivery) -> str:
-    """As it was last injected, or will first be."""
+    """Gives the envelope as it was last injected, or will first be."""
     return render_envelope(delivery, max(delivery.injections - 1, 0))
 
 
@@ -73,8 +72,8 @@ def timeline(delivery: Delivery) -> list[dict[str, Any]]:
         (delivery.message.created_at, "committed", ""),
         (delivery.injected_at, "injected", ""),
         (delivery.read_at, "read", ""),
-        (delivery.closed_at if ended else None, ended, delivery.reason if ended == "dead" else ""),
-        (settlement and settlement.posted_at, "posted", ""),
+        (delivery.closed_at if ended else None, ended, delivery.reason if ended == Delivery.State.DEAD else ""),
+        (settlement.posted_at if settlement else None, "posted", ""),
         *((a.at, a.kind, f"{a.detail} by {a.actor}" if a.actor else a.detail) for a in delivery.timeline.all()),
     ]
     happened = sorted(((at, event, detail) for at, event, detail in events if at), key=lambda event: event[0])
@@ -87,7 +86,7 @@ def requeue(deliveries: list[Delivery], actor: str) -> list[Delivery]:
     deliveries = _fresh(deliveries)
     dead = [delivery for delivery in deliveries if delivery.state == Delivery.State.DEAD]
     requeued = [again for delivery in dead or deliveries for again in _requeue(delivery)]
-    log_action(requeued, "requeued", actor)
+    lifecycle.record_action(requeued, "requeued", actor)
     return requeued
 
 
@@ -97,8 +96,8 @@ def cancel(deliveries: list[Delivery], actor: str) -> list[Delivery]:
     if not still_open:
         first = deliveries[0]
         raise TransitError("conflict", f"{first.message} is already {first.state}; only an open one can be cancelled.")
-    log_action(still_open, "cancelled", actor)
-    dead_letters.bury([delivery.pk for delivery in still_open], dead_letters.CANCELLED)
+    lifecycle.record_action(still_open, "cancelled", actor)
+    dead_letters.give_up(Delivery.objects.filter(pk__in=[delivery.pk for delivery in still_open]), Reason.CANCELLED)
     return _fresh(still_open)
 
 
@@ -126,32 +125,29 @@ def _requeue(delivery: Delivery) -> list[Delivery]:
         raise TransitError("conflict", f"{message} cannot be delivered again, because {why}.")
     if not delivery.agent or delivery.agent.retired_at:
         return _route_again(delivery)
-    now = timezone.now()
-    delivery.state, delivery.open, delivery.reason, delivery.attempts = Delivery.State.QUEUED, True, "", 0
-    delivery.queued_at, delivery.due_at, delivery.remind_at, delivery.closed_at = now, now, None, None
-    delivery.save()
-    wakeups.announce(wakeups.DELIVERIES, [delivery.agent_id])
-    wakeups.announce(wakeups.ENTRIES, [delivery.agent_id])
+    lifecycle.requeue(delivery)
     return [delivery]
 
 
 def _route_again(dead: Delivery) -> list[Delivery]:
-    """A dead letter with no inbox to go back to goes to whoever has its address now."""
-    message, filing = dead.message, Filing()
-    address, sender = parse_address(dead.recipient), message.sender or operator()
-    before = set(message.deliveries.values_list("pk", "agent"))
-    if message.is_channel and address.is_room:
-        room = Room.objects.current().filter(name=address.name).first()
-        filing.add(message, Agent.objects.filter(memberships__room=room) if room else [])
+    """Files a dead letter that has no inbox to go back to for whoever has its address now."""
+    message = dead.message
+    address = parse_address(dead.recipient)
+    if address.is_room and not kinds.of(message).is_post:  # An integration's event needs no right to the room.
+        target: Agent | Room | None = Room.objects.current().filter(name=address.name).first()
+        routes = Routes(targets=[target] if target else [])
     else:
-        audiences = Recipients([(sender, address)])
-        target = audiences.find(sender, address)
-        if not any(target.pk == agent for _, agent in before if isinstance(target, Agent)):
-            audiences.file(filing, message, sender, target)
-        audiences.save()
-        message.save(update_fields=["to_address", "room", "room_seq"])
-    filing.save()
-    made = list(message.deliveries.exclude(pk__in=[key for key, _ in before]))
+        sender = message.sender or operator()
+        recipients = Recipients([(sender, address)])
+        target = recipients.find(sender, address)
+        routes = recipients.routes
+
+    made = []
+    has_it = isinstance(target, Agent) and message.deliveries.filter(agent=target).exists()
+    if target and not has_it:
+        filing = Filing(routes)
+        made = filing.file(message, target)
+        filing.save()
     if not made:
         raise TransitError("conflict", f"Nobody at {address} is missing {message}; add a recipient there first.")
     if not dead.agent:

@@ -1,4 +1,4 @@
-"""Paging back through the deliveries of a ledger of any size: by cursor, and never reading more than a stretch."""
+"""Pages back through the deliveries of a ledger of any size, by cursor. A page never reads more than a stretch."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import parse_id
 
 PAGE = 50
-STRETCH = 20_000  # the most rows that one page looks through
+STRETCH = 20_000  # One page looks through at most this many rows.
 
 VIEWS: dict[str, Callable[[], QuerySet[Delivery]]] = {
     "open": lambda: Delivery.objects.filter(open=True),
@@ -25,7 +25,7 @@ _OPEN_STATES = (Delivery.State.QUEUED, Delivery.State.READ)
 
 
 class Selection(NamedTuple):
-    words: str = ""  # or a message's id
+    words: str = ""  # A message's id may stand here too.
     view: str = ""
     state: str = ""
     kind: str = ""
@@ -33,18 +33,18 @@ class Selection(NamedTuple):
 
 
 class Page(NamedTuple):
-    deliveries: list[Delivery]  # newest first
-    before: int | None  # the cursor of the next page, if there may be one
+    deliveries: list[Delivery]  # The newest comes first.
+    before: int | None  # This is the cursor of the next page, if there may be one.
 
 
 def browse(selection: Selection, before: int | None = None) -> Page:
     found = _selected(selection)
     if uid := _as_id(selection.words):
-        return _by_key(found.filter(message__uid=uid), before)
+        return _by_pk(found.filter(message__uid=uid), before)
     if selection.words.strip():
         return _by_words(found, selection, before)
     if selection.view or selection.state in (*_OPEN_STATES, Delivery.State.DEAD):
-        return _by_key(found, before)
+        return _by_pk(found, before)
     if selection.agent:
         return _by_stretch(found, Delivery.objects.filter(agent=selection.agent), "seq", before)
     return _by_stretch(found, Delivery.objects.all(), "pk", before)
@@ -69,10 +69,10 @@ def _as_id(typed: str) -> str | None:
         return None
 
 
-def _by_key(few: QuerySet[Delivery], before: int | None) -> Page:
-    # Sorted here: asked for this order, the database would walk the whole table rather than the index of these few.
-    keys = sorted((key for key in few.values_list("pk", flat=True) if not before or key < before), reverse=True)
-    return Page(_load(keys[:PAGE]), keys[PAGE - 1] if len(keys) > PAGE else None)
+def _by_pk(few: QuerySet[Delivery], before: int | None) -> Page:
+    # Python sorts them, because the database would walk the whole table for this order, and not their small index.
+    pks = sorted((pk for pk in few.values_list("pk", flat=True) if not before or pk < before), reverse=True)
+    return Page(_load(pks[:PAGE]), pks[PAGE - 1] if len(pks) > PAGE else None)
 
 
 def _by_stretch(found: QuerySet[Delivery], whole: QuerySet[Delivery], number: str, before: int | None) -> Page:
@@ -82,20 +82,20 @@ def _by_stretch(found: QuerySet[Delivery], whole: QuerySet[Delivery], number: st
     stretch = found.filter(**{f"{number}__gte": start, f"{number}__lt": end}).order_by(f"-{number}")
     rows = list(stretch.values_list("pk", number)[: PAGE + 1])
     following = rows[PAGE - 1][1] if len(rows) > PAGE else start if start > 1 else None
-    return Page(_load([key for key, _ in rows[:PAGE]]), following)
+    return Page(_load([pk for pk, _ in rows[:PAGE]]), following)
 
 
 def _by_words(found: QuerySet[Delivery], selection: Selection, before: int | None) -> Page:
-    """A page holds whole messages, each with all its deliveries."""
+    """Gives a page of matches. It holds whole messages, each with all its deliveries."""
     most = PAGE + 1 if selection == Selection(selection.words) else search.RECENT_MATCHES
     matches = search.newest_matches(selection.words, most, before)
     rows = list(found.filter(message__in=matches).order_by("-message", "pk").values_list("message", "pk"))
     if len(rows) <= PAGE:
-        return Page(_load([key for _, key in rows]), matches[-1] if len(matches) == most else None)
+        return Page(_load([pk for _, pk in rows]), matches[-1] if len(matches) == most else None)
     oldest = rows[PAGE - 1][0]
-    return Page(_load([key for message, key in rows if message >= oldest]), oldest)
+    return Page(_load([pk for message, pk in rows if message >= oldest]), oldest)
 
 
-def _load(keys: list[int]) -> list[Delivery]:
-    loaded = Delivery.objects.select_related("agent", "message__settlement").in_bulk(keys)
-    return [loaded[key] for key in keys if key in loaded]
+def _load(pks: list[int]) -> list[Delivery]:
+    loaded = Delivery.objects.select_related("agent", "message__settlement").in_bulk(pks)
+    return [loaded[pk] for pk in pks if pk in loaded]

@@ -1,14 +1,15 @@
-"""Where a message is and why, in words for the operator."""
+"""Tells the operator in words where a message is, and why."""
 
-from mesh.ledger.delivery import dead_letters
-from mesh.models import Agent, Delivery, Message, Settlement
+from mesh.ledger.delivery import dead_letters, kinds
+from mesh.ledger.delivery.lifecycle import Reason
+from mesh.models import Agent, Delivery, Settlement
 from mesh.protocol import limits
 
-_POST_OUTCOMES = {
-    "pending": ", and the reply waits to be posted",
-    "posted": ", and the reply was posted",
-    "uncertain": ", but whether the reply was posted is uncertain",
-    "failed": ", but posting the reply failed",
+_OUTBOUND_OUTCOMES: dict[str, str] = {
+    Settlement.Post.PENDING: ", and the reply waits to be posted",
+    Settlement.Post.POSTED: ", and the reply was posted",
+    Settlement.Post.UNCERTAIN: ", but whether the reply was posted is uncertain",
+    Settlement.Post.FAILED: ", but posting the reply failed",
 }
 
 
@@ -17,12 +18,12 @@ def explain(delivery: Delivery) -> str:
     if delivery.state == Delivery.State.DEAD or not agent:
         return f"It was not delivered: {dead_letters.explain(delivery.reason)}."
     if settlement := settlement_of(delivery):
-        outcome = _POST_OUTCOMES[settlement.post] if settlement.post else " without a reply"
+        outcome = _OUTBOUND_OUTCOMES[settlement.post] if settlement.post else " without a reply"
         return f"{settlement.agent} settled it{outcome}."
     if delivery.state == Delivery.State.HANDLED:
         return f"{agent} has handled it."
     if not delivery.open:
-        backlog = delivery.reason == Message.Kind.ROOM_BACKLOG
+        backlog = delivery.reason == Reason.IN_BACKLOG
         return f"{agent} was told of it in a backlog notice." if backlog else f"It is in the session of {agent}."
     if delivery.state != Delivery.State.QUEUED:
         reminding = "It will be reminded when it is idle." if delivery.remind_at else "It gets no more reminders."
@@ -31,13 +32,13 @@ def explain(delivery: Delivery) -> str:
 
 
 def settlement_of(delivery: Delivery) -> Settlement | None:
-    return getattr(delivery.message, "settlement", None) if delivery.message.is_channel else None
+    return getattr(delivery.message, "settlement", None) if kinds.of(delivery.message).must_be_settled else None
 
 
 def _why_queued(delivery: Delivery, agent: Agent) -> str:
-    if not agent.is_fleet:
+    if not agent.host:
         return f"It waits for {agent} to read its inbox."
-    if agent.host and not agent.host.link:
+    if not agent.host.link:
         return f"It waits for the host {agent.host}, whose daemon is not connected."
     if agent.status == Agent.Status.OFFLINE:
         return f"It waits for {agent}, which has no live session."

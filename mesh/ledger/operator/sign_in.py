@@ -1,4 +1,4 @@
-"""Ways into the admin: one-time links, so that a new hub needs no password, and a throttle on passwords."""
+"""Makes one-time links into the admin, so that a new hub needs no password, and throttles tries with passwords."""
 
 from datetime import datetime, timedelta
 
@@ -14,13 +14,15 @@ from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_secret, secret_hash
 
 OPERATOR_USER = "operator"
-FAILURES_PER_USER, FAILURES_PER_CLIENT = 5, 20
+FAILURES_PER_USER = 5
+FAILURES_PER_CLIENT = 20
 FAILURE_MINUTES = 10
 
 
 @atomic
 def make_link() -> dict[str, str]:
-    now, token = timezone.now(), new_secret("trs")
+    now = timezone.now()
+    token = new_secret("trs")
     SignInLink.objects.filter(expires_at__lte=now).delete()
     expires_at = now + timedelta(seconds=limits.SIGN_IN_LINK_SECONDS)
     SignInLink.objects.create(token_hash=secret_hash(token), expires_at=expires_at)
@@ -28,14 +30,14 @@ def make_link() -> dict[str, str]:
 
 
 def use_link(token: str) -> User | None:
-    """The operator's user, if the link is good. It is good no longer."""
+    """Uses a link up, and gives the operator's user if the link was good."""
     link = SignInLink.objects.filter(token_hash=secret_hash(token), expires_at__gt=timezone.now())
-    return _use(link) if link.exists() else None  # a wrong one must not hold up the writers
+    return _use(link) if link.exists() else None  # A wrong link must not hold up the writers.
 
 
 def begin_try(username: str, client: str) -> None:
     """Counts a try as failed before it is checked, or guesses made all at once would all be checked."""
-    _refuse_if_throttled(username, client)
+    _check_throttle(username, client)
     _record_failure(username, client)
 
 
@@ -56,12 +58,12 @@ def _use(link: QuerySet[SignInLink]) -> User | None:
 
 @atomic
 def _record_failure(username: str, client: str) -> None:
-    _refuse_if_throttled(username, client)
+    _check_throttle(username, client)
     SignInFailure.objects.filter(at__lte=_forgotten_before()).delete()
     SignInFailure.objects.create(username_hash=secret_hash(username), client=client)
 
 
-def _refuse_if_throttled(username: str, client: str) -> None:
+def _check_throttle(username: str, client: str) -> None:
     recent = SignInFailure.objects.filter(at__gt=_forgotten_before())
     if (
         recent.filter(username_hash=secret_hash(username)).count() >= FAILURES_PER_USER

@@ -1,4 +1,4 @@
-"""How the mesh stands now. Each figure is read from an index that holds only the rows in question."""
+"""Counts how the mesh stands now. Each figure is read from an index that holds only the rows in question."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -17,13 +17,13 @@ class Queue(NamedTuple):
 
 
 def queue() -> Queue:
-    """The entries that their agent has not been shown yet."""
+    """Counts the deliveries that their agent has not been shown yet."""
     waiting = Delivery.objects.filter(open=True, state=State.QUEUED)
     return Queue(**waiting.aggregate(depth=Count("pk"), oldest=Min("queued_at")))
 
 
 def deliveries_by_state(entries_ever: int) -> dict[str, int]:
-    """The injected are most of the ledger, so they are what the other states leave of all entries."""
+    """Counts deliveries by state. The injected are too many to count, so they are what the other states leave."""
     counts = dict.fromkeys(State.values, 0) | _open_by_state()
     for state in (State.REPLIED, State.HANDLED):
         counts[state] = Delivery.objects.filter(state=state).count()
@@ -48,7 +48,7 @@ def hosts_connected() -> dict[str, bool]:
 
 
 def pulse() -> tuple[object, ...]:
-    """It differs after the changes that announce nothing, such as a plain acknowledgement."""
+    """Gives a value that differs after the changes that announce nothing, such as a plain acknowledgement."""
     return (
         Message.objects.aggregate(Max("pk")),
         Attempt.objects.aggregate(Max("pk")),

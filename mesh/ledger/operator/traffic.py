@@ -1,6 +1,6 @@
-"""Traffic, latency and wakes, summed up after the fact so that sending pays nothing for them.
+"""Sums up traffic, latency and wakes after the fact, so that sending pays nothing for them.
 
-Rows commit in the order of their keys, so a cursor misses none. A background task moves it on and stores the sums;
+Rows commit in the order of their pks, so a cursor misses none. A background task moves it on and stores the sums;
 a reader adds one batch of what lies beyond it, and so is up to date without writing.
 """
 
@@ -17,7 +17,7 @@ from mesh.ledger.db.transactions import atomic
 from mesh.models import Attempt, AwaitedInjection, Delivery, Message, TrafficCursor, TrafficSlot
 
 BATCH = 5000
-_STEPS_PER_DOUBLING = 8  # of the latency histogram, which makes a percentile exact to within 5%
+_STEPS_PER_DOUBLING = 8  # With this many steps in the latency histogram, a percentile is exact to within 5%.
 _MINUTE = 60
 
 
@@ -26,7 +26,7 @@ class Period(NamedTuple):
     slots: int
 
     def starts(self) -> range:
-        """Of its slots, the running one last."""
+        """Gives the start of each slot, the running one last."""
         latest = int(time.time()) // self.slot_seconds * self.slot_seconds
         return range(latest - (self.slots - 1) * self.slot_seconds, latest + 1, self.slot_seconds)
 
@@ -35,13 +35,13 @@ PERIODS = {"hour": Period(_MINUTE, 60), "day": Period(30 * _MINUTE, 48), "week":
 
 
 class Tally:
-    """Counts that can be added up. Their keys are text, as they are stored as JSON."""
+    """Holds counts that can be added up. They are counted by text, as they are stored as JSON."""
 
     def __init__(self, stored: dict[str, dict[str, int]] | None = None) -> None:
         stored = stored or {}
-        self.messages = Counter(stored.get("messages"))  # by kind
-        self.latencies = Counter(stored.get("latencies"))  # by step of the histogram
-        self.wakes = Counter(stored.get("wakes"))  # by agent
+        self.messages = Counter(stored.get("messages"))  # These are counted by kind.
+        self.latencies = Counter(stored.get("latencies"))  # These are counted by step of the histogram.
+        self.wakes = Counter(stored.get("wakes"))  # These are counted by agent.
         self.sums = Counter(stored.get("sums"))
 
     def add(self, other: "Tally") -> "Tally":
@@ -49,14 +49,14 @@ class Tally:
             counter.update(getattr(other, name))
         return self
 
-    def count_injection(self, agent_key: int | None, seconds: float) -> None:
+    def count_injection(self, agent_pk: int | None, seconds: float) -> None:
         milliseconds = max(seconds * 1000, 0)
         self.latencies[str(math.ceil(math.log2(max(milliseconds, 1)) * _STEPS_PER_DOUBLING))] += 1
         self.sums["latency_microseconds"] += round(milliseconds * 1000)
-        self.wakes[str(agent_key)] += 1
+        self.wakes[str(agent_pk)] += 1
 
     def percentile(self, share: float) -> float | None:
-        """Of the latencies, in milliseconds."""
+        """Gives a percentile of the latencies, in milliseconds."""
         left = share * self.latencies.total()
         for step in sorted(self.latencies, key=int):
             if (left := left - self.latencies[step]) <= 0:
@@ -64,15 +64,15 @@ class Tally:
         return None
 
     def injected_within(self, milliseconds: int) -> int:
-        """Exact for a power of two."""
+        """Counts the injections that took at most this long. It is exact for a power of two."""
         last_step = math.log2(milliseconds) * _STEPS_PER_DOUBLING
         return sum(count for step, count in self.latencies.items() if int(step) <= last_step)
 
 
 class Traffic(NamedTuple):
-    slots: dict[int, Tally]  # by start
+    slots: dict[int, Tally]  # Each is under its start.
     ever: Tally
-    behind: bool  # more has happened than a reader adds by itself
+    behind: bool  # More has happened than a reader adds by itself.
 
     @property
     def total(self) -> Tally:
@@ -88,7 +88,7 @@ def read_traffic(period: Period = PERIODS["hour"]) -> Traffic:
         news = _read_news()
         stored = TrafficSlot.objects.filter(seconds=period.slot_seconds, start__gte=starts[0])
         counts = dict(stored.values_list("start", "counts"))
-        if _cursor().revision == news.cursor.revision:  # else something would count twice, or not at all
+        if _cursor().revision == news.cursor.revision:  # Otherwise something would count twice, or not at all.
             break
     fresh = news.by_slot(period)
     slots = {start: Tally(counts.get(start)).add(fresh[start]) for start in starts}
@@ -105,7 +105,7 @@ def roll_up_some() -> bool:
 
 @dataclass
 class _News:
-    cursor: TrafficCursor  # moved past these news, though not yet saved
+    cursor: TrafficCursor  # It has been moved past this news, but not yet saved.
     minutes: defaultdict[int, Tally] = field(default_factory=lambda: defaultdict(Tally))
     awaited: list[int] = field(default_factory=list)
     no_longer_awaited: list[int] = field(default_factory=list)
@@ -126,7 +126,7 @@ class _News:
         total = Tally(self.cursor.counts)
         for tally in self.minutes.values():
             total.add(tally)
-        total.wakes.clear()  # they would grow with every agent there has ever been
+        total.wakes.clear()  # They would grow with every agent that there has ever been.
         return total
 
 
@@ -144,17 +144,17 @@ def _read_news() -> _News:
 
 def _count_messages(news: _News) -> int:
     found = Message.objects.filter(pk__gt=news.cursor.message).order_by("pk").values_list("pk", "kind", "created_at")
-    for key, kind, created_at in (batch := found[:BATCH]):
+    for pk, kind, created_at in (batch := found[:BATCH]):
         news.at(created_at).messages[kind] += 1
-        news.cursor.message = key
+        news.cursor.message = pk
     return len(batch)
 
 
 def _count_awaited(news: _News) -> int:
     decided = Q(injected_at__isnull=False) | Q(open=False)
     found = Delivery.objects.filter(decided, pk__in=AwaitedInjection.objects.values("delivery"))
-    for key, agent, queued_at, injected_at in found.values_list("pk", "agent", "queued_at", "injected_at")[:BATCH]:
-        news.no_longer_awaited.append(key)
+    for pk, agent, queued_at, injected_at in found.values_list("pk", "agent", "queued_at", "injected_at")[:BATCH]:
+        news.no_longer_awaited.append(pk)
         if injected_at:
             news.at(injected_at).count_injection(agent, (injected_at - queued_at).total_seconds())
     return len(news.no_longer_awaited)
@@ -163,35 +163,35 @@ def _count_awaited(news: _News) -> int:
 def _count_deliveries(news: _News) -> int:
     found = Delivery.objects.filter(pk__gt=news.cursor.delivery).order_by("pk")
     batch = found.values_list("pk", "agent", "open", "queued_at", "injected_at")[:BATCH]
-    for key, agent, is_open, queued_at, injected_at in batch:
+    for pk, agent, is_open, queued_at, injected_at in batch:
         news.at(queued_at).sums["entries"] += agent is not None
         if injected_at:
             news.at(injected_at).count_injection(agent, (injected_at - queued_at).total_seconds())
         elif is_open:
-            news.awaited.append(key)
-        news.cursor.delivery = key
+            news.awaited.append(pk)
+        news.cursor.delivery = pk
     return len(batch)
 
 
 def _count_reminders(news: _News) -> int:
     found = Attempt.objects.filter(pk__gt=news.cursor.attempt).order_by("pk")
-    for key, kind, agent, at in (batch := found.values_list("pk", "kind", "delivery__agent", "at")[:BATCH]):
+    for pk, kind, agent, at in (batch := found.values_list("pk", "kind", "delivery__agent", "at")[:BATCH]):
         news.at(at).sums[kind] += 1
         if kind == Attempt.Kind.REMINDER:
             news.at(at).wakes[str(agent)] += 1
-        news.cursor.attempt = key
+        news.cursor.attempt = pk
     return len(batch)
 
 
 @atomic
 def _store(news: _News) -> None:
     cursor = news.cursor
-    if _cursor().revision != cursor.revision:  # another process has stored the same
+    if _cursor().revision != cursor.revision:  # Another process has stored the same news.
         return
     for period in PERIODS.values():
         _add_to_slots(period, news.by_slot(period))
     AwaitedInjection.objects.filter(pk__in=news.no_longer_awaited).delete()
-    AwaitedInjection.objects.bulk_create(AwaitedInjection(key) for key in news.awaited)
+    AwaitedInjection.objects.bulk_create(AwaitedInjection(pk) for pk in news.awaited)
     cursor.revision, cursor.counts = cursor.revision + 1, vars(news.ever())
     cursor.save()
 

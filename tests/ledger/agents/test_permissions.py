@@ -76,7 +76,7 @@ def call(monkeypatch, db):
     def call(player, tool, arguments):
         with transaction.atomic():
             try:
-                hub_tools.call_tool(player.caller, tool, arguments).send(None)
+                hub_tools.call_tool(player.caller, TOOLS[tool], arguments).send(None)
             except StopIteration:
                 return OK
             except TransitError as error:

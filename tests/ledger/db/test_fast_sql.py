@@ -1,7 +1,6 @@
 """The set-based shortcuts give what the ORM gives."""
 
 from django.forms import model_to_dict
-from django.utils import timezone
 
 from mesh.ledger.db import fast_sql
 from mesh.models import Agent, Delivery, Message
@@ -26,22 +25,3 @@ def test_new_insert_fetch_and_update_agree_with_the_orm(ann):
         Agent.objects.get(address=ann.address)
     )
     assert fast_sql.fetch(Delivery, id=[]) == []
-
-
-def test_the_quick_receipt_leaves_an_entry_as_the_general_rule_does(ann, bob, monkeypatch):
-    room = ann.create_room(name="ops")["room"]
-    bob.join_room(room=room)
-    now = timezone.now()
-
-    def acknowledged(to):
-        id = ann.tell(to)
-        bob.refuse(id, "busy_elsewhere")
-        with monkeypatch.context() as frozen:
-            frozen.setattr(timezone, "now", lambda: now)
-            bob.acknowledge(id)
-        return model_to_dict(Delivery.objects.get(message__uid=id), exclude=["id", "message", "seq", "queued_at"])
-
-    quick = [acknowledged(bob), acknowledged(room)]
-    monkeypatch.setattr(fast_sql, "close_injected", lambda entries, now: 0)
-    assert [acknowledged(bob), acknowledged(room)] == quick
-    assert {(each["state"], each["closed_at"]) for each in quick} == {("injected", now)}

@@ -26,7 +26,7 @@ def batch(record, items, then=lambda: None):
 
 
 def send(sender, to, **options):
-    """The address that it reached, or the code of its refusal."""
+    """The address that it reached, or the code of its rejection."""
     [outcome] = batch(
         sending.send_all, [sender.outgoing(to, arguments={"message_id": new_key(time.time())})], **options
     )
@@ -43,7 +43,7 @@ def on_another_connection(change):
     thread.join()
 
 
-@pytest.mark.skipif(connection.vendor != "sqlite", reason="on PostgreSQL the memory lasts one batch")
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="on PostgreSQL the cache lasts one batch")
 def test_between_agents_that_it_remembers_a_batch_reads_only_ids_and_keys(ann, bob):
     for _ in range(2):
         send(ann, "bob@beta")
@@ -53,7 +53,7 @@ def test_between_agents_that_it_remembers_a_batch_reads_only_ids_and_keys(ann, b
     batch(receipts.record_all, [receipts.Receipt(bob.caller, ids[0], 0)])
     with statements() as acknowledgements:
         batch(receipts.record_all, [receipts.Receipt(bob.caller, id, 0) for id in ids[1:]])
-    assert [len(sends), len(acknowledgements)] == [6, 1]
+    assert [len(sends), len(acknowledgements)] == [6, 2]
     assert [(entry["seq"], entry["state"]) for entry in bob.entries()] == [(n, "injected") for n in (1, 2, 3)]
 
 

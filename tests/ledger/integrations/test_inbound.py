@@ -57,12 +57,12 @@ def test_an_event_judged_by_old_settings_is_not_stored(site):
 def test_one_process_listens_and_one_that_lost_its_lease_stores_nothing(site, wait):
     integration = manage.find_integration("site")
     keys = {integration.pk}
-    assert inbound.hold("one", keys, 12) == keys and inbound.hold("two", keys, 12) == set()
+    assert inbound.hold_leases("one", keys, 12) == keys and inbound.hold_leases("two", keys, 12) == set()
     inbound.ingest_as_listener(integration, "one", [], {"offset": 1})
     wait(13)
-    assert inbound.hold("two", keys, 12) == keys and inbound.hold("one", keys, 12) == set()
+    assert inbound.hold_leases("two", keys, 12) == keys and inbound.hold_leases("one", keys, 12) == set()
     with pytest.raises(inbound.Outdated):
         inbound.ingest_as_listener(integration, "one", [Event("k", "c", "hello")], {"offset": 2})
     assert manage.find_integration("site").cursor == {"offset": 1} and not Message.objects.exists()
-    inbound.hold("two", [], 12)
-    assert inbound.hold("one", keys, 12) == keys
+    inbound.hold_leases("two", [], 12)
+    assert inbound.hold_leases("one", keys, 12) == keys

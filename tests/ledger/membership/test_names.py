@@ -11,7 +11,7 @@ from tests.support.cast import Machine
 
 
 def renames(machine):
-    return [(each.agent_id, each.name) for each in presence.briefing(machine.key)[1].renames]
+    return [(each.agent_id, each.name) for each in presence.briefing(machine.pk)[1].renames]
 
 
 def listed(asker, **filters):
@@ -37,7 +37,7 @@ def test_a_replayed_name_change_does_not_undo_later_ones(bob, beta):
     first = beta.name(bob.caller.uid, "first")
     beta.name(bob.caller.uid, "second")
     other = beta.player("first")
-    names.apply_change(beta.key, first)
+    names.apply_change(beta.pk, first)
     assert (bob.address, other.address) == ("second@beta", "first@beta")
 
 
@@ -125,7 +125,7 @@ def test_a_roster_without_ids_makes_agents_by_name_and_is_whole(ann, bob, beta):
         wire.RosterEntry("operator"),
         wire.RosterEntry("Bad!"),
     ]
-    presence.apply_roster(beta.key, beta.link, wire.Roster(entries))
+    presence.apply_roster(beta.pk, beta.link, wire.Roster(entries))
     statuses = {agent["address"]: agent["status"] for agent in ann.list_agents(host="beta")["agents"]}
     assert statuses == {"plain@beta": "busy", "bob@beta": "offline"}
 
@@ -168,4 +168,4 @@ class TestEnrolment:
         with pytest.raises(TransitError, match="in use"):
             hosts.invite("beta")
         presence.link_down(beta.link)
-        assert Machine("beta").key == beta.key and not bob.agent.retired_at
+        assert Machine("beta").pk == beta.pk and not bob.agent.retired_at

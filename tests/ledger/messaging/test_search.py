@@ -34,7 +34,7 @@ def test_no_send_waits_for_the_index_and_a_search_brings_it_up_to_date(ann, bob,
 @on_sqlite
 def test_a_body_is_erased_whether_or_not_it_was_indexed(ann, bob, settings):
     ann.tell(bob, "build one")
-    search.catch_up()
+    search.update_index()
     ann.tell(bob, "build two")
     settings.TRANSIT = settings.TRANSIT | {"retention_days": 0}
     assert retention.sweep()["messages"] == 2 and not Message.objects.filter(body__contains="build")
@@ -48,7 +48,7 @@ def test_with_a_full_disk_what_is_indexed_is_still_found(ann, bob, monkeypatch):
         raise storage_full("the hub")
 
     first = ann.tell(bob, "build one")
-    search.catch_up()
+    search.update_index()
     ann.tell(bob, "build two")
     monkeypatch.setattr(search, "index_some", fail)
     assert found(bob, "build") == [first]

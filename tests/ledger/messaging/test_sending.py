@@ -46,7 +46,7 @@ def test_a_batch_takes_the_same_few_queries_whatever_its_size(alpha, beta):
         return [len(sends), len(acknowledgements)]
 
     queries(20)
-    assert queries(1) == queries(20) == [11, 2]
+    assert queries(1) == queries(20) == [11, 3]
     assert not Delivery.objects.exclude(state="injected").exists()
 
 
@@ -149,7 +149,7 @@ def test_the_hub_never_refuses_what_the_daemon_has_judged(bob, cat):
 
 def test_a_host_cannot_send_as_an_agent_of_another(ann, bob, beta):
     forged = sending.Outgoing.from_arguments(
-        Caller(beta.key, ann.caller.uid, "mallory@beta"), {"to": "bob@beta", "message": "x"}
+        Caller(beta.pk, ann.caller.uid, "mallory@beta"), {"to": "bob@beta", "message": "x"}
     )
     sending.send(forged)
     assert [entry["from"] for entry in bob.entries()] == ["mallory@beta"]

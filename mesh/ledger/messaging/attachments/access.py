@@ -1,4 +1,4 @@
-"""Attachments: who may add, send and fetch one. Their bytes are in `attachment_files`."""
+"""Decides who may add, send and fetch an attachment. Its bytes are in `files`."""
 
 import re
 from datetime import timedelta
@@ -10,8 +10,8 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from mesh.ledger.agents.callers import tool_handler
-from mesh.ledger.agents.lookup import selves_of, successor
-from mesh.ledger.agents.visibility import require_permission
+from mesh.ledger.agents.lookup import own_pks, successor
+from mesh.ledger.agents.visibility import Right, may, require_permission
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.messaging.attachments import tickets
 from mesh.models import Agent, Attachment, Delivery, Message
@@ -31,7 +31,7 @@ _DIRECTION_OVERRIDES = re.compile("[\u202a-\u202e\u2066-\u2069]")
 def upload_attachment(
     agent: Agent, filename: str, size: int, sha256: str, content_type: str | None = None, message_id: str | None = None
 ) -> dict[str, Any]:
-    """The same file for the same `message_id` is the same attachment, or a retried send would have other content."""
+    """Declares a file. With the same `message_id` it is the same attachment, so that a retried send is the same."""
     if size > (largest := settings.TRANSIT["attachment_bytes"]):
         message = f"The file has {size:,} bytes and the limit is {largest:,}; compress or split it."
         raise TransitError("body_too_large", message)
@@ -43,9 +43,10 @@ def upload_attachment(
     if not attachment or not attachment.stored_as:
         _check_quota(agent, size, besides=uid)
     if not attachment:
-        uid = new_id("att") if Attachment.objects.filter(uid=uid).exists() else uid  # erased, or somebody else's
+        if Attachment.objects.filter(uid=uid).exists():  # That one was erased, or is another agent's.
+            uid = new_id("att")
         attachment = Attachment.objects.create(uid=uid, owner=agent, size=size, sha256=sha256, **described)
-    elif not attachment.completed_at:  # with a new url, it counts against the quota again
+    elif not attachment.completed_at:  # With a new url, it counts against the quota again.
         attachment.created_at = timezone.now()
         attachment.save(update_fields=["created_at"])
     link = _link(tickets.UPLOAD.issue(uid, size))
@@ -53,8 +54,8 @@ def upload_attachment(
 
 
 def awaiting_bytes(uid: str) -> Attachment:
-    """The attachment that an upload's ticket names, if it may still be written."""
-    attachment = _kept().filter(uid=uid).select_related("owner").first()
+    """Finds the attachment that an upload's ticket names, if it may still be written."""
+    attachment = Attachment.objects.kept().filter(uid=uid).select_related("owner").first()
     if not attachment or successor(attachment.owner).retired_at:
         raise upload_gone()
     if attachment.completed_at:
@@ -64,19 +65,19 @@ def awaiting_bytes(uid: str) -> Attachment:
 
 @atomic
 def record_upload(uid: str, stored_as: str) -> bool:
-    """False if it was erased while its bytes were on their way."""
-    return bool(_kept().filter(uid=uid).update(stored_as=stored_as, mismatched=False))
+    """Records where the bytes are. Gives False if the attachment was erased while they were on their way."""
+    return bool(Attachment.objects.kept().filter(uid=uid).update(stored_as=stored_as, mismatched=False))
 
 
 @atomic
 def record_mismatch(uid: str) -> None:
-    _kept().filter(uid=uid, stored_as="").update(mismatched=True)
+    Attachment.objects.kept().filter(uid=uid, stored_as="").update(mismatched=True)
 
 
 @tool_handler
 @atomic
 def complete_attachment(agent: Agent, attachment_id: str) -> dict[str, Any]:
-    """Size and checksum were taken as the bytes came in, and only the declared bytes are ever stored."""
+    """Makes an upload fit to send. Its size and checksum were checked as the bytes came in."""
     attachment = _owned_by(agent).filter(uid=attachment_id).first()
     if not attachment:
         raise _not_yours(attachment_id)
@@ -98,9 +99,9 @@ def download_attachment(agent: Agent, attachment_id: str) -> dict[str, Any]:
     return link | described | {"content_type": attachment.content_type or None}
 
 
-def fetchable_with_ticket(uid: str, agent_key: int) -> Attachment:
-    """A ticket is worth no more than its agent's rights are now."""
-    agent = Agent.objects.filter(pk=agent_key).first()
+def fetchable_with_ticket(uid: str, agent_pk: int) -> Attachment:
+    """Finds the attachment that a download's ticket names, if its agent still has the right to it."""
+    agent = Agent.objects.filter(pk=agent_pk).first()
     if not agent or successor(agent).retired_at:
         raise TransitError("forbidden", "The agent that asked for this url has been revoked; tell your human.")
     require_permission(agent, "attachments")
@@ -138,20 +139,17 @@ def _repeatable_id(*parts: object) -> str:
     return f"att_{salted_hmac('attachment id', repr(parts), algorithm='sha256').hexdigest()[:12]}"
 
 
-def _kept() -> QuerySet[Attachment]:
-    return Attachment.objects.filter(erased_at=None)
-
-
 def _owned_by(agent: Agent) -> QuerySet[Attachment]:
-    return _kept().filter(owner__in=selves_of(agent))
+    return Attachment.objects.kept().filter(owner__in=own_pks(agent))
 
 
 def _fetchable(agent: Agent, uid: str) -> Attachment:
-    attachment, selves = _kept().filter(uid=uid).first(), selves_of(agent)
+    attachment = Attachment.objects.kept().filter(uid=uid).first()
+    agent_pks = own_pks(agent)
     if not attachment or not (
-        agent.is_operator
-        or attachment.owner_id in selves
-        or Delivery.objects.filter(message__in=attachment.messages.values("pk"), agent__in=selves).exists()
+        may(agent, Right.FETCH_ANY_ATTACHMENT)
+        or attachment.owner_id in agent_pks
+        or Delivery.objects.filter(message__in=attachment.messages.values("pk"), agent__in=agent_pks).exists()
     ):
         message = f"There is no attachment {quoted(uid)} for you, or it has been erased; take the id from your inbox."
         raise TransitError("not_found", message)
@@ -175,7 +173,7 @@ def _check_quota(agent: Agent, size: int, besides: str) -> None:
 
 
 def _plain_name(typed: str) -> str:
-    """Recipients save the file under this name, so it must lead to no other folder."""
+    """Gives a file name that leads to no other folder, since recipients save the file under it."""
     name = one_line(_DIRECTION_OVERRIDES.sub("", re.split(r"[/\\]", typed)[-1])).replace("\t", " ").strip()
     if not name.strip(".") or len(name) > _FILENAME_CODE_POINTS:
         raise invalid(f"{quoted(typed)} is not a file name; give one of 1 to {_FILENAME_CODE_POINTS} characters.")

@@ -1,4 +1,4 @@
-"""The bytes of attachments, in Django's default storage. All of it blocks, and none of it needs the database."""
+"""Keeps the bytes of attachments in Django's default storage. All of it blocks, and none of it needs the database."""
 
 import contextlib
 import errno
@@ -31,12 +31,13 @@ def _explaining_storage_errors() -> Iterator[None]:
 
 
 class Arrival:
-    """Bytes on their way in. They wait in a nameless file, which no crash leaves behind, until they prove right."""
+    """Holds an upload's bytes until they prove right, in a nameless file that no crash leaves behind."""
 
     @_explaining_storage_errors()
     def __init__(self, attachment: Attachment) -> None:
-        self._attachment, self._checksum = attachment, hashlib.sha256()
-        # Not in /tmp, which may be memory.
+        self._attachment = attachment
+        self._checksum = hashlib.sha256()
+        # The file is not put in /tmp, which may be memory.
         self._file = tempfile.TemporaryFile(dir=settings.TRANSIT_FOLDER.root)  # noqa: SIM115
 
     @_explaining_storage_errors()
@@ -53,7 +54,7 @@ class Arrival:
         return default_storage.save(self._attachment.uid, File(self._file))
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):  # a full disk fails the last flush too
+        with contextlib.suppress(OSError):  # A full disk fails the last flush too.
             self._file.close()
 
 

@@ -1,4 +1,4 @@
-"""The signed URLs of attachments. A ticket can be checked without the database, before any of a body is read."""
+"""Signs and checks the URLs of attachments. A check needs no database, and comes before any of a body is read."""
 
 from typing import NamedTuple
 
@@ -28,5 +28,5 @@ class Tickets(NamedTuple):
         return TimestampSigner(sep=".", salt=self.prefix)
 
 
-UPLOAD = Tickets("/api/uploads/", "upload_attachment")  # its number is the declared size
-DOWNLOAD = Tickets("/api/downloads/", "download_attachment")  # its number is the key of the agent that asked
+UPLOAD = Tickets("/api/uploads/", "upload_attachment")  # Its number is the declared size.
+DOWNLOAD = Tickets("/api/downloads/", "download_attachment")  # Its number is the asking agent's pk.

@@ -1,4 +1,4 @@
-"""Posts the recorded replies, each in a task of its own, so that a slow service holds up nothing else."""
+"""Sends the recorded replies out, each in a task of its own, so that a slow service holds up nothing else."""
 
 import asyncio
 from typing import NoReturn
@@ -14,13 +14,16 @@ from mesh.ledger.integrations.outbound import Job
 from mesh.runtime.tasks import Tasks, log_unexpected
 
 _JOB_SECONDS = outbound.CLAIM_SECONDS - 5
-_SWEEP_SECONDS = 10  # in case a wake-up was lost
+_SWEEP_SECONDS = 10  # It looks this often in case a wake-up was lost.
 _OUTAGE_SECONDS = 2
 
 
-class Poster:
+class ReplySender:
+    """Claims the replies that are due, sends or looks for each, and records how that went."""
+
     def __init__(self, hub: Hub) -> None:
-        self._hub, self._tasks = hub, Tasks()
+        self._hub = hub
+        self._tasks = Tasks()
         self._running: dict[int, Job] = {}
 
     async def run(self) -> NoReturn:
@@ -32,7 +35,7 @@ class Poster:
             self._tasks.cancel()
 
     async def _start_due(self, changed: asyncio.Event) -> float:
-        """Gives the seconds until it should look again."""
+        """Starts the jobs that are due, and gives the seconds until it should look again."""
         try:
             due, next_at = await self._hub.read(outbound.find_due, list(self._running.values()))
             jobs = await self._hub.write(outbound.claim, due) if due else []
@@ -40,20 +43,20 @@ class Poster:
             log_unexpected(failure)
             return _OUTAGE_SECONDS
         for job in jobs:
-            self._running[job.key] = job
+            self._running[job.pk] = job
             self._tasks.start(self._work(job, changed))
-        if len(jobs) < len(due):  # others may wait behind those that were not ours
+        if len(jobs) < len(due):  # More may wait behind those that another process claimed.
             return 0
         return min((next_at - timezone.now()).total_seconds(), _SWEEP_SECONDS) if next_at else _SWEEP_SECONDS
 
     async def _work(self, job: Job, changed: asyncio.Event) -> None:
         try:
-            await (self._look(job) if job.in_doubt else self._post(job))
+            await (self._look(job) if job.in_doubt else self._send(job))
         finally:
-            del self._running[job.key]
+            del self._running[job.pk]
             changed.set()
 
-    async def _post(self, job: Job) -> None:
+    async def _send(self, job: Job) -> None:
         try:
             async with asyncio.timeout(_JOB_SECONDS):
                 await connect(job.integration).connector.post(job.reply)
@@ -63,7 +66,8 @@ class Poster:
             await self._hub.write(outbound.record_posted, job)
 
     async def _look(self, job: Job) -> None:
-        error, found = None, False
+        error = None
+        found = False
         try:
             async with asyncio.timeout(_JOB_SECONDS):
                 found = await connect(job.integration).connector.find_post(job.reply)
