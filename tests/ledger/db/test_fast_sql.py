@@ -1,9 +1,14 @@
 """The set-based shortcuts give what the ORM gives."""
 
+import pytest
+from django.db import connection, models
 from django.forms import model_to_dict
+from django.test.utils import isolate_apps
+from django.utils import timezone
 
 from mesh.ledger.db import fast_sql
 from mesh.models import Agent, Delivery, Message
+from tests.support.statements import statements
 
 
 def test_new_insert_fetch_and_update_agree_with_the_orm(ann):
@@ -25,3 +30,64 @@ def test_new_insert_fetch_and_update_agree_with_the_orm(ann):
         Agent.objects.get(address=ann.address)
     )
     assert fast_sql.fetch(Delivery, id=[]) == []
+
+
+def test_fetch_pairs_gives_the_rows_of_those_pairs_alone(ann, bob, cat):
+    room = ann.create_room(name="ops")["room"]
+    bob.join_room(room=room), cat.join_room(room=room)
+    first, second = ann.tell(room), ann.tell(room)
+    pairs = [(first, bob.agent.pk), (second, cat.agent.pk)]
+    found = fast_sql.fetch_pairs(Delivery, ("message__uid", "agent_id"), [*pairs, (first, ann.agent.pk)], ("kind",))
+    assert set(found) == set(pairs)
+    for (uid, agent_pk), delivery in found.items():
+        assert model_to_dict(delivery) == model_to_dict(Delivery.objects.get(message__uid=uid, agent=agent_pk))
+        assert (delivery.message.kind, delivery.message.uid) == ("room", uid)
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="it reads SQLite's plan")
+def test_fetch_pairs_looks_each_pair_up_by_both_its_values(db):
+    with statements() as seen:
+        fast_sql.fetch_pairs(Delivery, ("message__uid", "agent_id"), [("tx_1", 1), ("tx_2", 1)], ())
+    plan = str(connection.connection.execute(f"EXPLAIN QUERY PLAN {seen[0]}", ["tx_1", 1, "tx_2", 1]).fetchall())
+    assert "(uid=?)" in plan and "(message_id=? AND agent_id=?)" in plan
+
+
+def each_use_of(model, name, value):
+    return [
+        lambda: fast_sql.new(model, **{name: value}),
+        lambda: fast_sql.fetch(model, **{name: [value]}),
+        lambda: fast_sql.fetch(model, **{name: None}),
+        lambda: fast_sql.values_list(model, (name,), id=[1]),
+        lambda: fast_sql.values_list(model, ("id",), id=[], **{name: [value]}),
+        lambda: fast_sql.update([model(pk=1)], name),
+    ]
+
+
+def test_an_unknown_field_is_refused():
+    """SQLite would take a misspelt name in quotes for a string, and match nothing."""
+    joined = [
+        lambda: fast_sql.fetch_pairs(Delivery, ("message__bdy", "agent_id"), [], ()),
+        lambda: fast_sql.fetch_pairs(Delivery, ("message__uid", "agent_id"), [], ("bdy",)),
+    ]
+    for use in each_use_of(Message, "bdy", "x") + joined:
+        with pytest.raises(fast_sql.Unsupported, match="Message has no column bdy"):
+            use()
+
+
+@pytest.mark.parametrize(
+    "field",
+    [models.UUIDField(), models.DurationField(), models.DateTimeField(auto_now=True), models.TextField(db_column="x")],
+    ids=["uuid", "duration", "auto_now", "db_column"],
+)
+@isolate_apps("mesh")
+def test_a_field_that_needs_the_orm_is_refused(field):
+    model = type("Odd", (models.Model,), {"__module__": "mesh.models", "odd": field})
+    for use in [*each_use_of(model, "odd", None), lambda: fast_sql.insert([model()])]:
+        with pytest.raises(fast_sql.Unsupported, match=r"Odd\.odd .* use a QuerySet"):
+            use()
+
+
+@pytest.mark.parametrize("filters", [{"created_at": [timezone.now()]}, {"meta": [{}]}, {"uid": "tx_1"}])
+def test_a_filter_that_would_be_compared_wrongly_is_refused(filters):
+    with pytest.raises(fast_sql.Unsupported):
+        fast_sql.fetch(Message, **filters)

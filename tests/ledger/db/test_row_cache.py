@@ -11,6 +11,7 @@ from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import receipts
 from mesh.ledger.membership import names
 from mesh.ledger.messaging import sending
+from mesh.models import Agent
 from mesh.protocol.ids import new_id, new_key
 from tests.support.statements import statements
 
@@ -82,3 +83,14 @@ def test_an_agent_that_a_batch_introduces_is_known_to_the_next(ann, bob):
     newcomer = bob.caller._replace(uid=new_id("ag"), address="newcomer@beta")
     batch(sending.send_all, [sending.Outgoing.from_arguments(newcomer, {"to": "ann@alpha", "message": "hello"})])
     assert send(ann, "newcomer@beta") == "newcomer@beta"
+
+
+def test_queries_that_differ_only_in_their_filters_have_their_own_answers(bob, beta):
+    beta.report(bob, "offline")
+    names.release("bob@beta")
+    beta.player("bob")
+
+    def count(all_filters):
+        return [len(row_cache.fetch(Agent, "address", ["bob@beta"], **filters)) for filters in all_filters]
+
+    assert batch(count, [{"retired_at": None}, {}, {"status": ["busy"]}, {"status": ["idle"]}]) == [1, 2, 0, 1]

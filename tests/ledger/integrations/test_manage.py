@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from mesh.ledger.integrations import manage
+from mesh.ledger.integrations import manage, secrets
 from mesh.ledger.integrations.registry import connector_of
 from mesh.models import Integration
 from mesh.protocol.errors import TransitError
@@ -76,3 +76,9 @@ def test_secrets_under_a_lost_key_show_in_the_health_and_can_be_set_again(site, 
     with pytest.raises(TransitError, match="another secret key"):
         manage.change("site", {"instructions": "This must not replace the secret."})
     assert manage.change("site", {"secret": "again"})["status"] == "ok" and secret() == "again"
+
+
+def test_secrets_that_the_first_release_stored_still_open(settings):
+    stored = "gAAAAABrMFZiyeXomApgXCoCYG-2eON9F9zfr_Go0XFjpy34GYAti8bPOlW9RfsRMKs_lQ-2josp_2ocazUzLzMa6jHCTeHsfg=="
+    settings.SECRET_KEY = "the first key"
+    assert secrets.unseal(stored) == {"token": "t"}
