@@ -106,6 +106,9 @@ class Link:
         except OSError:
             self.close()
             return
+        self._register()
+
+    def _register(self) -> None:
         fields = self.identity._asdict() | {"status": self._status, "title": self._title}
         given = {key: _text(value) if isinstance(value, str) else value for key, value in fields.items() if value}
         self._send({"t": "register", "proto": 1, **given})
