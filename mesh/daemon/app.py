@@ -47,7 +47,7 @@ class Daemon:
         self.outbox = Outbox(self.spool)
         self.hub_link = HubLink(folder, enrolment, self.outbox)
         self.names = Names(self.spool, self.sent_log, self.outbox)
-        self.router = DeliveryRouter(self.sent_log, self.outbox, self.hub_link, clock)
+        self.router = DeliveryRouter(self.names, self.sent_log, self.outbox, self.hub_link, clock)
         self.registry = Registry(self.spool, self.names, self.router, self._publish)
         until_briefed = wire.Briefing(config["send_rate"], config["loop_limit"], operator=folder.hub_record.exists())
         self.guards = SendGuards(self.spool, self.outbox, until_briefed)
@@ -75,8 +75,7 @@ class Daemon:
     def hear(self, frame: frames.Frame) -> None:
         match frame:
             case wire.Deliver():
-                if agent := self.names.by_id.get(frame.agent_id) if frame.agent_id else self.names.holder(frame.agent):
-                    self.router.deliver(agent, frame)
+                self.router.deliver(frame)
             case wire.SendAck():
                 self.sender.acknowledged(frame)
             case wire.SendNak():

@@ -78,7 +78,7 @@ async def wait_for_message(daemon: Daemon, agent: LocalAgent | None, **arguments
     if not agent:
         return await ask_hub(daemon, None, "wait_for_message", arguments, arguments["timeout_seconds"])
     queue = daemon.router.queue(agent)
-    with queue.awaiting(Wait(arguments["after"], arguments["reply_to"])):
+    with queue.waiting(Wait(arguments["after"], arguments["reply_to"])):
         result = await ask_hub(daemon, agent, "wait_for_message", arguments, arguments["timeout_seconds"])
         for entry in result["entries"] if queue.adapter else ():
             queue.returned_by_wait(entry["id"], is_queued=entry["state"] == "queued")

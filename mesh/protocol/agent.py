@@ -9,6 +9,8 @@ from mesh.protocol.frames import Frame, Vocabulary
 
 PROTO = 1
 HARNESS_LENGTH = 24
+# The feature by which an adapter says that it counts its refusals, and wants `refusals_heard` in each delivery.
+COUNTS_REFUSALS = "counts_refusals"
 
 SessionId = Annotated[str, Meta(min_length=1, max_length=limits.LABEL_CODE_POINTS)]
 
@@ -23,6 +25,7 @@ class Register(Frame, tag="register"):
     status: str = "idle"
     name: str = ""
     replaces: str = ""
+    features: list[str] = []
 
 
 class Signed(Frame, kw_only=True):
@@ -75,6 +78,7 @@ class Deliver(Frame, tag="deliver"):
     id: str
     envelope: str
     redelivery: int
+    refusals_heard: int | None = None  # how many the daemon had read since `register`, when it decided on this push
 
 
 FROM_ADAPTER = Vocabulary(Register, DeliverAck, DeliverNak, Status, Calling, Unregister)

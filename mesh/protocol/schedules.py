@@ -5,6 +5,8 @@ from mesh.protocol import limits
 # An adapter's reasons for "not now". They say nothing against the message, so they use up no attempt.
 HOLDS = frozenset({"draft_busy", "busy", "agent_busy", "agent_blocked", "agent_not_ready", "not_ready", "hold"})
 HOLD_SECONDS = 2.0
+# The daemon pushes nothing for this long once it has read a refusal. It is shorter than any retry delay.
+REFUSAL_PAUSE_SECONDS = 0.9
 _LONGEST_RETRY_SECONDS = 60.0
 
 

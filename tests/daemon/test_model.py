@@ -360,8 +360,29 @@ class Mesh(RuleBasedStateMachine):
                 self.inject(acknowledges=True)
 
 
-@pytest.mark.xfail(strict=True, reason="order still rests on timers")
-def test_every_message_is_injected_and_none_overtakes_an_earlier_one_from_its_sender(monkeypatch):
+@pytest.fixture(autouse=True)
+def small_window(monkeypatch):
     monkeypatch.setattr(limits, "DELIVERY_WINDOW", WINDOW)
+
+
+def test_a_daemon_that_stalls_as_a_message_is_refused_does_not_let_the_next_overtake_it():
+    mesh = Mesh()
+    mesh.begin(senders=["far"], blocked={"down"})
+    mesh.stall_daemon(seconds=0.5, refuses=True)
+    mesh.teardown()
+
+
+def test_an_adapter_that_announces_no_feature_gets_the_frames_of_the_first_release():
+    mesh = Mesh()
+    mesh.block_or_free("to adapter")
+    register = {"t": "register", "proto": 1, "harness": "pi", "session_id": "s1", "pid": os.getpid()}
+    mesh.host.run(mesh.consumer.hear, json.dumps(register))
+    mesh.hub.file("tx_1", "far 1")
+    mesh.flow()
+    assert json.loads(mesh.consumer.pipe[-1]).keys() == {"t", "id", "envelope", "redelivery"}
+    mesh.host.close()
+
+
+def test_every_message_is_injected_and_none_overtakes_an_earlier_one_from_its_sender():
     examples = int(os.environ.get("MODEL_EXAMPLES", 200))
     run_state_machine_as_test(Mesh, settings=settings(max_examples=examples, stateful_step_count=40))

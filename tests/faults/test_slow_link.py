@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from mesh.daemon.delivery.queue import PAUSE_SECONDS
+from mesh.protocol.schedules import REFUSAL_PAUSE_SECONDS
 from tests.chaos.proxy import Proxy
 from tests.support.basics import unique
 
@@ -38,7 +38,7 @@ def test_it_does_not_overtake_what_a_new_adapter_is_sent_again(link, overtaking)
 def test_it_does_not_overtake_a_refused_message_however_late_it_comes(link, overtaking):
     bob, first, second = overtaking
     bob.tell(t="deliver_nak", id=first, code="busy", retryable=True)
-    time.sleep(PAUSE_SECONDS + 0.5)
+    time.sleep(REFUSAL_PAUSE_SECONDS + 0.5)
     link.mend()
     assert [each.id for each in bob.expect(2)] == [first, second]
 

@@ -11,13 +11,17 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mesh.protocol import schedules
 from mesh.protocol.text import label, one_line
 
-_EAGER_SECONDS, _CALM_SECONDS = 0.05, 0.25
+_EAGER_SECONDS = 0.05
+_CALM_SECONDS = 0.25
 _RECONNECT_SECONDS = 0.5
 _REFUSED_SECONDS = 10.0
 _WRITE_SECONDS = 5.0
-_CROSSING_SECONDS = 0.4  # the daemon sends nothing for longer than this once it has read a refusal
+# A 0.1.0 daemon does not say which refusals it has heard. What arrives this soon after one was sent before its pause.
+# A poll of the harness may pass before the time is looked at, and the pause must still not be over.
+_CROSSING_SECONDS = schedules.REFUSAL_PAUSE_SECONDS - 2 * _CALM_SECONDS
 
 
 class Identity(NamedTuple):
@@ -38,7 +42,10 @@ class Delivery(NamedTuple):
 
 
 class Link:
-    """Never waits for a daemon that is away. `outstanding` is what this connection has yet to answer, in order."""
+    """Keeps one session connected to the daemon, and never waits for a daemon that is away.
+
+    `outstanding` is what this connection has yet to answer, in order.
+    """
 
     def __init__(
         self, path: Path, identity: Identity, log: Callable[[str], None], clock: Callable[[], float] = time.monotonic
@@ -46,13 +53,17 @@ class Link:
         self._clock = clock
         self.identity = identity
         self.outstanding: list[Delivery] = []
-        self.was_registered, self.answers = False, 0
-        self._path, self._log = path, log
+        self.was_registered = False
+        self.answers = 0
+        self._path = path
+        self._log = log
         self._socket: socket.socket | None = None
         self._unread = b""
         self._capability = ""
-        self._status, self._title = "idle", ""
+        self._status = "idle"
+        self._title = ""
         self._next_attempt = 0.0
+        self._refusals_sent = 0  # on this connection
         self._refused_at: float | None = None
 
     @property
@@ -94,7 +105,11 @@ class Link:
     def close(self) -> None:
         if self._socket:
             self._socket.close()
-        self._socket, self._unread, self._capability, self.outstanding = None, b"", "", []
+        self._socket = None
+        self._unread = b""
+        self._capability = ""
+        self.outstanding = []
+        self._refusals_sent = 0
         self._refused_at = None
 
     def _connect(self) -> None:
@@ -111,7 +126,7 @@ class Link:
     def _register(self) -> None:
         fields = self.identity._asdict() | {"status": self._status, "title": self._title}
         given = {key: _text(value) if isinstance(value, str) else value for key, value in fields.items() if value}
-        self._send({"t": "register", "proto": 1, **given})
+        self._send({"t": "register", "proto": 1, "features": ["counts_refusals"], **given})
 
     def _read(self, connection: socket.socket) -> None:
         try:
@@ -133,13 +148,14 @@ class Link:
                 delivery = Delivery(frame["id"], frame.get("redelivery", 0), frame["envelope"])
                 if delivery not in self.outstanding:
                     self.outstanding.append(delivery)
-                    if self._refused_at:  # it crossed the refusal, and would overtake what was refused
+                    if self._crossed_a_refusal(frame):
                         self.refuse(delivery, "hold")
             case "ping":
                 self._send_signed("pong")
             case "registered":
-                self._capability, self.was_registered = frame["capability"], True
-                self._send_status()  # it may have changed since `register` was sent
+                self._capability = frame["capability"]
+                self.was_registered = True
+                self._send_status()  # It may have changed since `register` was sent.
                 if warning := frame.get("warning"):
                     self._log(f"Registered as {frame['address']}: {warning}")
             case "register_err":
@@ -147,10 +163,19 @@ class Link:
                 self._next_attempt = self._clock() + _REFUSED_SECONDS
                 self._log(f"The daemon refused this session: {frame['error']}")
 
+    def _crossed_a_refusal(self, deliver: dict[str, Any]) -> bool:
+        """Says whether the daemon sent this before it had read every refusal, so that it would overtake one."""
+        heard = deliver.get("refusals_heard")
+        if isinstance(heard, int):
+            return heard < self._refusals_sent
+        return self._refused_at is not None
+
     def _answer(self, delivery: Delivery, kind: str, **fields: object) -> None:
         if delivery in self.outstanding:
             self.outstanding.remove(delivery)
             self.answers += 1
+            if kind == "deliver_nak":
+                self._refusals_sent += 1
             self._send_signed(kind, id=delivery.id, **fields)
 
     def _send_status(self) -> None:

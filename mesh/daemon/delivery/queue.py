@@ -1,16 +1,28 @@
-"""What is on its way into one agent's session."""
+"""Decides what goes into one agent's session, and when. It has no timers and does no I/O.
+
+A message never goes in ahead of an earlier one. The hub sends in order, so only three things could break that:
+
+- A new adapter. What was sent for the previous one is dropped, and the hub resends it in order.
+- A refusal. Until the hub has heard of it, the hub sends what follows, and that is handed back.
+- The same-host short cut. A message takes it only if the adapter has all earlier ones from its sender.
+"""
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from mesh.protocol import limits, wire
+from mesh.protocol import limits, schedules, wire
+from mesh.protocol.envelope import Envelope
 
 _REMEMBERED = 4096
 
+Receipt = wire.DeliverAck | wire.DeliverNak
+
 
 class Adapter(Protocol):
+    """Takes deliveries into a session."""
+
     harness: str
 
     def push(self, delivery: wire.Deliver) -> None: ...
@@ -18,86 +30,216 @@ class Adapter(Protocol):
 
 
 class Wait(NamedTuple):
+    """Describes the messages that a running `wait_for_message` would return."""
+
     after: int | None
     reply_to: str | None
 
     def is_for(self, reply_to: str | None, seq: int) -> bool:
+        """A message that the hub has yet to number has the seq 0."""
         is_later = self.after is None or not seq or seq > self.after
         return is_later and self.reply_to in (None, reply_to)
 
 
-class DeliveryQueue:
-    """It gives the adapter each `(id, redelivery)` once, whether that comes from the hub, the short cut or both."""
+@dataclass(slots=True)
+class SameHostMessage:
+    """Stands for a message from an agent of this host, from its send until the recipient's session has it."""
 
-    def __init__(
-        self, answer: Callable[[wire.DeliverAck | wire.DeliverNak], None], clock: Callable[[], float] = time.monotonic
-    ) -> None:
+    id: str
+    sender_id: str
+    key: str
+    send: wire.Send | None = None  # set while the message may take the short cut
+    is_at_hub: bool = False
+    is_injected: bool = False
+
+    def reach_hub(self) -> None:
+        """Leaves the delivery to the hub from now on."""
+        self.send = None
+        self.is_at_hub = True
+
+
+class _Refusal(NamedTuple):
+    number: int  # counts this queue's refusals
+    seq: int  # 0 if the message took the short cut
+
+
+@dataclass(slots=True)
+class _RefusalState:
+    paused_until: float = 0.0
+    count: int = 0
+    unheard: dict[str, _Refusal] = field(default_factory=dict)  # by id, until the hub is known to have heard of it
+    has_gap: bool = False  # something that is outstanding may be behind a refused message
+
+
+class DeliveryQueue:
+    """Gives an adapter each `(id, redelivery)` once and in order, whether from the hub, the short cut or both.
+
+    `answer` is called with each receipt for the hub, and with the same-host message that it is about, if any.
+    """
+
+    def __init__(self, clock: Callable[[], float], answer: Callable[[Receipt, SameHostMessage | None], None]) -> None:
         self._clock = clock
         self.answer = answer
         self.adapter: Adapter | None = None
-        self.outstanding: dict[str, wire.Deliver] = {}
-        self._injected: dict[tuple[str, int], None] = {}
+        self.generation = 0
+        self.same_host: dict[str, SameHostMessage] = {}  # in the order sent
+        self._outstanding: dict[str, wire.Deliver] = {}  # pushed, and not yet answered
+        self._injected: dict[tuple[str, int], None] = {}  # the latest, oldest first
         self._waits: list[Wait] = []
-        self._parked: dict[str, wire.Deliver] = {}
-        self._refusals = Refusals(self._clock)
-        self._has_gap = False  # something was refused from among the outstanding
+        self._parked: dict[str, wire.Deliver] = {}  # held for a wait, or behind one that is
+        self._refusals = _RefusalState()
 
-    def attach(self, adapter: Adapter | None, hub_redelivers: bool = True) -> None:
-        self.adapter, self._refusals = adapter, Refusals(self._clock)
-        if adapter:
-            unacknowledged, self.outstanding, self._parked = self.outstanding, {}, {}
-            for delivery in () if hub_redelivers or self._has_gap else unacknowledged.values():
-                self.deliver(delivery)
+    # Adapters
 
-    def can_push(self) -> bool:
-        has_room = len(self.outstanding) < limits.DELIVERY_WINDOW
-        return bool(self.adapter) and has_room and not self._parked and not self._refusals.is_pausing
+    def attach(self, adapter: Adapter, least_generation: int, hub_redelivers: bool) -> None:
+        """Starts a new generation, which has the hub resend all that is unacknowledged.
 
-    def is_awaited(self, reply_to: str | None, seq: int = 0) -> bool:
-        """A message that the hub has yet to number has no seq."""
-        return any(wait.is_for(reply_to, seq) for wait in self._waits)
+        While the hub is away the queue resends what it has, unless a refused message belongs ahead of that.
+        """
+        self.adapter = adapter
+        self.generation = max(self.generation + 1, least_generation)
+        unacknowledged = list(self._outstanding.values())
+        self._outstanding.clear()
+        self._parked.clear()
+        self._refusals.paused_until = 0.0
+        self._refusals.unheard.clear()
+        if not hub_redelivers and not self._refusals.has_gap:
+            for delivery in unacknowledged:
+                self._admit(delivery)
+
+    def detach(self) -> None:
+        self.adapter = None
+
+    def take_over(self, other: "DeliveryQueue", least_generation: int) -> None:
+        """Becomes the queue of the agent that had `other`, whose waiting messages come first."""
+        self.same_host = other.same_host | self.same_host
+        self.generation = max(self.generation + 1, other.generation + 1, least_generation)
+
+    # Deliveries from the hub
 
     def deliver(self, delivery: wire.Deliver) -> None:
-        pushed = self.outstanding.get(delivery.id)
+        # Drop a delivery meant for a previous adapter connection. The hub resends it in order.
+        if delivery.generation in (0, self.generation):
+            self._admit(delivery)
+
+    def _admit(self, delivery: wire.Deliver) -> None:
+        pushed = self._outstanding.get(delivery.id)
         if (delivery.id, delivery.redelivery) in self._injected:
-            self.answer(wire.DeliverAck(delivery.id, redelivery=delivery.redelivery))
+            self._count_as_injected(delivery.id, delivery.redelivery)
         elif not self.adapter or (pushed and pushed.redelivery == delivery.redelivery):
             return
-        elif self._refusals.holds_back(delivery):
-            self.answer(wire.DeliverNak(delivery.id, code="hold"))
-        elif self._parked or self.is_awaited(delivery.reply_to, delivery.seq):
+        elif self._is_pausing() or self._is_behind_a_refusal(delivery):
+            self._hand_back(delivery, "hold")
+        elif self._parked or self._is_waited_for(delivery.reply_to, delivery.seq):
             self._parked[delivery.id] = delivery
         else:
-            self.push(delivery)
+            self._push(delivery)
 
-    def push(self, delivery: wire.Deliver) -> None:
-        if self.adapter:
-            self._has_gap &= bool(self.outstanding)
-            self.outstanding[delivery.id] = delivery
-            self.adapter.push(delivery)
+    def _push(self, delivery: wire.Deliver) -> None:
+        assert self.adapter
+        if not self._outstanding:
+            self._refusals.has_gap = False
+        self._refusals.unheard.pop(delivery.id, None)
+        self._outstanding[delivery.id] = delivery
+        self.adapter.push(delivery)
+
+    # The same-host short cut
+
+    def offer(self) -> bool:
+        """Pushes the same-host messages that can go now. Says whether any is held back by an earlier one or a wait."""
+        if not self.same_host or next(reversed(self.same_host.values())).is_at_hub:
+            return False  # The hub has the newest, so it has them all and delivers them itself.
+        if not self.adapter or self._parked or self._is_pausing():
+            return False
+        held_senders: set[str] = set()
+        for message in self.same_host.values():
+            if len(self._outstanding) >= limits.DELIVERY_WINDOW:
+                break
+            if message.id in self._outstanding or message.sender_id in held_senders:
+                continue
+            if message.send and not self._is_waited_for(message.send.reply_to, seq=0):
+                message.send.offered = True
+                self._push(_delivery_of(message.send))
+            else:
+                held_senders.add(message.sender_id)
+        return bool(held_senders)
+
+    # Receipts from the adapter
 
     def acknowledge(self, id: str) -> None:
-        if delivery := self.outstanding.pop(id, None):
+        if delivery := self._outstanding.pop(id, None):
             self._count_as_injected(id, delivery.redelivery)
 
     def refuse(self, id: str, code: str, retryable: bool) -> None:
-        if delivery := self.outstanding.pop(id, None):
-            if retryable:
-                self._refusals.add(delivery)
-                self._has_gap = True
-            self.answer(wire.DeliverNak(id, code=code[:64], retryable=retryable))
+        delivery = self._outstanding.pop(id, None)
+        if not delivery:
+            return
+        if not retryable:
+            self.answer(wire.DeliverNak(id, code=code[:64], retryable=False), self.same_host.pop(id, None))
+            return
+        self._refusals.paused_until = self._clock() + schedules.REFUSAL_PAUSE_SECONDS
+        self._refusals.has_gap = True
+        self._hand_back(delivery, code[:64])
+        # What is parked came later, and would overtake the refused message when its wait ends.
+        for parked in self._take_parked():
+            self._hand_back(parked, "hold")
+
+    def _count_as_injected(self, id: str, redelivery: int) -> None:
+        self._injected[id, redelivery] = None
+        if len(self._injected) > _REMEMBERED:
+            del self._injected[next(iter(self._injected))]
+        self._refusals.unheard.pop(id, None)
+        if message := self.same_host.pop(id, None):
+            message.is_injected = True
+        self.answer(wire.DeliverAck(id, redelivery=redelivery), message)
+
+    # Refusals on their way to the hub
+
+    def latest_unheard_refusal(self) -> int | None:
+        """Gives the number for `hub_has_heard`, or None if no refusal holds anything back."""
+        return self._refusals.count if self._refusals.unheard else None
+
+    def hub_has_heard(self, number: int) -> None:
+        """Notes that the hub has the refusals up to this one, and that all it sent before then has arrived."""
+        unheard = self._refusals.unheard
+        self._refusals.unheard = {id: refusal for id, refusal in unheard.items() if refusal.number > number}
+
+    def _hand_back(self, delivery: wire.Deliver, code: str) -> None:
+        if not delivery.redelivery:  # A reminder has no place in the order.
+            self._refusals.count += 1
+            self._refusals.unheard[delivery.id] = _Refusal(self._refusals.count, delivery.seq)
+        self.answer(wire.DeliverNak(delivery.id, code=code), self.same_host.get(delivery.id))
+
+    def _is_pausing(self) -> bool:
+        return self._clock() < self._refusals.paused_until
+
+    def _is_behind_a_refusal(self, delivery: wire.Deliver) -> bool:
+        unheard = self._refusals.unheard
+        if not unheard:
+            return False
+        if any(0 < refusal.seq < delivery.seq for refusal in unheard.values()):
+            return True
+        # A message that took the short cut has no seq, so its place is known only among its sender's.
+        if message := self.same_host.get(delivery.id):
+            for earlier in self.same_host.values():
+                if earlier is message:
+                    break
+                if earlier.sender_id == message.sender_id and earlier.id in unheard:
+                    return True
+        return False
+
+    # `wait_for_message`
 
     @contextlib.contextmanager
-    def awaiting(self, wait: Wait) -> Iterator[None]:
+    def waiting(self, wait: Wait) -> Iterator[None]:
         """Holds back what a `wait_for_message` is about to return. Whatever it does not return is then pushed."""
         self._waits.append(wait)
         try:
             yield
         finally:
             self._waits.remove(wait)
-            parked, self._parked = self._parked, {}
-            for delivery in parked.values():
-                self.deliver(delivery)
+            for delivery in self._take_parked():
+                self._admit(delivery)
 
     def returned_by_wait(self, id: str, is_queued: bool) -> None:
         if parked := self._parked.pop(id, None):
@@ -105,51 +247,15 @@ class DeliveryQueue:
         elif is_queued:
             self._count_as_injected(id, 0)
 
-    def _count_as_injected(self, id: str, redelivery: int) -> None:
-        self._injected[id, redelivery] = None
-        if len(self._injected) > _REMEMBERED:
-            del self._injected[next(iter(self._injected))]
-        self.answer(wire.DeliverAck(id, redelivery=redelivery))
+    def _is_waited_for(self, reply_to: str | None, seq: int) -> bool:
+        return any(wait.is_for(reply_to, seq) for wait in self._waits)
+
+    def _take_parked(self) -> list[wire.Deliver]:
+        parked = list(self._parked.values())
+        self._parked.clear()
+        return parked
 
 
-PAUSE_SECONDS = 0.9  # shorter than any retry delay
-
-
-class Refusals:
-    """Until the hub hears of a refusal it sends what follows, and a slow link can bring that at any time."""
-
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock, self._paused_until = clock, 0.0
-        self._unheard: dict[str, int] = {}  # the seq of each, in the order in which the hub was told
-
-    @property
-    def is_pausing(self) -> bool:
-        return self._clock() < self._paused_until
-
-    def add(self, delivery: wire.Deliver) -> None:
-        self._forget_stale()
-        self._paused_until = self._clock() + PAUSE_SECONDS
-        self._remember(delivery)
-
-    def holds_back(self, delivery: wire.Deliver) -> bool:
-        """If so, the caller must hand it back to the hub."""
-        self._forget_stale()
-        if not self.is_pausing and delivery.id in self._unheard:
-            # It has come again, so the hub has heard of it and of all before it, and keeps those in order itself.
-            ids = list(self._unheard)
-            self._unheard = {id: self._unheard[id] for id in ids[ids.index(delivery.id) + 1 :]}
-        is_held = self.is_pausing or any(seq < delivery.seq for seq in self._unheard.values())
-        if is_held:
-            self._remember(delivery)
-        return is_held
-
-    def _remember(self, delivery: wire.Deliver) -> None:
-        # `DeliveryRouter` keeps the order of those that took the short cut, which have no seq. Reminders have no order.
-        if delivery.seq and not delivery.redelivery:
-            self._unheard.pop(delivery.id, None)
-            self._unheard[delivery.id] = delivery.seq
-
-    def _forget_stale(self) -> None:
-        """A link that is slower than this has been dropped, and a new one starts from the ledger."""
-        if self._clock() > self._paused_until + limits.SILENCE_SECONDS:
-            self._unheard.clear()
+def _delivery_of(send: wire.Send) -> wire.Deliver:
+    envelope = Envelope(send.sender, send.id, send.ts, "dm", send.body, reply_to=send.reply_to)
+    return wire.Deliver(send.id, "", envelope.render(), reply_to=send.reply_to)

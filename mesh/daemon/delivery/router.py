@@ -1,151 +1,156 @@
-"""Gets deliveries to this host's sessions and their receipts to the hub, with the same-host short cut."""
+"""Connects each agent's delivery queue with the hub, the disk and the timers. The rules of order are the queue's."""
 
 import asyncio
+import contextlib
 import functools
 import time
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 
-from mesh.daemon.delivery.queue import PAUSE_SECONDS, Adapter, DeliveryQueue
+from mesh.daemon.delivery.queue import Adapter, DeliveryQueue, Receipt, SameHostMessage
 from mesh.daemon.hub_link import HubLink
 from mesh.daemon.sessions.model import LocalAgent
+from mesh.daemon.sessions.names import Names
 from mesh.daemon.spool.outbox import Outbox
 from mesh.daemon.spool.sent_log import SentLog
 from mesh.protocol import limits, schedules, wire
-from mesh.protocol.envelope import Envelope
 from mesh.protocol.errors import TransitError
 from mesh.runtime.tasks import Tasks
 
-
-@dataclass(slots=True)
-class Awaited:
-    """A same-host message that its recipient's session does not have yet. No later one may overtake it."""
-
-    sender: str
-    key: str
-    frame: wire.Send | None = None  # while the spool holds it and it may take the short cut
-    at_hub: bool = False
-    refused: bool = False  # by the adapter, for good
+_Question = Callable[[LocalAgent], Awaitable[None]]
 
 
 class DeliveryRouter:
-    def __init__(self, sent_log: SentLog, outbox: Outbox, hub_link: HubLink, clock: Callable[[], float]) -> None:
+    """Routes deliveries to local sessions, and their receipts to the hub."""
+
+    def __init__(
+        self, names: Names, sent_log: SentLog, outbox: Outbox, hub_link: HubLink, clock: Callable[[], float]
+    ) -> None:
+        self._names = names
+        self._sent_log = sent_log
+        self._outbox = outbox
+        self._hub_link = hub_link
         self._clock = clock
-        self._sent_log, self._outbox, self._hub_link = sent_log, outbox, hub_link
         self._tasks = Tasks()
-        self._asking: set[str] = set()
-        self._awaited: dict[str, dict[str, Awaited]] = defaultdict(dict)
-        for recipient, id, sender, key in sent_log.awaited():
-            self._awaited[recipient][id] = Awaited(sender, key, at_hub=True)
+        self._open_questions: set[tuple[_Question, LocalAgent]] = set()
+        for recipient_id, id, sender_id, key in sent_log.awaited():
+            if recipient := names.by_id.get(recipient_id):
+                self.expect(recipient, SameHostMessage(id, sender_id, key, is_at_hub=True))
 
     def queue(self, agent: LocalAgent) -> DeliveryQueue:
-        agent.queue = agent.queue or DeliveryQueue(functools.partial(self._answer, agent), self._clock)
+        if not agent.queue:
+            agent.queue = DeliveryQueue(self._clock, functools.partial(self._send_receipt, agent))
         return agent.queue
 
     def attach(self, agent: LocalAgent, adapter: Adapter) -> None:
-        """Whatever the last adapter did not acknowledge comes again: a new generation tells the hub so."""
-        _next_generation(agent)
-        self.queue(agent).attach(adapter, hub_redelivers=self._hub_link.connected)
+        self.queue(agent).attach(adapter, _least_generation(), hub_redelivers=self._hub_link.connected)
         self.offer(agent)
-
-    def deliver(self, agent: LocalAgent, delivery: wire.Deliver) -> None:
-        """One that was sent for an earlier generation would overtake what comes again, and comes again itself."""
-        if delivery.generation in (0, agent.generation):
-            self.queue(agent).deliver(delivery)
 
     def detach(self, agent: LocalAgent) -> None:
         if agent.queue and (adapter := agent.queue.adapter):
-            agent.queue.attach(None)
+            agent.queue.detach()
             adapter.hang_up()
 
+    def deliver(self, delivery: wire.Deliver) -> None:
+        agent = self._names.by_id.get(delivery.agent_id) if delivery.agent_id else self._names.holder(delivery.agent)
+        if agent:
+            self.queue(agent).deliver(delivery)
+
     def hand_over(self, former: LocalAgent, agent: LocalAgent) -> None:
-        """A session has become another agent, and takes its adapter and its own waiting mail along."""
-        agent.queue, former.queue = self.queue(former), None
-        agent.queue.answer = functools.partial(self._answer, agent)
-        self._awaited[agent.id] |= self._awaited.pop(former.id, {})
-        for awaited in (each for by_id in self._awaited.values() for each in by_id.values()):
-            awaited.sender = agent.id if awaited.sender == former.id else awaited.sender
+        """Moves a session's adapter and its waiting mail to the agent that the session has become."""
+        queue = self.queue(former)
+        queue.take_over(self.queue(agent), _least_generation())
+        queue.answer = functools.partial(self._send_receipt, agent)
+        former.queue = None
+        agent.queue = queue
+        for message in self.same_host_messages():
+            if message.sender_id == former.id:
+                message.sender_id = agent.id
         self._sent_log.change_awaiter(former.id, agent.id)
-        _next_generation(agent)
 
     def forget(self, agent: LocalAgent) -> None:
-        for id in list(self._awaited.get(agent.id, ())):
-            self.no_longer_awaited(agent.id, id)
+        """Stops expecting any same-host message for an agent that is gone."""
+        self._stop_expecting(agent, list(self.queue(agent).same_host))
 
-    def expect(self, recipient_id: str, id: str, awaited: Awaited) -> None:
-        self._awaited[recipient_id][id] = awaited
+    def expect(self, recipient: LocalAgent, message: SameHostMessage) -> None:
+        self.queue(recipient).same_host[message.id] = message
 
-    def awaited(self, id: str) -> tuple[str, Awaited] | None:
-        return next(((recipient, by_id[id]) for recipient, by_id in self._awaited.items() if id in by_id), None)
+    def withdraw(self, id: str) -> None:
+        """Stops expecting a same-host message that will not come under this id."""
+        for agent in self._names.agents():
+            if agent.queue:
+                self._stop_expecting(agent, [id])
 
-    def no_longer_awaited(self, recipient_id: str, id: str) -> None:
-        by_id = self._awaited.get(recipient_id, {})
-        if awaited := by_id.pop(id, None):
-            self._sent_log.stop_awaiting(awaited.key, id)
-        if not by_id:
-            self._awaited.pop(recipient_id, None)
+    def same_host_messages(self) -> Iterator[SameHostMessage]:
+        for agent in self._names.agents():
+            if agent.queue:
+                yield from agent.queue.same_host.values()
 
     def offer(self, agent: LocalAgent) -> None:
-        """Injects the same-host messages that can go now without overtaking an earlier one from their sender."""
-        queue, held_back, by_id = self.queue(agent), set(), self._awaited.get(agent.id, {})
-        if not by_id or next(reversed(by_id.values())).at_hub:
-            return  # the hub has the newest, so it has them all, and delivers them itself
-        for id, awaited in by_id.items():
-            if not queue.can_push():
-                break
-            if id in queue.outstanding or awaited.sender in held_back:
-                continue
-            if awaited.frame and not queue.is_awaited(awaited.frame.reply_to):
-                awaited.frame.offered = True
-                queue.push(_delivery(awaited.frame))
-            else:
-                held_back.add(awaited.sender)
-        if held_back:
+        """Lets the agent's same-host messages take the short cut, as far as they can."""
+        if self.queue(agent).offer():
             self.drop_closed(agent)
 
     def drop_closed(self, agent: LocalAgent) -> None:
-        """An entry can be closed at the hub without ever being pushed; it must not hold back the others for good."""
-        if agent.id in self._awaited and self._hub_link.connected and agent.id not in self._asking:
-            self._asking.add(agent.id)
-            self._tasks.start(self._drop_closed(agent))
+        """Stops expecting what the hub has closed without pushing it, which would hold back the rest for good."""
+        if agent.queue and agent.queue.same_host:
+            self._ask(self._drop_closed, agent)
 
-    async def _drop_closed(self, agent: LocalAgent) -> None:
-        try:
-            await asyncio.sleep(schedules.HOLD_SECONDS)  # most are simply on their way
-            at_hub = [id for id, each in self._awaited.get(agent.id, {}).items() if each.at_hub]
-            for start in range(0, len(at_hub), limits.LIST_ITEMS):
-                ids = at_hub[start : start + limits.LIST_ITEMS]
-                still_queued = (await self._hub_link.call(agent.name, agent.id, "still_queued", {"ids": ids}))["ids"]
-                for id in set(ids) - set(still_queued):
-                    self.no_longer_awaited(agent.id, id)
-        except TransitError:
-            pass  # the next offer asks again
-        finally:
-            self._asking.discard(agent.id)
+    def _send_receipt(self, agent: LocalAgent, receipt: Receipt, message: SameHostMessage | None) -> None:
+        receipt.agent = agent.name
+        receipt.agent_id = agent.id
+        if message and not message.is_at_hub:
+            self._outbox.add(receipt)  # The hub must get the send first.
+        else:
+            self._outbox.add_ahead(receipt)
+        # A message that is refused for good stays awaited on disk, or a restart would take it for injected.
+        if message and message.is_injected:
+            self._sent_log.stop_awaiting(message.key, message.id)
 
-    def _answer(self, agent: LocalAgent, receipt: wire.DeliverAck | wire.DeliverNak) -> None:
-        receipt.agent, receipt.agent_id = agent.name, agent.id
-        awaited = self._awaited.get(agent.id, {}).get(receipt.id)
-        (self._outbox.add if awaited and not awaited.at_hub else self._outbox.add_ahead)(receipt)
         loop = asyncio.get_running_loop()
         if isinstance(receipt, wire.DeliverNak) and receipt.retryable:
-            loop.call_later(PAUSE_SECONDS + schedules.HOLD_SECONDS, self.offer, agent)
-            return
-        if isinstance(receipt, wire.DeliverAck):
-            self.no_longer_awaited(agent.id, receipt.id)
-        elif awaited:
-            del self._awaited[agent.id][receipt.id]
-            awaited.refused = True  # on disk it stays awaited, or a restart would take it for injected
-        if agent.id in self._awaited:
+            self._ask(self._confirm_refusals, agent)
+            loop.call_later(schedules.REFUSAL_PAUSE_SECONDS + schedules.HOLD_SECONDS, self.offer, agent)
+        elif self.queue(agent).same_host:
             loop.call_soon(self.offer, agent)
 
+    def _stop_expecting(self, agent: LocalAgent, ids: Iterable[str]) -> None:
+        for id in ids:
+            if message := self.queue(agent).same_host.pop(id, None):
+                self._sent_log.stop_awaiting(message.key, id)
 
-def _next_generation(agent: LocalAgent) -> None:
-    # Starting from the time keeps it rising across restarts of the daemon.
-    agent.generation = max(agent.generation + 1, int(time.time()))
+    def _ask(self, question: _Question, agent: LocalAgent) -> None:
+        """Puts a question to the hub in the background, unless it is open already or the hub is away."""
+
+        async def ask() -> None:
+            # If the hub does not answer, the next message that is held back asks again.
+            with contextlib.suppress(TransitError):
+                try:
+                    await question(agent)
+                finally:
+                    self._open_questions.remove((question, agent))
+
+        if self._hub_link.connected and (question, agent) not in self._open_questions:
+            self._open_questions.add((question, agent))
+            self._tasks.start(ask())
+
+    async def _confirm_refusals(self, agent: LocalAgent) -> None:
+        # The hub answers a call after all that was sent before it, so an empty question shows what it has heard.
+        while number := self.queue(agent).latest_unheard_refusal():
+            await self._still_queued(agent, [])
+            self.queue(agent).hub_has_heard(number)
+
+    async def _drop_closed(self, agent: LocalAgent) -> None:
+        await asyncio.sleep(schedules.HOLD_SECONDS)  # Most are simply on their way.
+        at_hub = [message.id for message in self.queue(agent).same_host.values() if message.is_at_hub]
+        for start in range(0, len(at_hub), limits.LIST_ITEMS):
+            ids = at_hub[start : start + limits.LIST_ITEMS]
+            self._stop_expecting(agent, set(ids) - await self._still_queued(agent, ids))
+
+    async def _still_queued(self, agent: LocalAgent, ids: list[str]) -> set[str]:
+        answer = await self._hub_link.call(agent.name, agent.id, "still_queued", {"ids": ids})
+        return set(answer["ids"])
 
 
-def _delivery(send: wire.Send) -> wire.Deliver:
-    envelope = Envelope(send.sender, send.id, send.ts, "dm", send.body, reply_to=send.reply_to)
-    return wire.Deliver(send.id, "", envelope.render(), reply_to=send.reply_to)
+def _least_generation() -> int:
+    # Starting from the time keeps generations rising across restarts of the daemon.
+    return int(time.time())

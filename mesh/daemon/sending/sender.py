@@ -6,9 +6,11 @@ import logging
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from enum import Enum, auto
 from typing import Any
 
-from mesh.daemon.delivery.router import Awaited, DeliveryRouter
+from mesh.daemon.delivery.queue import SameHostMessage
+from mesh.daemon.delivery.router import DeliveryRouter
 from mesh.daemon.hub_link import HubLink
 from mesh.daemon.sending.guards import SendGuards
 from mesh.daemon.sessions.model import LocalAgent
@@ -25,19 +27,36 @@ from mesh.runtime.tasks import settle
 logger = logging.getLogger(__name__)
 
 
+class _State(Enum):
+    """Says how far a message has got that the hub has not acknowledged."""
+
+    WRITING = auto()  # It is being synced to the spool, and its caller waits.
+    WAITING = auto()  # It is on disk, and its caller waits a little longer for the hub.
+    WITHDRAWING = auto()  # The hub rejected it in time. Its caller is told once it is off the disk.
+    SPOOLED = auto()  # Its caller was told `spooled`, so it can no longer be withdrawn.
+    REJECTED = auto()  # The hub rejected it too late. It goes up again, to be recorded as a dead letter.
+    STUCK = auto()  # The hub rejected even that. It stays in the spool until the daemon next starts.
+
+
+_CALLER_WAITS = (_State.WRITING, _State.WAITING, _State.WITHDRAWING)
+
+
 @dataclass(slots=True)
 class _Unsent:
     """A message that the hub has not acknowledged."""
 
     frame: wire.Send
     item: Item
-    awaited: Awaited | None = None
-    neighbour: LocalAgent | None = None
-    answers: list[asyncio.Future[dict[str, Any]]] = field(default_factory=list)  # owed to its sender and any retries
+    state: _State
+    neighbour: LocalAgent | None = None  # its recipient, if that is on this host
+    same_host: SameHostMessage | None = None
+    answers: list[asyncio.Future[dict[str, Any]]] = field(default_factory=list)  # owed to its caller and any retries
     timer: asyncio.TimerHandle | None = None
 
 
 class Sender:
+    """Takes each send from its caller to the hub's acknowledgement, and answers a retry as it did the first try."""
+
     def __init__(
         self,
         spool: Spool,
@@ -48,21 +67,27 @@ class Sender:
         send_guards: SendGuards,
         router: DeliveryRouter,
     ) -> None:
-        self._spool, self._outbox, self._hub_link = spool, outbox, hub_link
-        self._names, self._guards, self._router = names, send_guards, router
-        self._host, self._sent_log = hub_link.enrolment.host, sent_log
+        self._spool = spool
+        self._sent_log = sent_log
+        self._outbox = outbox
+        self._hub_link = hub_link
+        self._names = names
+        self._guards = send_guards
+        self._router = router
+        self._host = hub_link.enrolment.host
         self._unsent: dict[str, _Unsent] = {}
         self._by_key: dict[tuple[str | None, str | None], _Unsent] = {}
         self.problems: list[str] = []
-        for item in list(outbox.stored()):
+        same_host = {message.id: message for message in router.same_host_messages()}
+        for item in outbox.stored():
             if isinstance(item.frame, wire.Send):
-                self._resume(item.frame, item)
+                self._resume(item.frame, item, same_host.get(item.frame.id))
 
     def __len__(self) -> int:
         return len(self._unsent)
 
     async def send(self, sender: LocalAgent | None, arguments: dict[str, Any]) -> dict[str, Any]:
-        """`arguments` are checked already. Without a sender, it is the operator's."""
+        """Sends as `sender`, or as the operator if that is None. The arguments are checked already."""
         to = parse_address(arguments["to"])
         is_local = to.host == self._host or (to.is_bare and sender is not None)
         neighbour = self._names.resolve(to.name) if is_local else None
@@ -79,29 +104,35 @@ class Sender:
         )
         if first := self._by_key.get((frame.agent_id, frame.message_id)):
             self._check_retry(frame, to, first.frame.to, digest_of(first.frame))
-            return await _owe_answer(first) if first.answers else _result(first.frame, "spooled", neighbour)
+            if first.state in _CALLER_WAITS:
+                return await _owe_answer(first)
+            return _result(first.frame, "spooled", neighbour)
         if arguments["message_id"] and (earlier := self._sent_log.first_try(frame)):
             self._check_retry(frame, to, earlier.to, earlier.digest)
-            frame.id, frame.to = earlier.id, frame.to if neighbour or not to.is_bare else earlier.to
+            frame.id = earlier.id
+            if to.is_bare and not neighbour:
+                frame.to = earlier.to
             return _result(frame, "spooled" if frame.id in self._unsent else "committed", neighbour)
 
         self._admit(frame, sender, neighbour, to)
         return await _owe_answer(self._spool_it(frame, neighbour))
 
     def acknowledged(self, ack: wire.SendAck) -> None:
-        if not (unsent := self._forget(ack.id)):
+        if not (unsent := self._unsent.get(ack.id)):
             return
+        self._finish(unsent)
         frame = unsent.frame
-        self._outbox.answered(unsent.item.position)
-        corrected = ack.first_id or (ack.to and ack.to != frame.to)
-        if corrected:
+        is_corrected = bool(ack.first_id) or (ack.to or frame.to) != frame.to
+        if is_corrected:
             if ack.first_id:
-                self._stop_awaiting(frame.id)
-            frame.id, frame.to = ack.first_id or frame.id, ack.to or frame.to
+                self._withdraw_same_host(unsent)
+            frame.id = ack.first_id or frame.id
+            frame.to = ack.to or frame.to
             self._sent_log.correct(frame)
         result = _result(frame, "committed", unsent.neighbour)
         result["recipient_status"] = result["recipient_status"] or ack.recipient_status
-        if corrected:  # a retry reads the spool, and must find the id and address that this answer gives
+        if is_corrected:
+            # A retry reads the spool, and must find the id and address that this answer gives.
             self._spool.write([], lambda failure: _answer(unsent, result))
         else:
             _answer(unsent, result)
@@ -110,19 +141,18 @@ class Sender:
         if not (unsent := self._unsent.get(nak.id)):
             return
         if nak.dead:
-            self._stop_awaiting(nak.id)
-            self._forget(nak.id)
-            self._outbox.answered(unsent.item.position)
+            self._withdraw_same_host(unsent)
+            _answer_spooled(unsent)
+            self._finish(unsent)
         elif nak.code == "id_conflict":
             self._change_id(unsent)
-        elif unsent.answers and not unsent.frame.offered:
+        elif _can_be_taken_back(unsent):
             self._withdraw(unsent, TransitError(nak.code, nak.error or f"The hub refused it ({nak.code})."))
-        elif not unsent.frame.refused:
-            # The sender has been told that it is safe, so the hub must record it as a dead letter.
-            _answer(unsent, _result(unsent.frame, "spooled", unsent.neighbour))
-            unsent.frame.refused, unsent.frame.spooled = nak.code, True
+        elif unsent.state is not _State.REJECTED:
+            _mark_rejected(unsent, nak.code)
             self._outbox.send_again(unsent.item)
         else:
+            unsent.state = _State.STUCK
             self._outbox.stop_waiting(unsent.item.position)
             self.problems.append(f"The hub will not take {nak.id} ({nak.code}); it stays in the spool.")
             logger.error("%s", self.problems[-1])
@@ -130,23 +160,24 @@ class Sender:
     def link_up(self) -> None:
         # The receipt of a message that took the short cut may have been lost with the last link, or in a crash.
         for unsent in self._unsent.values():
-            frame, refused = unsent.frame, unsent.awaited and unsent.awaited.refused
-            if frame.to_agent_id and not refused and not self._router.awaited(frame.id):
-                self._outbox.add(wire.DeliverAck(frame.id, agent_id=frame.to_agent_id, redelivery=0))
+            is_injected = not unsent.same_host or unsent.same_host.is_injected
+            if unsent.frame.to_agent_id and is_injected:
+                self._outbox.add(wire.DeliverAck(unsent.frame.id, agent_id=unsent.frame.to_agent_id, redelivery=0))
 
     def link_down(self) -> None:
         for unsent in self._unsent.values():
-            if unsent.item.committed:
-                _answer_spooled(unsent)
+            _answer_spooled(unsent)
 
-    def _resume(self, frame: wire.Send, item: Item) -> None:
+    def _resume(self, frame: wire.Send, item: Item, same_host: SameHostMessage | None) -> None:
+        """Takes up a message that an earlier run of the daemon left in the spool."""
         frame.spooled = True
-        if frame.sender != OPERATOR:  # the machine may have been enrolled again, under another name
+        if frame.sender != OPERATOR:
+            # The machine may have been enrolled again, under another name.
             frame.sender = f"{frame.sender.partition('@')[0]}@{self._host}"
-        unsent = self._unsent[frame.id] = self._by_key[frame.agent_id, frame.message_id] = _Unsent(frame, item)
-        if found := self._router.awaited(frame.id):
-            unsent.awaited = found[1]
-            unsent.awaited.frame, unsent.awaited.at_hub = frame if frame.to_agent_id else None, False
+        if same_host:
+            same_host.is_at_hub = False
+            same_host.send = frame if frame.to_agent_id else None
+        self._track(_Unsent(frame, item, _State.REJECTED if frame.refused else _State.SPOOLED, same_host=same_host))
 
     def _check_retry(self, retry: wire.Send, typed: Address, first_to: str, first_digest: str) -> None:
         first = parse_address(first_to)
@@ -173,23 +204,24 @@ class Sender:
         # Only the hub can vouch for attachments, so such a message goes the long way.
         frame.to_agent_id = neighbour.id if neighbour and not frame.attachments else None
         row = self._sent_log.row(frame, self._outbox.next_position(), neighbour.id if neighbour else None)
-        item = self._outbox.add_send(frame, [row], functools.partial(self._committed, frame.id))
-        unsent = _Unsent(frame, item, neighbour=neighbour)
+        item = self._outbox.add_send(frame, [row], functools.partial(self._written, frame.id))
+        unsent = _Unsent(frame, item, _State.WRITING, neighbour)
         if neighbour:
-            unsent.awaited = Awaited(frame.agent_id, frame.message_id)
-            self._router.expect(neighbour.id, frame.id, unsent.awaited)
-        self._unsent[frame.id] = self._by_key[frame.agent_id, frame.message_id] = unsent
+            unsent.same_host = SameHostMessage(frame.id, frame.agent_id, frame.message_id)
+            self._router.expect(neighbour, unsent.same_host)
+        self._track(unsent)
         return unsent
 
-    def _committed(self, id: str, failure: TransitError | None) -> None:
+    def _written(self, id: str, failure: TransitError | None) -> None:
         unsent = self._unsent[id]
         if failure:
-            self._stop_awaiting(id)
-            self._forget(id)
+            self._withdraw_same_host(unsent)
+            self._untrack(unsent)
             _answer(unsent, failure)
             return
-        if unsent.awaited and unsent.neighbour and unsent.frame.to_agent_id:
-            unsent.awaited.frame = unsent.frame
+        unsent.state = _State.WAITING
+        if unsent.same_host and unsent.neighbour and unsent.frame.to_agent_id:
+            unsent.same_host.send = unsent.frame
             self._router.offer(unsent.neighbour)
         if self._hub_link.connected:
             unsent.timer = asyncio.get_running_loop().call_later(limits.SEND_TIMEOUT_SECONDS, _answer_spooled, unsent)
@@ -197,14 +229,13 @@ class Sender:
             _answer_spooled(unsent)
 
     def _withdraw(self, unsent: _Unsent, error: TransitError) -> None:
-        """A refused call changes nothing, so the message leaves the disk before its sender hears of the refusal."""
-        frame, position = unsent.frame, unsent.item.position
-        if unsent.timer:
-            unsent.timer.cancel()
-        self._stop_awaiting(frame.id)
+        """Takes a rejected message off the disk before its caller is told, since a failed call changes nothing."""
+        frame = unsent.frame
+        unsent.state = _State.WITHDRAWING
+        self._withdraw_same_host(unsent)
         del self._unsent[frame.id]
         self._guards.refund(frame.agent_id)
-        self._outbox.answered(position)
+        self._outbox.answered(unsent.item.position)
         self._sent_log.free(frame)
 
         def withdrawn(failure: TransitError | None) -> None:
@@ -214,28 +245,50 @@ class Sender:
         self._spool.write([], withdrawn)
 
     def _change_id(self, unsent: _Unsent) -> None:
+        """Sends the message again under a new id. If anybody has seen the old one, it becomes a dead letter."""
         frame = unsent.frame
-        self._stop_awaiting(frame.id)
+        self._withdraw_same_host(unsent)
         del self._unsent[frame.id]
-        if frame.spooled or frame.offered:  # somebody has seen the id
-            _answer_spooled(unsent)
-            frame.refused, frame.refused_id, frame.spooled = "id_conflict", frame.refused_id or frame.id, True
-        frame.id, frame.to_agent_id = new_id("tx"), None
-        if not frame.refused:
+        if not _can_be_taken_back(unsent):
+            _mark_rejected(unsent, "id_conflict")
+            frame.refused_id = frame.refused_id or frame.id
+        frame.id = new_id("tx")
+        frame.to_agent_id = None
+        if unsent.state is not _State.REJECTED:
             self._sent_log.correct(frame)
-        self._unsent[frame.id] = unsent
+        self._track(unsent)
         self._outbox.send_again(unsent.item)
 
-    def _forget(self, id: str) -> _Unsent | None:
-        if unsent := self._unsent.pop(id, None):
-            self._by_key.pop((unsent.frame.agent_id, unsent.frame.message_id), None)
-            if unsent.awaited:
-                unsent.awaited.frame, unsent.awaited.at_hub = None, True
-        return unsent
+    def _finish(self, unsent: _Unsent) -> None:
+        """Lets go of a message that the hub has recorded."""
+        self._untrack(unsent)
+        self._outbox.answered(unsent.item.position)
+        if unsent.same_host:
+            unsent.same_host.reach_hub()
 
-    def _stop_awaiting(self, id: str) -> None:
-        if found := self._router.awaited(id):
-            self._router.no_longer_awaited(found[0], id)
+    def _track(self, unsent: _Unsent) -> None:
+        self._unsent[unsent.frame.id] = unsent
+        self._by_key[unsent.frame.agent_id, unsent.frame.message_id] = unsent
+
+    def _untrack(self, unsent: _Unsent) -> None:
+        del self._unsent[unsent.frame.id]
+        self._by_key.pop((unsent.frame.agent_id, unsent.frame.message_id), None)
+
+    def _withdraw_same_host(self, unsent: _Unsent) -> None:
+        if unsent.same_host:
+            self._router.withdraw(unsent.same_host.id)
+
+
+def _can_be_taken_back(unsent: _Unsent) -> bool:
+    """Says whether neither the caller nor the recipient has heard of the message yet."""
+    return unsent.state is _State.WAITING and not unsent.frame.offered
+
+
+def _mark_rejected(unsent: _Unsent, code: str) -> None:
+    """Asks the hub to record a dead letter, since the message can no longer be taken back."""
+    _answer_spooled(unsent)
+    unsent.state = _State.REJECTED
+    unsent.frame.refused = code
 
 
 def _result(frame: wire.Send, status: str, neighbour: LocalAgent | None) -> dict[str, Any]:
@@ -243,7 +296,7 @@ def _result(frame: wire.Send, status: str, neighbour: LocalAgent | None) -> dict
         "id": frame.id,
         "to": frame.to,
         "status": status,
-        "recipient_status": neighbour and neighbour.status,
+        "recipient_status": neighbour.status if neighbour else None,
         "message_id": frame.message_id,
     }
 
@@ -258,9 +311,12 @@ def _answer(unsent: _Unsent, outcome: dict[str, Any] | TransitError) -> None:
         unsent.timer.cancel()
     for answer in unsent.answers:
         settle(answer, outcome)
-    unsent.answers, unsent.timer = [], None
+    unsent.answers.clear()
 
 
 def _answer_spooled(unsent: _Unsent) -> None:
-    unsent.frame.spooled = True
-    _answer(unsent, _result(unsent.frame, "spooled", unsent.neighbour))
+    """Tells a caller that is still waiting for the hub that the message is safe on this host."""
+    if unsent.state is _State.WAITING:
+        unsent.state = _State.SPOOLED
+        unsent.frame.spooled = True
+        _answer(unsent, _result(unsent.frame, "spooled", unsent.neighbour))

@@ -21,7 +21,6 @@ class LocalAgent:
     session: "Session | None" = None  # the live one
     pulled_at: float | None = None  # its last call, if it is known by TRANSIT_AGENT_NAME alone
     queue: DeliveryQueue | None = None
-    generation: int = 0
 
     @property
     def status(self) -> str:
@@ -33,6 +32,10 @@ class LocalAgent:
     @property
     def adapter(self) -> str | None:
         return self.queue.adapter.harness if self.queue and self.queue.adapter else None
+
+    @property
+    def generation(self) -> int:
+        return self.queue.generation if self.queue else 0
 
     def roster_entry(self) -> wire.RosterEntry:
         return wire.RosterEntry(

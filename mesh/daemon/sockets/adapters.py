@@ -22,6 +22,8 @@ _EXIT_SECONDS = 0.05  # a dying process closes its sockets a moment before it is
 
 
 class AdapterConsumer(FrameConsumer):
+    """Serves one adapter's connection: registers its session, and passes on its receipts and its status."""
+
     vocabulary = protocol.FROM_ADAPTER
 
     def __init__(self, daemon: Daemon) -> None:
@@ -55,9 +57,12 @@ class AdapterConsumer(FrameConsumer):
             self.emit(protocol.RegisterErr(error.code, error.message))
             return
         assert session.agent
-        self._session, self._line, self._capability = session, _Line(self, session.harness), secrets.token_hex(16)
-        self._daemon.registry.connect(session, self._line)
-        agent, line = session.agent, self._line
+        agent = session.agent
+        line = _Line(self, session.harness, protocol.COUNTS_REFUSALS in frame.features)
+        self._session = session
+        self._line = line
+        self._capability = secrets.token_hex(16)
+        self._daemon.registry.connect(session, line)
         answer = protocol.Registered(
             agent.name, self._daemon.address(agent), agent.generation, self._capability, warning
         )
@@ -69,6 +74,8 @@ class AdapterConsumer(FrameConsumer):
             self._queue().acknowledge(ack.id)
 
     def on_deliver_nak(self, nak: protocol.DeliverNak) -> None:
+        assert self._line
+        self._line.refusals_heard += 1
         self._queue().refuse(nak.id, nak.code, nak.retryable)
 
     def on_status(self, frame: protocol.Status) -> None:
@@ -116,11 +123,12 @@ class AdapterConsumer(FrameConsumer):
         return self._daemon.router.queue(self._session.agent)
 
     def _let_go(self) -> None:
-        """This connection speaks for its session no longer, though it may go on to register another."""
-        session, line, self._session, self._line = self._session, self._line, None, None
-        if session and line:
-            line.released = True
-            self._daemon.registry.disconnect(session, line)
+        """Stops speaking for the session. The connection may go on to register another."""
+        if self._session and self._line:
+            self._line.released = True
+            self._daemon.registry.disconnect(self._session, self._line)
+        self._session = None
+        self._line = None
 
     async def _ping(self) -> None:
         if self._line:
@@ -128,10 +136,14 @@ class AdapterConsumer(FrameConsumer):
 
 
 class _Line:
-    """One registration's way to the adapter. Nothing goes down it ahead of `registered`."""
+    """Carries one registration's deliveries to the adapter. Nothing goes down it ahead of `registered`."""
 
-    def __init__(self, consumer: FrameConsumer, harness: str) -> None:
-        self._consumer, self.harness, self.released = consumer, harness, False
+    def __init__(self, consumer: FrameConsumer, harness: str, counts_refusals: bool) -> None:
+        self._consumer = consumer
+        self._counts_refusals = counts_refusals
+        self.harness = harness
+        self.released = False
+        self.refusals_heard = 0
         self._held: list[frames.Frame] | None = []
 
     def open(self, answer: protocol.Registered) -> None:
@@ -141,6 +153,8 @@ class _Line:
 
     def push(self, delivery: wire.Deliver) -> None:
         frame = protocol.Deliver(delivery.id, delivery.envelope, delivery.redelivery)
+        if self._counts_refusals:
+            frame.refusals_heard = self.refusals_heard
         if self._held is None:
             self._consumer.emit(frame)
         else:

@@ -1,9 +1,8 @@
-import time
-
 import pytest
 
 from adapters.harnesses.relaying.link import Identity, Link
-from mesh.daemon.delivery.queue import PAUSE_SECONDS
+from mesh.protocol.agent import COUNTS_REFUSALS
+from mesh.protocol.schedules import REFUSAL_PAUSE_SECONDS
 from tests.adapters.harnesses.relaying.stand_ins import delivery, running_daemon
 from tests.support.basics import until
 
@@ -15,8 +14,15 @@ def daemon():
 
 
 @pytest.fixture
-def link(daemon):
-    link = Link(daemon.folder.agent_socket, Identity("claude", "s1", 42, cwd="/caf\udce9"), log=print)
+def skipped():
+    """The link's clock moves only by the seconds that are put here."""
+    return []
+
+
+@pytest.fixture
+def link(daemon, skipped):
+    identity = Identity("claude", "s1", 42, cwd="/caf\udce9")
+    link = Link(daemon.folder.agent_socket, identity, print, lambda: 1 + sum(skipped))
     pump(link, lambda: link.registered)
     yield link
     link.close()
@@ -47,20 +53,48 @@ def test_a_refusal_hands_back_all_that_follows_with_a_hold(daemon, link):
     assert link.outstanding == [delivery(0)]
 
 
-def test_a_delivery_that_crosses_a_refusal_is_handed_back_and_taken_after_the_daemons_pause(daemon, link):
+def test_with_a_daemon_that_counts_no_refusals_what_crosses_one_is_told_by_the_time(daemon, link, skipped):
     daemon.deliver("s1", delivery(1))
     pump(link, lambda: link.outstanding)
     daemon.deliver("s1", delivery(2))
     link.refuse(delivery(1), "not_shown")
     pump(link, lambda: link.answers == 2)
     assert daemon.next("deliver_nak", id=delivery(2).id)["code"] == "hold"
-    time.sleep(PAUSE_SECONDS / 2)
+    skipped.append(REFUSAL_PAUSE_SECONDS / 2)
     link.exchange()
     daemon.deliver("s1", delivery(1), delivery(2))
     pump(link, lambda: link.outstanding == [delivery(1), delivery(2)])
 
 
-def test_it_registers_again_with_its_present_status_after_a_restart(daemon, link):
+def test_what_a_stalled_daemon_sent_before_it_read_a_refusal_is_handed_back_however_late(daemon, link, skipped):
+    def deliver(number, heard):
+        daemon.tell("s1", t="deliver", refusals_heard=heard, **delivery(number)._asdict())
+
+    assert daemon.next("register")["features"] == [COUNTS_REFUSALS]
+    deliver(1, heard=0)
+    pump(link, lambda: link.outstanding)
+    link.refuse(delivery(1), "not_shown")
+    skipped.append(60)
+    link.exchange()
+    deliver(2, heard=0)
+    pump(link, lambda: link.outstanding or link.answers == 2)
+    assert link.outstanding == []
+    deliver(1, heard=2)
+    pump(link, lambda: link.outstanding == [delivery(1)])
+
+
+def test_a_new_connection_counts_its_refusals_from_zero(daemon, link, skipped):
+    daemon.deliver("s1", delivery(1))
+    pump(link, lambda: link.outstanding)
+    link.refuse(delivery(1), "not_shown")
+    link.close()
+    skipped.append(1)
+    pump(link, lambda: link.registered)
+    daemon.tell("s1", t="deliver", refusals_heard=0, **delivery(1)._asdict())
+    pump(link, lambda: link.outstanding == [delivery(1)])
+
+
+def test_it_registers_again_with_its_present_status_after_a_restart(daemon, link, skipped):
     daemon.deliver("s1", delivery(1))
     pump(link, lambda: link.outstanding)
     daemon.stop()
@@ -68,5 +102,6 @@ def test_it_registers_again_with_its_present_status_after_a_restart(daemon, link
     assert link.outstanding == []
     link.report(busy=True)
     daemon.start()
+    skipped.append(1)
     pump(link, lambda: link.registered)
     assert daemon.next("register", status="busy")["session_id"] == "s1"
