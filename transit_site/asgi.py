@@ -1,4 +1,4 @@
-"""Every route of the hub. Those that agents and hosts use are plain ASGI; the rest are Django's."""
+"""Every route of the hub. Those that stream or carry messages are plain ASGI; the rest are Django's."""
 
 from channels.routing import ProtocolTypeRouter, URLRouter
 from django.core.asgi import get_asgi_application
@@ -12,7 +12,7 @@ from mesh.hub.http.asgi import route  # noqa: E402
 from mesh.hub.http.gate import gated, no_such_socket  # noqa: E402
 from mesh.protocol import wire  # noqa: E402
 
-_http = [*urls.urlpatterns, route(".*", django_application)]
+_http = [*urls.asgi_routes, route(".*", django_application)]
 _websocket = [
     route(wire.PATH.removeprefix("/"), HostConsumer.as_asgi()),
     *sockets.urlpatterns,

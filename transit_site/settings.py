@@ -29,9 +29,9 @@ SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "transit_session", "transit_csrf"
 if urlsplit(TRANSIT_URL).scheme == "https":
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
-    # These reach the admin alone. Health checks and daemons use routes in front of Django, over http too.
+    # Only browsers are redirected. Health checks, scrapers and daemons may use http, from behind the proxy.
     SECURE_SSL_REDIRECT, SECURE_SSL_HOST = True, urlsplit(TRANSIT_URL).netloc
-    SECURE_REDIRECT_EXEMPT = [r"^metrics$"]
+    SECURE_REDIRECT_EXEMPT = [r"^(?!admin|static/|$)"]
     SECURE_HSTS_SECONDS = 0 if is_loopback_url(TRANSIT_URL) else 365 * limits.DAY
     # HSTS for subdomains, and preloading, bind a whole domain. That is for its owner to decide, at the proxy.
     SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
@@ -112,11 +112,15 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "filters": {
+        "with_traceback": {"()": "django.utils.log.CallbackFilter", "callback": lambda record: record.exc_info}
+    },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # Refused requests are not logged, because their paths may hold a signature or a sign-in token.
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
+        "django.request": {"filters": ["with_traceback"]},  # A 503 that a view chose to give is no failure.
         "mesh": {"level": "INFO"},
         "channels_redis": {"level": "CRITICAL"},  # a traceback a second while Redis is away; the relay says it once
     },

@@ -1,4 +1,4 @@
-"""What the ledger's pages share: nobody edits a row, and every change is an `Operation`."""
+"""What the ledger's pages share: nobody edits a row, and every change goes through an `OperationForm`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,9 +14,10 @@ from django.utils.text import capfirst
 from unfold.admin import ModelAdmin
 
 from mesh.admin.display import url_of
-from mesh.admin.operations import Done, Operation
+from mesh.admin.forms import OperationForm
 from mesh.ledger.agents.lookup import operator
 from mesh.ledger.agents.visibility import listed_to
+from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Room
 
 _SUGGESTED = 500
@@ -36,9 +37,9 @@ class LedgerAdmin(ModelAdmin):
     heading = ""
     when_empty = ""
     detail_template = ""
-    adding: type[Operation] | None = None
-    operations: Sequence[type[Operation]] = ()  # each has a button at the top of a row's page
-    inline_operations: Sequence[type[Operation]] = ()  # templates place these
+    adding: type[OperationForm] | None = None
+    operations: Sequence[type[OperationForm]] = ()  # each has a button at the top of a row's page
+    inline_operations: Sequence[type[OperationForm]] = ()  # templates place these
 
     def detail(self, request: HttpRequest, subject: Any) -> dict[str, Any]:
         """What `detail_template` needs besides the subject."""
@@ -105,14 +106,14 @@ class LedgerAdmin(ModelAdmin):
                 return self._operate(request, operation(request, subject), url_of(subject))
         raise Http404
 
-    def operation_url(self, subject: Any, operation: type[Operation]) -> str:
+    def operation_url(self, subject: Any, operation: type[OperationForm]) -> str:
         return self._url("do", subject.pk, operation.slug)
 
-    def _operate(self, request: HttpRequest, form: Operation, origin: str) -> HttpResponse:
+    def _operate(self, request: HttpRequest, form: OperationForm, origin: str) -> HttpResponse:
         if not may_act(request):
             raise PermissionDenied
-        if form.is_bound and (done := form.attempt()):
-            return self._report(request, form, done)
+        if form.is_bound and (outcome := form.attempt()):
+            return self._report(request, form, outcome)
         if form.is_bound and form.instant:
             messages.error(request, form.problem)
             return redirect(_way_back(request) or origin)
@@ -120,12 +121,14 @@ class LedgerAdmin(ModelAdmin):
         context = {"form": form, "title": title, "origin": origin, "addresses": _addresses}
         return self._page(request, "console/operation.html", context)
 
-    def _report(self, request: HttpRequest, form: Operation, done: Done) -> HttpResponse:
-        if done.shown_once:  # in this answer alone, so that it rests in no session or cookie
-            context = {"done": done, "title": form.label, "onward": url_of(done.subject)}
+    def _report(self, request: HttpRequest, form: OperationForm, outcome: Outcome) -> HttpResponse:
+        onward = url_of(outcome.subject or form.subject)
+        # Secrets are shown in this answer alone, so that they rest in no session or cookie.
+        if secrets := form.shown_once(outcome.result):
+            context = {"outcome": outcome, "secrets": secrets, "title": form.label, "onward": onward}
             return self._page(request, "console/shown_once.html", context)
-        messages.success(request, " ".join([done.sentence, *done.notes]))
-        return redirect(_way_back(request) or url_of(done.subject))
+        messages.success(request, " ".join([outcome.sentence, *outcome.notes]))
+        return redirect(_way_back(request) or onward)
 
     def _find(self, request: HttpRequest, key: str) -> Any:
         if subject := self.get_object(request, key):

@@ -65,5 +65,9 @@ def require_hub(folder: DataFolder) -> None:
     if folder.hub_record.exists():
         raise TransitError("not_set_up", "The hub is still setting itself up; wait for `transit serve`, or start it.")
     if enrolment := find_enrolment(folder):
-        raise TransitError("not_set_up", f"This machine is not the hub; run this command on the hub, {enrolment.url}.")
+        raise not_the_hub(enrolment)
     raise TransitError("not_set_up", f"There is no hub in {folder.root}; start one with `transit serve`.")
+
+
+def not_the_hub(enrolment: Enrolment) -> TransitError:
+    return TransitError("not_set_up", f"This machine is not the hub; run this command on the hub, {enrolment.url}.")

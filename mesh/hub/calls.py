@@ -1,7 +1,6 @@
 """A tool call at the hub, from a daemon or over HTTP alike."""
 
 import time
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 from mesh.hub.app import hub
@@ -10,10 +9,6 @@ from mesh.ledger.agents.callers import Caller
 from mesh.ledger.db import wakeups
 from mesh.ledger.handlers import authorise, run_tool
 from mesh.ledger.messaging.sending import Outgoing, Rejection
-from mesh.ledger.operator import sign_in
-from mesh.ledger.operator.feed import read_feed
-from mesh.protocol import limits
-from mesh.protocol.arguments import Argument
 from mesh.protocol.tools import Handlers, Place, Tool
 
 _LOOK_AGAIN_SECONDS = 5  # in case a wake-up was lost
@@ -53,25 +48,3 @@ async def _wait(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> dict[s
             if result["entries"] or left <= 0:
                 return result
             await wait_for(changed, min(left, _LOOK_AGAIN_SECONDS))
-
-
-_AFTER, _LAST = Argument("after", "integer"), Argument("last", "integer")
-_TAIL_POLL_SECONDS = 1  # a post that enters no inbox announces nothing
-
-
-async def _admin(params: dict[str, Any]) -> dict[str, Any]:
-    return await hub.write(sign_in.make_link)
-
-
-async def _tail(params: dict[str, Any]) -> dict[str, Any]:
-    """With a cursor, it waits for a message."""
-    after, deadline = _AFTER.read(params.get("after")), time.monotonic() + limits.WAIT_SECONDS
-    with hub.wakeups.watching(wakeups.ENTRIES) as changed:
-        page = await hub.read(read_feed, after, _LAST.read(params.get("last")) or 0)
-        while after is not None and not page["messages"] and (left := deadline - time.monotonic()) > 0:
-            await wait_for(changed, min(left, _TAIL_POLL_SECONDS))
-            page = await hub.read(read_feed, page["cursor"])
-    return page
-
-
-OPERATOR_METHODS: dict[str, Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]] = {"admin": _admin, "tail": _tail}

@@ -6,15 +6,12 @@ from django_q.models import Schedule
 
 from mesh.ledger import retention
 from mesh.ledger.db.transactions import atomic, in_batches
-from mesh.ledger.delivery import dead_letters
-from mesh.ledger.membership import contacts
 from mesh.ledger.messaging import search
 from mesh.ledger.operator import traffic
 
 
 def expire() -> None:
-    in_batches(dead_letters.expire_some)
-    contacts.forget_stale_requests()
+    retention.expire()
 
 
 def prune() -> dict[str, int]:

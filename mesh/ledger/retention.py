@@ -14,6 +14,7 @@ from django.utils import timezone
 from mesh.ledger.db.transactions import atomic, in_batches
 from mesh.ledger.delivery import dead_letters
 from mesh.ledger.delivery.lifecycle import Reason
+from mesh.ledger.membership import contacts
 from mesh.ledger.messaging import search
 from mesh.ledger.messaging.attachments import files
 from mesh.models import Attachment, Contact, Delivery, Message, Settlement
@@ -23,6 +24,12 @@ _UNFINISHED_UPLOAD_AGE = timedelta(days=1)
 _CHECKPOINT_TRIES = 10
 _CHECKPOINT_TIMEOUT_MS = 50
 _CHECKPOINT_PAUSE_SECONDS = 0.1
+
+
+def expire() -> None:
+    """Gives up the mail and the contact requests that have waited too long."""
+    in_batches(dead_letters.expire_some)
+    contacts.forget_stale_requests()
 
 
 def sweep(always_scrub: bool = False) -> dict[str, int]:

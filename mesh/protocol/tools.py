@@ -15,6 +15,7 @@ from mesh.protocol.ids import parse_id, parse_key
 from mesh.protocol.text import check_body, quoted
 
 PERMISSIONS = ("send", "inbox", "rooms", "contacts", "attachments", "directory", "channels")
+ROOM_POLICIES = ("open", "invite")
 
 INSTRUCTIONS = (
     "Transit carries messages between AI agents and from chat services. Call whoami to learn your address. "
@@ -220,7 +221,7 @@ _CATALOGUE = (
         "create_room",
         "rooms",
         "Create a room and join it. The operator adds the members of an invite room.",
-        (_required("name", parse=parse_room), Argument("policy", default="open", choices=("open", "invite"))),
+        (_required("name", parse=parse_room), Argument("policy", default="open", choices=ROOM_POLICIES)),
         fleet_only=True,
     ),
     Tool(

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from mesh.client.start_up import steady_streams
 from mesh.protocol.errors import TransitError, storage_full
 from mesh.protocol.text import one_line
-from transit_site.commands.output import Report, drop_output
+from transit_site.commands.output import Report
 
 Options = argparse.Namespace
 Action = Callable[[Options], Report | None]
@@ -87,7 +87,6 @@ def exit_status(work: Callable[[], int], arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        drop_output()
         return 1
     except Exception as failure:
         if os.environ.get("TRANSIT_TRACEBACK"):

@@ -39,8 +39,8 @@ def say(text: str) -> None:
         print(printable(text), flush=True)
 
 
-def drop_output() -> None:
-    """Or Python would try to write it again as it exits, and print that it cannot."""
+def _drop_output() -> None:
+    """Points stdout at /dev/null, so that the flush at exit does not fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
@@ -49,7 +49,7 @@ def _writing() -> Iterator[None]:
     try:
         yield
     except OSError as failure:
-        drop_output()
+        _drop_output()
         if isinstance(failure, BrokenPipeError):
             raise
         message = f"The output was lost ({failure.strerror}), but the work may be done; check before you repeat it."

@@ -9,41 +9,44 @@ from django.http import HttpRequest
 from mesh.admin import display
 from mesh.admin.base import LedgerAdmin
 from mesh.admin.filters import tabs, where
-from mesh.admin.operations import Done, Operation, name_field
+from mesh.admin.forms import OperationForm, name_field
 from mesh.admin.site import site
-from mesh.ledger.membership import contacts, names
+from mesh.ledger.membership import contacts
 from mesh.ledger.operator import conversations, delivery_list
+from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Agent, Delivery
 
 _LATEST = 10
 
 
-class OnCurrentAgent(Operation):
+class OnCurrentAgent(OperationForm):
     @classmethod
     def offered_for(cls, subject: Agent) -> bool:
         return not subject.retired_at and not subject.is_operator
 
 
 class Rename(OnCurrentAgent):
-    slug, label = "rename", "Rename"
+    slug = "rename"
+    label = "Rename"
     explanation = "Its mail, rooms and contacts follow, and the old address forwards until somebody takes it."
     name = name_field("Lower-case letters, digits and hyphens.", "New name")
 
-    def perform(self, **fields: Any) -> Done:
-        renamed = names.rename(self.subject.address, fields["name"])
-        return Done(renamed, f"Renamed {self.subject} to {renamed}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("name.rename", address=self.subject.address, new=fields["name"])
 
 
 class Release(OnCurrentAgent):
-    slug, label, dangerous = "release", "Release name", True
+    slug = "release"
+    label = "Release name"
+    dangerous = True
     explanation = "The name and its forwards become free, and its open mail becomes dead letters. Its history stays."
 
     @classmethod
     def offered_for(cls, subject: Agent) -> bool:
         return super().offered_for(subject) and subject.is_fleet and subject.status == Agent.Status.OFFLINE
 
-    def perform(self, **fields: Any) -> Done:
-        return Done(names.release(self.subject.address), f"Released {self.subject}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("name.release", address=self.subject.address)
 
 
 class InboxAdmin(LedgerAdmin):

@@ -12,9 +12,11 @@ from unfold.views import ChangeList
 from mesh.admin import display
 from mesh.admin.base import LedgerAdmin, may_act
 from mesh.admin.filters import among, tabs, where
-from mesh.admin.operations import Done, Operation, address_field
+from mesh.admin.forms import OperationForm, address_field
 from mesh.admin.site import site
+from mesh.ledger.db.transactions import atomic
 from mesh.ledger.operator import alerts, conversations
+from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Agent, Chat, Message
 
 
@@ -27,37 +29,45 @@ class _Body(forms.CharField):
         return (value or "").replace("\r\n", "\n")
 
 
-class Start(Operation):
-    slug, label = "add", "New message"
+class Start(OperationForm):
+    slug = "add"
+    label = "New message"
     explanation = "It goes out from operator@transit, and the answers appear in the conversation."
     to = address_field("To", "An agent, such as reviewer@laptop, or a room, such as #ops.")
     message = _Body()
 
-    def perform(self, **fields: Any) -> Done:
+    @atomic
+    def perform(self, **fields: Any) -> Outcome:
         sent = conversations.say(fields["to"], fields["message"])
-        return Done(Chat.objects.get(messages=Message.objects.get(uid=sent.id)), f"Sent {sent.id} to {sent.to}.")
+        return self.record(f"Sent {sent.id} to {sent.to}.", Chat.objects.get(messages=Message.objects.get(uid=sent.id)))
 
 
-class Write(Operation):
-    slug, label, instant = "write", "Send", True
+class Write(OperationForm):
+    slug = "write"
+    label = "Send"
+    instant = True
     to = forms.ChoiceField()
     message = _Body()
 
     def prepare(self) -> None:
         self.fields["to"] = forms.ChoiceField(choices=_recipients(self.subject))
 
-    def perform(self, **fields: Any) -> Done:
+    @atomic
+    def perform(self, **fields: Any) -> Outcome:
         sent = [conversations.say(address, fields["message"]) for address in fields["to"].split()]
         conversations.mark_read(self.subject)
-        return Done(self.subject, f"Sent {' and '.join(f'{each.id} to {each.to}' for each in sent)}.")
+        return self.record(f"Sent {' and '.join(f'{each.id} to {each.to}' for each in sent)}.", self.subject)
 
 
-class MarkRead(Operation):
-    slug, label, instant = "read", "Mark as read", True
+class MarkRead(OperationForm):
+    slug = "read"
+    label = "Mark as read"
+    instant = True
 
-    def perform(self, **fields: Any) -> Done:
+    @atomic
+    def perform(self, **fields: Any) -> Outcome:
         conversations.mark_read(self.subject)
-        return Done(self.subject, "Marked the messages as read.")
+        return self.record("Marked the messages as read.", self.subject)
 
 
 class _WithLastMessages(ChangeList):

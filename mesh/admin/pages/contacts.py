@@ -7,15 +7,14 @@ from django.http import HttpRequest
 from mesh.admin import display
 from mesh.admin.base import LedgerAdmin
 from mesh.admin.filters import among, tabs, where
-from mesh.admin.operations import Done, Operation
+from mesh.admin.forms import OperationForm
 from mesh.admin.site import site
-from mesh.ledger.agents.lookup import operator
-from mesh.ledger.membership import contacts
 from mesh.ledger.operator import alerts
+from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Contact
 
 
-class _Decision(Operation):
+class _Decision(OperationForm):
     instant = True
 
     @classmethod
@@ -24,19 +23,20 @@ class _Decision(Operation):
 
 
 class Accept(_Decision):
-    slug, label = "accept", "Accept"
+    slug = "accept"
+    label = "Accept"
 
-    def perform(self, **fields: Any) -> Done:
-        contacts.accept_contact_request(operator(), self.subject.uid)
-        return Done(self.subject, f"Accepted the request of {self.subject}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("contact.accept", id=self.subject.uid)
 
 
 class Reject(_Decision):
-    slug, label, dangerous = "reject", "Reject", True
+    slug = "reject"
+    label = "Reject"
+    dangerous = True
 
-    def perform(self, **fields: Any) -> Done:
-        contacts.reject_contact_request(operator(), self.subject.uid)
-        return Done(self.subject, f"Rejected the request of {self.subject}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("contact.reject", id=self.subject.uid)
 
 
 @admin.register(Contact, site=site)

@@ -1,7 +1,6 @@
 """Where is my message?"""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
@@ -12,12 +11,12 @@ from django.shortcuts import redirect
 from unfold.views import ChangeList
 
 from mesh.admin.base import LedgerAdmin
-from mesh.admin.operations import Done, Operation
+from mesh.admin.forms import OperationForm
 from mesh.admin.site import site
 from mesh.ledger.agents.lookup import find_agent, operator
-from mesh.ledger.integrations import outbound
 from mesh.ledger.messaging.attachments import access
 from mesh.ledger.operator import conversations, deliveries, delivery_list
+from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Agent, Attachment, Delivery, Message, Settlement
 from mesh.protocol.errors import TransitError
 
@@ -32,17 +31,16 @@ _VIEWS = {
 _OTHER_RECIPIENTS = 100
 
 
-class _Change(Operation):
+class _Change(OperationForm):
     instant = True
-    change: ClassVar[Callable[[list[Delivery], str], list[Delivery]]]
-    outcome: ClassVar[str]
 
-    def perform(self, **fields: Any) -> Done:
-        return Done(type(self).change([self.subject], self.actor)[0], self.outcome.format(self.subject.message))
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call(f"delivery.{self.slug}", id=self.subject.message.uid, pk=self.subject.pk)
 
 
 class Requeue(_Change):
-    slug, label, change, outcome = "requeue", "Requeue", deliveries.requeue, "Requeued {}."
+    slug = "requeue"
+    label = "Requeue"
 
     @classmethod
     def offered_for(cls, subject: Delivery) -> bool:
@@ -51,9 +49,11 @@ class Requeue(_Change):
 
 
 class Cancel(_Change):
-    slug, label, change, outcome = "cancel", "Cancel delivery", deliveries.cancel, "Cancelled {}."
+    slug = "cancel"
+    label = "Cancel delivery"
     explanation = "It becomes a dead letter, and the sender of a direct message is told. You can requeue it later."
-    dangerous, instant = True, False
+    dangerous = True
+    instant = False
 
     @classmethod
     def offered_for(cls, subject: Delivery) -> bool:
@@ -61,7 +61,8 @@ class Cancel(_Change):
 
 
 class Repost(_Change):
-    slug, label, change, outcome = "repost", "Post again", outbound.repost, "Queued the reply to {} for posting again."
+    slug = "repost"
+    label = "Post again"
     explanation = "Look at the conversation first: if an uncertain post did arrive, people there will see it twice."
     instant = False
 
@@ -71,7 +72,8 @@ class Repost(_Change):
 
 
 class Dismiss(_Change):
-    slug, label, change, outcome = "dismiss", "Dismiss", outbound.dismiss, "Dismissed the post of the reply to {}."
+    slug = "dismiss"
+    label = "Dismiss"
 
     @classmethod
     def offered_for(cls, subject: Delivery) -> bool:
@@ -150,13 +152,13 @@ class DeliveryAdmin(LedgerAdmin):
 
     @admin.action(description="Requeue", permissions=["act"])
     def requeue(self, request: HttpRequest, selected: QuerySet[Delivery]) -> HttpResponse:
-        return self._for_each(request, Requeue)
+        return self._for_each(request, Requeue, "Requeued")
 
     @admin.action(description="Cancel", permissions=["act"])
     def cancel(self, request: HttpRequest, selected: QuerySet[Delivery]) -> HttpResponse:
-        return self._for_each(request, Cancel)
+        return self._for_each(request, Cancel, "Cancelled")
 
-    def _for_each(self, request: HttpRequest, operation: type[_Change]) -> HttpResponse:
+    def _for_each(self, request: HttpRequest, operation: type[_Change], verb: str) -> HttpResponse:
         """The ticked rows only: Django's "select all" would mean the whole ledger."""
         ticked = list(self.get_queryset(request).filter(pk__in=request.POST.getlist(ACTION_CHECKBOX_NAME)))
         tried = [operation(request, delivery) for delivery in ticked if operation.offered_for(delivery)]
@@ -165,7 +167,7 @@ class DeliveryAdmin(LedgerAdmin):
             messages.error(request, form.problem)
         changed = len(tried) - len(refused)
         report = messages.success if changed == len(ticked) else messages.warning
-        report(request, operation.outcome.format(f"{changed} of the {len(ticked)} selected"))
+        report(request, f"{verb} {changed} of the {len(ticked)} selected.")
         return redirect(request.get_full_path())
 
 

@@ -6,59 +6,66 @@ from django.contrib import admin
 
 from mesh.admin import display
 from mesh.admin.filters import tabs, where
-from mesh.admin.operations import Done, Operation, address_field, name_field
+from mesh.admin.forms import OperationForm, address_field, name_field
 from mesh.admin.pages.agents import InboxAdmin, OnCurrentAgent, Rename
 from mesh.admin.site import site
-from mesh.ledger.membership import guests
+from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Agent, Guest
 from mesh.protocol.tools import PERMISSIONS
 
 
-class _Rights(Operation):
+class _Rights(OperationForm):
     permissions = forms.MultipleChoiceField(
         choices=[(name, name) for name in PERMISSIONS], initial=PERMISSIONS, widget=forms.CheckboxSelectMultiple
     )
     listed = forms.BooleanField(required=False, label="List it in the public directory")
 
 
-class Add(_Rights):
-    slug, label = "add", "Add guest"
+class _ShowsToken(OperationForm):
+    def shown_once(self, result: dict[str, Any]) -> dict[str, str]:
+        return {"Token": result["token"], "MCP configuration": json.dumps(result["mcp"], indent=2)}
+
+
+class Add(_Rights, _ShowsToken):
+    slug = "add"
+    label = "Add guest"
     explanation = "A guest needs no daemon: it reaches the hub over HTTP with a token, and writes only to its contacts."
     name = name_field("Its address will be NAME@guest.")
     contacts = address_field("Contacts", "Agents that it may write to from the start, separated by commas.", False)
     field_order = ["name", "contacts"]
 
-    def perform(self, **fields: Any) -> Done:
-        contacts = fields["contacts"].replace(",", " ").split()
-        return _with_token(guests.add(fields["name"], fields["permissions"], contacts, fields["listed"]), "Added {}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("agent.add", **fields | {"contacts": fields["contacts"].replace(",", " ").split()})
 
 
 class Change(_Rights, OnCurrentAgent):
-    slug, label = "permissions", "Change permissions"
+    slug = "permissions"
+    label = "Change permissions"
 
     def prepare(self) -> None:
         self.initial = {"permissions": self.subject.permissions, "listed": self.subject.listed}
 
-    def perform(self, **fields: Any) -> Done:
-        guest = guests.change(self.subject.address, **fields)
-        listed = "listed" if guest.listed else "not listed"
-        return Done(guest, f"Gave {guest} the permissions {', '.join(guest.permissions)}; it is {listed}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("agent.set", name=self.subject.address, **fields)
 
 
-class Rotate(OnCurrentAgent):
-    slug, label = "rotate", "Rotate token"
+class Rotate(OnCurrentAgent, _ShowsToken):
+    slug = "rotate"
+    label = "Rotate token"
     explanation = "The present token stops working at once. The inbox and the contacts stay."
 
-    def perform(self, **fields: Any) -> Done:
-        return _with_token(guests.rotate(self.subject.address), "Rotated the token of {}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("agent.rotate", name=self.subject.address)
 
 
 class Revoke(OnCurrentAgent):
-    slug, label, dangerous = "revoke", "Revoke", True
+    slug = "revoke"
+    label = "Revoke"
+    dangerous = True
     explanation = "The token stops working for good, the name becomes free, and its open mail becomes dead letters."
 
-    def perform(self, **fields: Any) -> Done:
-        return Done(guests.revoke(self.subject.address), f"Revoked {self.subject}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("agent.revoke", name=self.subject.address)
 
 
 @admin.register(Guest, site=site)
@@ -85,9 +92,3 @@ class GuestAdmin(InboxAdmin):
     @admin.display(ordering="created_at")
     def added(self, guest: Guest) -> str:
         return display.ago(guest.created_at)
-
-
-def _with_token(issued: dict[str, Any], sentence: str) -> Done:
-    guest = Agent.objects.current().guests().get(address=issued["address"])
-    shown = {"Token": issued["token"], "MCP configuration": json.dumps(issued["mcp"], indent=2)}
-    return Done(guest, sentence.format(guest), shown)

@@ -1,7 +1,6 @@
 from typing import Any
 
 from django import forms
-from django.conf import settings
 from django.contrib import admin
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest
@@ -9,50 +8,56 @@ from django.http import HttpRequest
 from mesh.admin import display
 from mesh.admin.base import LedgerAdmin
 from mesh.admin.filters import tabs, where
-from mesh.admin.operations import Done, Operation, name_field
+from mesh.admin.forms import OperationForm, name_field
 from mesh.admin.site import site
-from mesh.ledger.membership import hosts
+from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Agent, Host
 from mesh.protocol import limits
-from mesh.protocol.addresses import is_loopback_url
 
 
-class Add(Operation):
-    slug, label = "add", "Add host"
+class _ShowsCode(OperationForm):
+    def shown_once(self, result: dict[str, Any]) -> dict[str, str]:
+        return {f"On {result['host']}, within {limits.ENROLMENT_CODE_SECONDS // 60} minutes, run": result["command"]}
+
+
+class Add(_ShowsCode):
+    slug = "add"
+    label = "Add host"
     explanation = "You get one line to paste on the other machine."
     name = name_field("The part of its agents' addresses after the @.")
-    operator = forms.BooleanField(
-        required=False, label="It may act as the operator, and use transit tail and transit admin"
-    )
+    operator = forms.BooleanField(required=False, label="It may act as the operator, and run the hub's commands")
 
-    def perform(self, **fields: Any) -> Done:
-        return _invite(fields["name"], fields["operator"])
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("host.add", **fields)
 
 
-class _OnCurrent(Operation):
+class _OnCurrent(OperationForm):
     @classmethod
     def offered_for(cls, subject: Host) -> bool:
         return not subject.revoked_at
 
 
-class NewCode(_OnCurrent):
-    slug, label = "code", "New enrolment code"
+class NewCode(_OnCurrent, _ShowsCode):
+    slug = "code"
+    label = "New enrolment code"
     explanation = "For a code that has expired, or a reinstalled machine, which keeps its agents."
 
     @classmethod
     def offered_for(cls, subject: Host) -> bool:
         return subject.state in ("invited", "offline")
 
-    def perform(self, **fields: Any) -> Done:
-        return _invite(self.subject.name, self.subject.operator)
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("host.add", name=self.subject.name, operator=self.subject.operator)
 
 
 class Revoke(_OnCurrent):
-    slug, label, dangerous = "revoke", "Revoke", True
+    slug = "revoke"
+    label = "Revoke"
+    dangerous = True
     explanation = "The host is cut off for good. Its agents are retired, and their open mail becomes dead letters."
 
-    def perform(self, **fields: Any) -> Done:
-        return Done(hosts.revoke(self.subject.name), f"Revoked {self.subject}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("host.revoke", name=self.subject.name)
 
 
 @admin.register(Host, site=site)
@@ -89,13 +94,3 @@ class HostAdmin(LedgerAdmin):
     @admin.display(ordering="seen_at")
     def seen(self, host: Host) -> str:
         return display.ago(host.seen_at)
-
-
-def _invite(name: str, operator: bool) -> Done:
-    invitation = hosts.invite(name, operator)
-    host = Host.objects.current().get(name=invitation["host"])
-    notes = ["Then start `transit daemon` there."]
-    if is_loopback_url(settings.TRANSIT_URL):
-        notes.append("This hub listens on loopback only. Use an SSH tunnel, or `transit serve --bind 0.0.0.0`.")
-    heading = f"On {host}, within {limits.ENROLMENT_CODE_SECONDS // 60} minutes, run"
-    return Done(host, f"Made an enrolment code for {host}.", {heading: invitation["command"]}, notes)

@@ -7,11 +7,12 @@ from django.http import HttpRequest, HttpResponse
 from mesh.admin import display
 from mesh.admin.base import LedgerAdmin
 from mesh.admin.filters import among, tabs, where
-from mesh.admin.operations import Done, Operation, address_field, name_field
+from mesh.admin.forms import OperationForm, address_field, name_field
 from mesh.admin.site import site
 from mesh.ledger.integrations import manage
 from mesh.ledger.integrations.registry import kinds, settings_of
 from mesh.ledger.operator import alerts
+from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Integration
 from mesh.protocol.connector_settings import INSTRUCTIONS, Setting
 from mesh.protocol.errors import TransitError
@@ -42,7 +43,7 @@ class _SettingField(forms.CharField):
             raise forms.ValidationError(error.message) from None
 
 
-class _Configuring(Operation):
+class _Configuring(OperationForm):
     target = address_field("Target", "The agent or room that gets its messages.")
 
     def add_settings(self, kind: str, stored: dict[str, str]) -> None:
@@ -50,13 +51,20 @@ class _Configuring(Operation):
         for setting in self.settings:
             self.fields[setting.key] = _SettingField(setting, stored.get(setting.key))
 
+    def shown_once(self, result: dict[str, Any]) -> dict[str, str]:
+        if not result["secret"]:
+            return {}
+        shown = {"Secret": result["secret"], "Webhook URL": result["url"]}
+        return {heading: text for heading, text in shown.items() if text}
+
     def values(self) -> dict[str, str]:
         given = self.cleaned_data
         return {each.key: given[each.key] for each in self.settings if given[each.key] or not each.secret}
 
 
 class Add(_Configuring):
-    slug, label = "add", "Add integration"
+    slug = "add"
+    label = "Add integration"
     name = name_field("Agents see it as the sender.")
     field_order = ["name"]
 
@@ -65,19 +73,21 @@ class Add(_Configuring):
         self.label = f"Add {self.kind} integration"
         self.add_settings(self.kind, {})
 
-    def perform(self, **fields: Any) -> Done:
-        added = manage.add(self.kind, fields["name"], fields["target"], self.values())
-        return _configured(added, f"Added the {self.kind} integration {{}}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call(
+            "integration.add", kind=self.kind, name=fields["name"], target=fields["target"], values=self.values()
+        )
 
 
-class _OnCurrent(Operation):
+class _OnCurrent(OperationForm):
     @classmethod
     def offered_for(cls, subject: Integration) -> bool:
         return not subject.removed_at
 
 
 class Change(_Configuring, _OnCurrent):
-    slug, label = "set", "Change settings"
+    slug = "set"
+    label = "Change settings"
     explanation = "Its cursors and threads are kept."
 
     def prepare(self) -> None:
@@ -95,51 +105,54 @@ class Change(_Configuring, _OnCurrent):
                 widget=forms.CheckboxSelectMultiple,
             )
 
-    def perform(self, **fields: Any) -> Done:
+    def perform(self, **fields: Any) -> Outcome:
         values = dict.fromkeys(fields.get("forgotten", ()), "") | self.values()
-        changed = manage.change(self.subject.name, values, fields["target"])
-        return _configured(changed, "Changed the settings of {}.")
+        return self.call("integration.set", name=self.subject.name, values=values, target=fields["target"])
 
 
 class Test(_OnCurrent):
-    slug, label, instant = "test", "Test", True
-    transactional = False  # it waits for the service
+    slug = "test"
+    label = "Test"
+    instant = True
 
-    def perform(self, **fields: Any) -> Done:
-        return Done(self.subject, f"Tested {self.subject}.", notes=manage.test(self.subject.name)["findings"])
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("integration.test", name=self.subject.name)
 
 
 class Pause(_OnCurrent):
-    slug, label, instant = "pause", "Pause", True
+    slug = "pause"
+    label = "Pause"
+    instant = True
 
     @classmethod
     def offered_for(cls, subject: Integration) -> bool:
         return super().offered_for(subject) and not subject.paused
 
-    def perform(self, **fields: Any) -> Done:
-        manage.pause(self.subject.name)
-        return Done(self.subject, f"Paused {self.subject}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("integration.pause", name=self.subject.name)
 
 
 class Resume(_OnCurrent):
-    slug, label, instant = "resume", "Resume", True
+    slug = "resume"
+    label = "Resume"
+    instant = True
 
     @classmethod
     def offered_for(cls, subject: Integration) -> bool:
         return super().offered_for(subject) and subject.paused
 
-    def perform(self, **fields: Any) -> Done:
-        manage.resume(self.subject.name)
-        return Done(self.subject, f"Resumed {self.subject}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("integration.resume", name=self.subject.name)
 
 
 class Remove(_OnCurrent):
-    slug, label, dangerous = "remove", "Remove", True
+    slug = "remove"
+    label = "Remove"
+    dangerous = True
     explanation = "Its secrets are erased, and replies that are not posted yet fail. Its messages stay in the ledger."
 
-    def perform(self, **fields: Any) -> Done:
-        manage.remove(self.subject.name)
-        return Done(self.subject, f"Removed {self.subject}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("integration.remove", name=self.subject.name)
 
 
 @admin.register(Integration, site=site)
@@ -185,9 +198,3 @@ class IntegrationAdmin(LedgerAdmin):
 
 def _describe(integration: Integration) -> dict[str, Any]:
     return {"status": "removed"} if integration.removed_at else manage.describe(integration)
-
-
-def _configured(described: dict[str, Any], sentence: str) -> Done:
-    integration = manage.find_integration(described["name"])
-    shown = {"Secret": described["secret"], "Webhook URL": described["url"]} if described["secret"] else {}
-    return Done(integration, sentence.format(integration), {heading: text for heading, text in shown.items() if text})

@@ -1,4 +1,4 @@
-"""Who did what in the console."""
+"""Who did what, in the console or with a command."""
 
 from django.contrib import admin
 from django.contrib.admin.models import LogEntry
@@ -14,7 +14,7 @@ from mesh.admin.site import site
 @admin.register(LogEntry, site=site)
 class LogAdmin(LedgerAdmin):
     heading = "Action log"
-    when_empty = "Whatever somebody changes in this console is recorded here, with their name."
+    when_empty = "Whatever somebody changes, in this console or with a command, is recorded here, with their name."
     list_display = ["when", "user", "action", "subject"]
     list_display_links = None
     list_select_related = ["user", "content_type"]
@@ -31,4 +31,6 @@ class LogAdmin(LedgerAdmin):
         return entry.get_change_message()
 
     def subject(self, entry: LogEntry) -> str:
+        if not entry.object_id:
+            return ""
         return format_html('<a class="t-link" href="{}">{}</a>', entry.get_admin_url(), entry.object_repr)

@@ -8,56 +8,58 @@ from django.http import HttpRequest
 from mesh.admin import display
 from mesh.admin.base import LedgerAdmin
 from mesh.admin.filters import tabs, where
-from mesh.admin.operations import Done, Operation, address_field, name_field
+from mesh.admin.forms import OperationForm, address_field, name_field
 from mesh.admin.site import site
-from mesh.ledger.agents.lookup import find_room, operator
-from mesh.ledger.messaging import rooms
 from mesh.ledger.operator import conversations
+from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Room
 
 
-class Create(Operation):
-    slug, label = "add", "Create room"
+class Create(OperationForm):
+    slug = "add"
+    label = "Create room"
     name = name_field("Lower-case letters, digits and hyphens, such as ops.")
     policy = forms.ChoiceField(
         choices=[(Room.Policy.OPEN, "Open: any fleet agent may join"), (Room.Policy.INVITE, "Invite: you add members")]
     )
 
-    def perform(self, **fields: Any) -> Done:
-        room = find_room(rooms.create_room(operator(), **fields)["room"])
-        return Done(room, f"Created {room}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("room.create", **fields)
 
 
-class _OnCurrent(Operation):
+class _OnCurrent(OperationForm):
     @classmethod
     def offered_for(cls, subject: Room) -> bool:
         return not subject.deleted_at
 
 
 class AddMember(_OnCurrent):
-    slug, label = "add-member", "Add member"
+    slug = "add-member"
+    label = "Add member"
     address = address_field("Agent", "A fleet agent or a guest.")
 
-    def perform(self, **fields: Any) -> Done:
-        return Done(self.subject, "Added {address} to {room}.".format(**rooms.add_member(self.subject.name, **fields)))
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("room.add", name=self.subject.name, **fields)
 
 
 class RemoveMember(_OnCurrent):
-    slug, label, instant = "remove-member", "Remove member", True
+    slug = "remove-member"
+    label = "Remove member"
+    instant = True
     address = address_field("Agent")
 
-    def perform(self, **fields: Any) -> Done:
-        removed = rooms.remove_member(self.subject.name, **fields)
-        return Done(self.subject, "Removed {address} from {room}.".format(**removed))
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("room.remove", name=self.subject.name, **fields)
 
 
 class Delete(_OnCurrent):
-    slug, label, dangerous = "delete", "Delete", True
+    slug = "delete"
+    label = "Delete"
+    dangerous = True
     explanation = "Its members leave and the name becomes free. Its posts stay in the ledger."
 
-    def perform(self, **fields: Any) -> Done:
-        rooms.delete_room(self.subject.name)
-        return Done(self.subject, f"Deleted {self.subject}.")
+    def perform(self, **fields: Any) -> Outcome:
+        return self.call("room.delete", name=self.subject.name)
 
 
 @admin.register(Room, site=site)

@@ -11,8 +11,9 @@ from django.http import HttpRequest
 
 from mesh.admin import display
 from mesh.admin.base import LedgerAdmin
-from mesh.admin.operations import Done, Operation
+from mesh.admin.forms import OperationForm
 from mesh.admin.site import site
+from mesh.ledger.operator.catalogue import Outcome
 from mesh.ledger.operator.sign_in import OPERATOR_USER
 from mesh.models import User
 from mesh.protocol.errors import TransitError
@@ -30,36 +31,37 @@ def _password_field() -> forms.CharField:
     )
 
 
-class Add(Operation):
-    slug, label = "add", "Add user"
-    transactional = False  # hashing a password takes too long to hold up the writers for
+class Add(OperationForm):
+    slug = "add"
+    label = "Add user"
     username = UsernameField(max_length=150, validators=[UnicodeUsernameValidator()])
     password = _password_field()
     role = forms.ChoiceField(choices=list(_ROLES.items()))
 
-    def perform(self, **fields: Any) -> Done:
+    def perform(self, **fields: Any) -> Outcome:
         name, role = fields["username"], fields["role"]
         if name.lower() == OPERATOR_USER or User.objects.filter(username__iexact=name).exists():
             raise TransitError("name_taken", f"The user {name} exists; choose another name.")
         user = User.objects.create_user(name, None, fields["password"], is_staff=True, is_superuser=role == "operator")
-        return Done(user, f"Added the {role} {user}.")
+        return self.record(f"Added the {role} {user}.", user)
 
 
-class SetPassword(Operation):
-    slug, label = "password", "Set password"
+class SetPassword(OperationForm):
+    slug = "password"
+    label = "Set password"
     explanation = "Wherever else this user is signed in, they are signed out."
-    transactional = False
     password = _password_field()
 
-    def perform(self, **fields: Any) -> Done:
+    def perform(self, **fields: Any) -> Outcome:
         self.subject.set_password(fields["password"])
         self.subject.save(update_fields=["password"])
         update_session_auth_hash(self.request, self.subject)
-        return Done(self.subject, f"Set the password of {self.subject}.")
+        return self.record(f"Set the password of {self.subject}.", self.subject)
 
 
-class SetRole(Operation):
-    slug, label = "role", "Change role"
+class SetRole(OperationForm):
+    slug = "role"
+    label = "Change role"
     role = forms.ChoiceField(choices=[*_ROLES.items(), ("disabled", "Disabled: cannot sign in")])
 
     @classmethod
@@ -69,11 +71,11 @@ class SetRole(Operation):
     def prepare(self) -> None:
         self.initial = {"role": _role(self.subject)}
 
-    def perform(self, **fields: Any) -> Done:
+    def perform(self, **fields: Any) -> Outcome:
         user, role = self.subject, fields["role"]
         user.is_active, user.is_staff, user.is_superuser = role != "disabled", True, role == "operator"
         user.save()
-        return Done(user, f"Changed the role of {user} to {role}.")
+        return self.record(f"Changed the role of {user} to {role}.", user)
 
 
 @admin.register(User, site=site)

@@ -9,8 +9,9 @@ from django.utils import timezone
 
 from mesh import __version__
 from mesh.hub.app import hub
-from mesh.hub.calls import OPERATOR_METHODS, call_tool
+from mesh.hub.calls import call_tool
 from mesh.hub.hosts.authority import HostClaims
+from mesh.hub.hosts.operator import OperatorCalls
 from mesh.hub.hosts.push import Dispatcher
 from mesh.hub.http.asgi import bearer_token
 from mesh.hub.writer import Stream, Work
@@ -57,6 +58,7 @@ class HostConsumer(FrameConsumer):
             self.closing = True
             return
         self._claims = HostClaims(host)
+        self._operator = OperatorCalls(host.name)
         await self.accept()
         if host.revoked_at:
             self.hang_up(wire.CLOSE_REVOKED)
@@ -69,8 +71,13 @@ class HostConsumer(FrameConsumer):
 
     def handle(self, frame: frames.Frame) -> None:
         self._heard_at = time.monotonic()
-        if (self.link in self.connected) != isinstance(frame, wire.Hello):
-            super().handle(frame)
+        has_said_hello = self.link in self.connected
+        is_hello = isinstance(frame, wire.Hello)
+        if has_said_hello and is_hello:
+            return  # A link is introduced once.
+        if not has_said_hello and not is_hello:
+            return  # Nothing counts before the introduction.
+        super().handle(frame)
 
     def check_pulse(self) -> None:
         if time.monotonic() - self._heard_at > limits.SILENCE_SECONDS:
@@ -183,8 +190,8 @@ class HostConsumer(FrameConsumer):
         await self._catch_up()  # a call sees everything that the daemon sent before it
         if rpc.method == "still_queued":
             return {"ids": await hub.read(due.still_queued, caller, _IDS.read(rpc.params.get("ids")))}
-        if rpc.method in OPERATOR_METHODS and caller == OPERATOR_CALLER:
-            return await OPERATOR_METHODS[rpc.method](rpc.params)
+        if rpc.method in self._operator.methods and caller == OPERATOR_CALLER:
+            return await self._operator.methods[rpc.method](rpc.params)
         tool = find_tool(rpc.method)
         result = await call_tool(caller, tool, rpc.params)
         if tool.changes_briefing:

@@ -1,9 +1,9 @@
-"""Plain ASGI endpoints, for the routes that cannot afford Django's handler or must not share its threads."""
+"""Plain ASGI endpoints, for the routes that stream or carry messages, and cannot afford Django's handler."""
 
 import asyncio
 import contextlib
 import json
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from django.urls import re_path
@@ -37,36 +37,56 @@ def token_in(authorization: str) -> str:
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
+class WrongMethod(TransitError):
+    def __init__(self, allowed: Sequence[str]) -> None:
+        super().__init__("invalid_argument", f"This route takes {' or '.join(allowed)}.")
+        self.allowed = allowed
+
+    @property
+    def status(self) -> int:
+        return 405
+
+
+def require_method(method: str | None, allowed: Sequence[str]) -> None:
+    if method not in allowed:
+        raise WrongMethod(allowed)
+
+
+def too_large(limit: int) -> TransitError:
+    return TransitError("body_too_large", f"The request is over {limit:,} bytes; send less.")
+
+
+def error_headers(error: TransitError) -> dict[str, str]:
+    if isinstance(error, WrongMethod):
+        return {"allow": ", ".join(error.allowed)}
+    return {"www-authenticate": "Bearer"} if error.status == 401 else {}
+
+
 async def read_body(receive: Receive, limit: int = limits.REQUEST_BYTES) -> bytes:
     body = bytearray()
     while True:
         event = await receive()
         body += event.get("body", b"")
         if len(body) > limit:
-            raise TransitError("body_too_large", f"The request is over {limit:,} bytes; send less.")
+            raise too_large(limit)
         if not event.get("more_body"):
             return bytes(body)
 
 
-async def respond(
-    send: Send, status: int, body: bytes, content_type: str, headers: Iterable[tuple[bytes, bytes]] = ()
-) -> None:
-    standard = [
-        (b"content-type", content_type.encode()),
-        (b"content-length", str(len(body)).encode()),
-        (b"x-content-type-options", b"nosniff"),
-    ]
-    await send({"type": "http.response.start", "status": status, "headers": [*standard, *headers]})
+async def respond_json(send: Send, status: int, value: object, headers: Mapping[str, str] | None = None) -> None:
+    body = json.dumps(value).encode()
+    standard = {
+        "content-type": "application/json",
+        "content-length": str(len(body)),
+        "x-content-type-options": "nosniff",
+    }
+    encoded = [(name.encode(), text.encode()) for name, text in {**standard, **(headers or {})}.items()]
+    await send({"type": "http.response.start", "status": status, "headers": encoded})
     await send({"type": "http.response.body", "body": body})
 
 
-async def respond_json(send: Send, status: int, value: object, headers: Iterable[tuple[bytes, bytes]] = ()) -> None:
-    await respond(send, status, json.dumps(value).encode(), "application/json", headers)
-
-
 async def respond_error(send: Send, error: TransitError) -> None:
-    challenge = [(b"www-authenticate", b"Bearer")] if error.status == 401 else []
-    await respond_json(send, error.status, {"error": error.as_dict()}, challenge)
+    await respond_json(send, error.status, {"error": error.as_dict()}, error_headers(error))
 
 
 def endpoint(*methods: str) -> Callable[[Application], Application]:
@@ -74,11 +94,8 @@ def endpoint(*methods: str) -> Callable[[Application], Application]:
 
     def decorate(application: Application) -> Application:
         async def guarded(scope: Any, receive: Receive, send: Send) -> None:
-            if scope["method"] not in methods:
-                error = TransitError("invalid_argument", f"This route takes {' or '.join(methods)}.", status=405)
-                await respond_json(send, 405, {"error": error.as_dict()}, [(b"allow", ", ".join(methods).encode())])
-                return
             try:
+                require_method(scope["method"], methods)
                 await application(scope, receive, send)
             except Exception as failure:
                 await respond_error(send, as_transit_error(failure))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.http import require_safe
@@ -12,6 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from mesh.hub.http.asgi import token_in
+from mesh.hub.http.views import error_response
 from mesh.ledger.operator import statistics
 from mesh.ledger.operator.traffic import Tally, read_traffic
 from mesh.models import Integration, Message
@@ -23,9 +24,11 @@ _LATENCY_BOUNDS_MILLISECONDS = [2**power for power in (*range(11), 12, 14, 16, 1
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
     if not (wanted := settings.TRANSIT["metrics_token"]):
-        return _refuse("not_found", "Metrics are off; set TRANSIT_METRICS_TOKEN on the hub, and restart it.")
+        return error_response(
+            TransitError("not_found", "Metrics are off; set TRANSIT_METRICS_TOKEN on the hub, and restart it.")
+        )
     if not constant_time_compare(token_in(request.headers.get("Authorization", "")), wanted):
-        return _refuse("unauthorized", "Send the hub's TRANSIT_METRICS_TOKEN as a Bearer token.")
+        return error_response(TransitError("unauthorized", "Send the hub's TRANSIT_METRICS_TOKEN as a Bearer token."))
     registry = CollectorRegistry()
     registry.register(_Ledger())
     return HttpResponse(generate_latest(registry), content_type="text/plain; version=0.0.4; charset=utf-8")
@@ -69,9 +72,3 @@ def _latency(ever: Tally) -> Metric:
         buckets=[*buckets, ("+Inf", ever.latencies.total())],
         sum_value=ever.sums["latency_microseconds"] / 1e6,
     )
-
-
-def _refuse(code: str, message: str) -> HttpResponse:
-    error = TransitError(code, message)
-    challenge = {"WWW-Authenticate": "Bearer"} if error.status == 401 else {}
-    return JsonResponse({"error": error.as_dict()}, status=error.status, headers=challenge)

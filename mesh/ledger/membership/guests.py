@@ -1,6 +1,5 @@
 """Adds, changes and revokes guests. One token is one address, and only the token's hash is kept."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -81,12 +80,6 @@ def describe(guest: Agent) -> dict[str, Any]:
         "contacts": contacts.list_contacts(guest)["contacts"],
         "created_at": timestamp(guest.created_at),
     }
-
-
-def split_permissions(typed: str) -> list[str]:
-    """Reads a list as people type it, with `all` for every permission."""
-    words = re.findall(r"[^\s,]+", typed.lower())
-    return list(PERMISSIONS) if words == ["all"] else words
 
 
 def _granted(permissions: Iterable[str]) -> str:

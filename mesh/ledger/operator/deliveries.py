@@ -24,13 +24,16 @@ def list_deliveries(to: str | None = None, state: str | None = None, limit: int 
     found = _addressed_to(to).order_by("-pk").defer("message__body")
     if state:
         found = found.filter(state=state)
-    return [summary(delivery) for delivery in found[: limit or None]]
+    return [summary(delivery) for delivery in found[: limit or None].iterator()]
 
 
-def find_deliveries(id: str, to: str | None = None) -> list[Delivery]:
+def find_deliveries(id: str, to: str | None = None, pk: int | None = None) -> list[Delivery]:
     uid = parse_id(id)
-    if found := list(_addressed_to(to).filter(message__uid=uid).order_by("pk")):
-        return found
+    found = _addressed_to(to).filter(message__uid=uid).order_by("pk")
+    if pk is not None:
+        found = found.filter(pk=pk)
+    if found:
+        return list(found)
     whose = f" to {parse_address(to)}" if to else ""
     raise TransitError("not_found", f"There is no delivery {uid}{whose}; see `transit delivery list`.")
 

@@ -17,6 +17,13 @@ OPERATOR_USER = "operator"
 FAILURES_PER_USER = 5
 FAILURES_PER_CLIENT = 20
 FAILURE_MINUTES = 10
+_POWERS = {"is_active": True, "is_staff": True, "is_superuser": True}
+
+
+@atomic
+def operator_user() -> User:
+    """Gives the console user that stands for the operator. It has no password until somebody sets one."""
+    return User.objects.get_or_create(username=OPERATOR_USER, defaults=_POWERS | {"password": make_password(None)})[0]
 
 
 @atomic
@@ -51,9 +58,10 @@ def _use(link: QuerySet[SignInLink]) -> User | None:
     if not link.delete()[0]:
         return None
     # Whatever has been done to that user, a link is the way back in.
-    powers = {"is_active": True, "is_staff": True, "is_superuser": True}
-    new = powers | {"password": make_password(None)}
-    return User.objects.update_or_create(username=OPERATOR_USER, defaults=powers, create_defaults=new)[0]
+    user = operator_user()
+    User.objects.filter(pk=user.pk).update(**_POWERS)
+    user.refresh_from_db()
+    return user
 
 
 @atomic

@@ -1,21 +1,16 @@
 import argparse
 import json
-from typing import Any
 
-from django.conf import settings
-
-from mesh.ledger.membership import guests
-from mesh.protocol.addresses import is_loopback_url
 from mesh.protocol.tools import PERMISSIONS
-from transit_site.commands.base import Actions, Options, UsageError
+from transit_site.commands.base import Actions, CliCommand, Options, UsageError
+from transit_site.commands.hub import Answer, call_operation
 from transit_site.commands.output import Report, Table
-from transit_site.management.base import LedgerCommand
 
 _PERMISSIONS_HELP = f"all, or some of {', '.join(PERMISSIONS)}"
 _COLUMNS = ["address", "permissions", "listed", "contacts", "created_at"]
 
 
-class AgentCommand(LedgerCommand):
+class AgentCommand(CliCommand):
     """Manage guests: agents that have a token and no daemon."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -41,42 +36,47 @@ class AgentCommand(LedgerCommand):
 
 
 def _add(options: Options) -> Report:
-    permissions = guests.split_permissions(options.permissions)
-    return _credential(guests.add(options.name, permissions, options.contact, options.listed))
+    permissions = _split_permissions(options.permissions)
+    added = call_operation(
+        "agent.add", name=options.name, permissions=permissions, contacts=options.contact, listed=options.listed
+    )
+    return _credential(added)
 
 
 def _list(options: Options) -> Report:
-    listed = guests.list_guests()
-    return Report({"agents": listed}, Table(listed, _COLUMNS, "No guests yet; add one with `transit agent add NAME`."))
+    listed = call_operation("agent.list").result
+    return Report(listed, Table(listed["agents"], _COLUMNS, "No guests yet; add one with `transit agent add NAME`."))
 
 
 def _set(options: Options) -> Report:
     if options.permissions is None and options.listed is None:
         raise UsageError("Nothing to change; give --permissions, --listed or --no-listed.")
-    permissions = None if options.permissions is None else guests.split_permissions(options.permissions)
-    guest = guests.describe(guests.change(options.name, permissions, options.listed))
+    permissions = None if options.permissions is None else _split_permissions(options.permissions)
+    guest = call_operation("agent.set", name=options.name, permissions=permissions, listed=options.listed).result
     return Report(guest, Table([guest], _COLUMNS, ""))
 
 
 def _rotate(options: Options) -> Report:
-    return _credential(guests.rotate(options.name))
+    return _credential(call_operation("agent.rotate", name=options.name))
 
 
 def _revoke(options: Options) -> Report:
-    guest = guests.revoke(options.name)
-    return Report({"address": guest.address}, f"Revoked {guest}.")
+    revoked = call_operation("agent.revoke", name=options.name).result
+    return Report(revoked, f"Revoked {revoked['address']}.")
 
 
-def _credential(credential: dict[str, Any]) -> Report:
-    lines = [
+def _split_permissions(typed: str) -> list[str]:
+    """Reads a list as people type it, with `all` for every permission."""
+    words = typed.lower().replace(",", " ").split()
+    return list(PERMISSIONS) if words == ["all"] else words
+
+
+def _credential(answer: Answer) -> Report:
+    credential = answer.result
+    return Report(
+        credential,
         f"{credential['address']} has this token, which is not shown again:\n\n  {credential['token']}\n",
         "Paste this into its MCP configuration (.mcp.json, for Claude Code):\n",
         json.dumps(credential["mcp"], indent=2) + "\n",
-        f"Its skill is at {settings.TRANSIT_URL}/skill.md.",
-    ]
-    if is_loopback_url(settings.TRANSIT_URL):
-        lines.append("This hub listens on loopback only. For another machine, restart it with --public-url.")
-    elif settings.TRANSIT_HUB.get("pin"):
-        certificate = settings.TRANSIT_FOLDER.certificate
-        lines.append(f"The hub has a certificate of its own, so give the guest {certificate} to trust.")
-    return Report(credential, *lines)
+        *answer.notes,
+    )

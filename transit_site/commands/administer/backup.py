@@ -3,20 +3,23 @@ import os
 from pathlib import Path
 
 from mesh.protocol.errors import TransitError, invalid
-from transit_site.commands.base import Options
+from transit_site.commands.base import CliCommand, Options
+from transit_site.commands.ledger import with_ledger
 from transit_site.commands.output import Report
-from transit_site.management.base import LedgerCommand
 from transit_site.server import backups
 
 
-class BackupCommand(LedgerCommand):
+class BackupCommand(CliCommand):
     """Save the hub's whole state to one file, while it runs: its ledger, attachments, settings, key and certificate.
     Whoever has the file can read every message and pose as the hub, so keep it as you would the data folder."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("file", metavar="FILE", help="it may replace an earlier backup, and nothing else")
 
-    def run_on_ledger(self, options: Options) -> Report:
+    def run(self, options: Options) -> Report:
+        return with_ledger(lambda: self._save(options))
+
+    def _save(self, options: Options) -> Report:
         path = Path(options.file).expanduser().resolve()
         if path.is_dir():
             raise invalid(f"{path} is a folder; name a file, such as {path / 'transit-backup.zip'}.")

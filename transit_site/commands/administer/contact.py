@@ -1,13 +1,11 @@
 import argparse
 
-from mesh.ledger.agents.lookup import find_agent, operator
-from mesh.ledger.membership import contacts
-from transit_site.commands.base import Actions, Options
+from transit_site.commands.base import Actions, CliCommand, Options
+from transit_site.commands.hub import call_operation
 from transit_site.commands.output import Report, Table
-from transit_site.management.base import LedgerCommand
 
 
-class ContactCommand(LedgerCommand):
+class ContactCommand(CliCommand):
     """See and decide the contact requests of any agent."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -22,22 +20,22 @@ class ContactCommand(LedgerCommand):
 
 
 def _list(options: Options) -> Report:
-    requests = contacts.list_contact_requests(operator())
+    requests = call_operation("contact.list").result
     table = Table(requests["incoming"], ["request_id", "from", "to", "ts", "note"], "No request is pending.")
     return Report(requests, table)
 
 
 def _accept(options: Options) -> Report:
-    result = contacts.accept_contact_request(operator(), options.id)
+    result = call_operation("contact.accept", id=options.id).result
     return Report(result, f"Accepted {result['request_id']}.")
 
 
 def _reject(options: Options) -> Report:
-    result = contacts.reject_contact_request(operator(), options.id)
+    result = call_operation("contact.reject", id=options.id).result
     return Report(result, f"Rejected {result['request_id']}.")
 
 
 def _add(options: Options) -> Report:
-    first, second = map(find_agent, options.addresses)
-    contacts.befriend(first, second)
-    return Report({"contacts": [first.address, second.address]}, f"{first} and {second} are contacts.")
+    first, second = options.addresses
+    added = call_operation("contact.add", first=first, second=second).result
+    return Report(added, f"{' and '.join(added['contacts'])} are contacts.")

@@ -1,56 +1,51 @@
 import argparse
 import functools
-from collections.abc import Callable
 
-from mesh.ledger.integrations import outbound
-from mesh.ledger.operator import deliveries
-from mesh.models import Delivery
-from transit_site.commands.base import Actions, Options, count
+from transit_site.commands.base import Actions, CliCommand, Options, count
+from transit_site.commands.hub import call_operation
 from transit_site.commands.output import Report, Table
-from transit_site.management.base import LedgerCommand, actor
-
-Change = Callable[[list[Delivery], str], list[Delivery]]
 
 _COLUMNS = ["id", "ts", "from", "to", "kind", "state", "reason"]
-_CHANGES: dict[str, tuple[Change, str]] = {
-    "requeue": (deliveries.requeue, "Deliver a message again, such as a dead letter"),
-    "cancel": (deliveries.cancel, "Give up an open delivery; its sender is told"),
-    "repost": (outbound.repost, "Post a reply again whose post is uncertain or failed"),
-    "dismiss": (outbound.dismiss, "Leave an uncertain or failed post as it is"),
+_CHANGES = {
+    "requeue": "Deliver a message again, such as a dead letter",
+    "cancel": "Give up an open delivery; its sender is told",
+    "repost": "Post a reply again whose post is uncertain or failed",
+    "dismiss": "Leave an uncertain or failed post as it is",
 }
+STATES = ("queued", "injected", "read", "replied", "handled", "dead")
 
 
-class DeliveryCommand(LedgerCommand):
+class DeliveryCommand(CliCommand):
     """See what became of messages, and step in."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         actions = Actions(parser)
         listing = actions.add("list", _list, "List deliveries, a row per recipient, newest first")
         listing.add_argument("--to", metavar="ADDRESS", help="an agent or a room")
-        listing.add_argument("--state", type=str.lower, choices=Delivery.State.values, help="only those in this state")
+        listing.add_argument("--state", type=str.lower, choices=STATES, help="only those in this state")
         listing.add_argument("--limit", type=count, default=100, metavar="N", help="default 100; 0 for all")
         about_one = [actions.add("show", _show, "Show where a message is and why, its timeline and its envelope")]
-        for name, (change, summary) in _CHANGES.items():
-            about_one.append(actions.add(name, functools.partial(_apply, change), summary))
+        for name, summary in _CHANGES.items():
+            about_one.append(actions.add(name, functools.partial(_change, f"delivery.{name}"), summary))
         for action in about_one:
             action.add_argument("id", metavar="ID", help="a tx_ or dlv_ id")
             action.add_argument("--to", metavar="ADDRESS", help="one recipient, where there are several")
 
 
 def _list(options: Options) -> Report:
-    listed = deliveries.list_deliveries(options.to, options.state, options.limit)
-    return Report({"deliveries": listed}, Table(listed, _COLUMNS, "No deliveries."))
+    listed = call_operation("delivery.list", to=options.to, state=options.state, limit=options.limit).result
+    return Report(listed, Table(listed["deliveries"], _COLUMNS, "No deliveries."))
 
 
 def _show(options: Options) -> Report:
-    shown = [deliveries.details(delivery) for delivery in deliveries.find_deliveries(options.id, options.to)]
+    shown = call_operation("delivery.show", id=options.id, to=options.to).result
     parts: list[str | Table] = []
-    for each in shown:
+    for each in shown["deliveries"]:
         parts.append(f"{each['id']} from {each['from']} to {each['to']}: {each['state']}\n{each['explanation']}\n")
         parts += [Table(each["timeline"], ["ts", "event", "detail"], ""), ""]
-    return Report(shown[0] | {"deliveries": shown}, *parts, shown[0]["envelope"])
+    return Report(shown, *parts, shown["envelope"])
 
 
-def _apply(change: Change, options: Options) -> Report:
-    changed = [deliveries.summary(each) for each in change(deliveries.find_deliveries(options.id, options.to), actor())]
-    return Report(changed[0] | {"deliveries": changed}, Table(changed, _COLUMNS, ""))
+def _change(operation: str, options: Options) -> Report:
+    changed = call_operation(operation, id=options.id, to=options.to).result
+    return Report(changed, Table(changed["deliveries"], _COLUMNS, ""))

@@ -2,28 +2,27 @@ import argparse
 import getpass
 import os
 import sys
+from typing import Any
 
+from adapters.connectors import CONNECTORS
 from mesh.client.text_files import read_stream
-from mesh.ledger.integrations import manage
-from mesh.ledger.integrations.manage import Description
-from mesh.ledger.integrations.registry import kinds, settings_of
 from mesh.protocol.errors import invalid
 from mesh.protocol.limits import BODY_BYTES
 from mesh.protocol.text import quoted
-from transit_site.commands.base import Actions, Options, UsageError
+from transit_site.commands.base import Actions, CliCommand, Options, UsageError
+from transit_site.commands.hub import call_operation
 from transit_site.commands.output import Report, Table
-from transit_site.management.base import LedgerCommand
 
 _COLUMNS = ("name", "kind", "target", "status", "last_event_at", "last_error")
 
 
-class IntegrationCommand(LedgerCommand):
+class IntegrationCommand(CliCommand):
     """Connect chat services and webhooks to agents and rooms."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         actions = Actions(parser)
         add = actions.add("add", _add, "Add an integration")
-        add.add_argument("kind", metavar="KIND", help=", ".join(kinds()))
+        add.add_argument("kind", metavar="KIND", help=", ".join(CONNECTORS))
         add.add_argument("name", metavar="NAME", help="the sender that agents see, and the end of its URL")
         _add_settings_options(add, needs_target=True)
         actions.add("list", _list, "List the integrations and their health")
@@ -56,18 +55,22 @@ def _add_settings_options(parser: argparse.ArgumentParser, needs_target: bool) -
 
 
 def _add(options: Options) -> Report:
-    made = manage.add(options.kind, options.name, options.target, _values(options.set))
+    values = _values(options.set)
+    made = call_operation(
+        "integration.add", kind=options.kind, name=options.name, target=options.target, values=values
+    ).result
     return _configured(made, f"Added {made['name']}, which delivers to {made['target']}.")
 
 
 def _set(options: Options) -> Report:
     if not (options.pairs or options.set or options.target):
         raise UsageError("Nothing to change; give KEY=VALUE or --target.")
-    changed = manage.change(options.name, _values([*options.pairs, *options.set]), options.target)
+    values = _values([*options.pairs, *options.set])
+    changed = call_operation("integration.set", name=options.name, values=values, target=options.target).result
     return _configured(changed, f"Changed {changed['name']}.")
 
 
-def _configured(made: Description, summary: str) -> Report:
+def _configured(made: dict[str, Any], summary: str) -> Report:
     lines = [summary]
     if made["url"]:
         lines.append(f"URL: {made['url']}")
@@ -77,23 +80,18 @@ def _configured(made: Description, summary: str) -> Report:
 
 
 def _list(options: Options) -> Report:
-    found = manage.list_integrations()
-    return Report(
-        {"integrations": found}, Table(found, _COLUMNS, "No integrations yet; see `transit integration add --help`.")
-    )
+    listed = call_operation("integration.list").result
+    empty = "No integrations yet; see `transit integration add --help`."
+    return Report(listed, Table(listed["integrations"], _COLUMNS, empty))
 
 
 def _kinds(options: Options) -> Report:
-    rows = [
-        {"kind": kind, "setting": each.key, "required": each.required, "default": each.default, "meaning": each.help}
-        for kind in kinds()
-        for each in settings_of(kind)
-    ]
-    return Report({"settings": rows}, Table(rows, list(rows[0]), ""))
+    listed = call_operation("integration.kinds").result
+    return Report(listed, Table(listed["settings"], ["kind", "setting", "required", "default", "meaning"], ""))
 
 
 def _show(options: Options) -> Report:
-    shown = manage.describe(manage.find_integration(options.name))
+    shown = call_operation("integration.show", name=options.name).result
     fields = {key: value for key, value in shown.items() if key != "settings"} | shown["settings"]
     return Report(
         shown, Table([{"field": key, "value": value} for key, value in fields.items()], ("field", "value"), "")
@@ -101,22 +99,22 @@ def _show(options: Options) -> Report:
 
 
 def _test(options: Options) -> Report:
-    result = manage.test(options.name)
+    result = call_operation("integration.test", name=options.name).result
     return Report(result, *result["findings"])
 
 
 def _pause(options: Options) -> Report:
-    paused = manage.pause(options.name)
+    paused = call_operation("integration.pause", name=options.name).result
     return Report(paused, f"Paused {paused['name']}.")
 
 
 def _resume(options: Options) -> Report:
-    resumed = manage.resume(options.name)
+    resumed = call_operation("integration.resume", name=options.name).result
     return Report(resumed, f"Resumed {resumed['name']}.")
 
 
 def _remove(options: Options) -> Report:
-    removed = manage.remove(options.name)
+    removed = call_operation("integration.remove", name=options.name).result
     return Report(removed, f"Removed {removed['name']}.")
 
 

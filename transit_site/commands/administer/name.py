@@ -1,21 +1,17 @@
 import argparse
 from pathlib import Path
 
-from django.conf import settings
-
 from mesh.client.enrolment import find_enrolment
+from mesh.client.folder import data_folder
 from mesh.client.pins import pinned_name, set_pin
-from mesh.ledger.agents import directory
-from mesh.ledger.agents.lookup import operator
-from mesh.ledger.membership import names
 from mesh.protocol.addresses import parse_name
-from transit_site.commands.base import Actions, Options
+from transit_site.commands.base import Actions, CliCommand, Options
+from transit_site.commands.hub import call_operation
 from transit_site.commands.output import Report, Table
-from transit_site.management.base import LedgerCommand
 
 
-class NameCommand(LedgerCommand):
-    """List, rename and release agents' names on the hub; pin a name to a folder on any host."""
+class NameCommand(CliCommand):
+    """List, rename and release agents' names; pin a name to a folder on any host."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         actions = Actions(parser)
@@ -29,40 +25,37 @@ class NameCommand(LedgerCommand):
         pin.add_argument("name", metavar="NAME", help="a letter, then up to 31 letters, digits or hyphens")
         actions.add("unpin", _unpin, "Remove this folder's pin")
 
-    def run(self, options: Options) -> Report | None:
-        return options.action(options) if options.action in (_pin, _unpin) else super().run(options)
-
 
 def _list(options: Options) -> Report:
-    agents = directory.list_names(operator())
+    listed = call_operation("name.list").result
     empty = "No agents yet; run `transit install`, then start one."
-    return Report({"agents": agents}, Table(agents, ["address", "status", "harness", "cwd", "forwards"], empty))
+    return Report(listed, Table(listed["agents"], ["address", "status", "harness", "cwd", "forwards"], empty))
 
 
 def _rename(options: Options) -> Report:
-    agent = names.rename(options.address, options.new)
-    return Report({"address": agent.address}, f"It is {agent} now, and its old address forwards.")
+    renamed = call_operation("name.rename", address=options.address, new=options.new).result
+    return Report(renamed, f"It is {renamed['address']} now, and its old address forwards.")
 
 
 def _release(options: Options) -> Report:
-    agent = names.release(options.address)
-    return Report({"address": agent.address}, f"Released {agent}.")
+    released = call_operation("name.release", address=options.address).result
+    return Report(released, f"Released {released['address']}.")
 
 
 def _pin(options: Options) -> Report:
     name, cwd = parse_name(options.name), str(Path.cwd())
-    set_pin(settings.TRANSIT_FOLDER, cwd, name)
+    set_pin(data_folder(), cwd, name)
     return Report(_describe(name, cwd), f"Sessions that start in {cwd} will ask for the name {name}.")
 
 
 def _unpin(options: Options) -> Report:
     cwd = str(Path.cwd())
-    name = pinned_name(settings.TRANSIT_FOLDER, cwd)
+    name = pinned_name(data_folder(), cwd)
     if name:
-        set_pin(settings.TRANSIT_FOLDER, cwd, None)
+        set_pin(data_folder(), cwd, None)
     return Report(_describe(name, cwd), f"No name is pinned to {cwd}.")
 
 
 def _describe(name: str | None, cwd: str) -> dict[str, str | None]:
-    enrolment = find_enrolment(settings.TRANSIT_FOLDER)
+    enrolment = find_enrolment(data_folder())
     return {"address": f"{name}@{enrolment.host}" if name and enrolment else name, "name": name, "folder": cwd}

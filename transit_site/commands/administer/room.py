@@ -1,15 +1,13 @@
 import argparse
 
-from mesh.ledger.agents.lookup import operator
-from mesh.ledger.messaging import rooms
-from mesh.models import Room
 from mesh.protocol import limits
-from transit_site.commands.base import Actions, Options, count
+from mesh.protocol.tools import ROOM_POLICIES
+from transit_site.commands.base import Actions, CliCommand, Options, count
+from transit_site.commands.hub import call_operation
 from transit_site.commands.output import Report, Table, transcript
-from transit_site.management.base import LedgerCommand
 
 
-class RoomCommand(LedgerCommand):
+class RoomCommand(CliCommand):
     """Manage rooms and their members. To post in one: transit send '#NAME' MESSAGE."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -27,7 +25,7 @@ class RoomCommand(LedgerCommand):
         create.add_argument(
             "--policy",
             type=str.lower,
-            choices=Room.Policy.values,
+            choices=ROOM_POLICIES,
             default="open",
             help="open (the default): any fleet agent may join; invite: only those whom you add",
         )
@@ -38,32 +36,31 @@ class RoomCommand(LedgerCommand):
 
 
 def _create(options: Options) -> Report:
-    created = rooms.create_room(operator(), options.name, options.policy)
+    created = call_operation("room.create", name=options.name, policy=options.policy).result
     return Report(created, f"Created {created['room']}.")
 
 
 def _list(options: Options) -> Report:
-    listed = rooms.list_rooms(operator())
+    listed = call_operation("room.list").result
     empty = "No rooms yet; make one with `transit room create NAME`."
     return Report(listed, Table(listed["rooms"], ["room", "policy", "members"], empty))
 
 
 def _add(options: Options) -> Report:
-    added = rooms.add_member(options.name, options.address)
+    added = call_operation("room.add", name=options.name, address=options.address).result
     return Report(added, f"{added['address']} is in {added['room']}.")
 
 
 def _remove(options: Options) -> Report:
-    removed = rooms.remove_member(options.name, options.address)
+    removed = call_operation("room.remove", name=options.name, address=options.address).result
     return Report(removed, f"{removed['address']} is not in {removed['room']}.")
 
 
 def _log(options: Options) -> Report:
-    limit = min(options.limit or limits.PAGE_ENTRIES_MAX, limits.PAGE_ENTRIES_MAX)
-    log = rooms.read_room(operator(), options.name, options.after, limit)
+    log = call_operation("room.log", name=options.name, after=options.after, limit=options.limit).result
     return Report(log, f"Members: {', '.join(log['members']) or 'none'}\n", transcript(log["messages"]) or "No posts.")
 
 
 def _delete(options: Options) -> Report:
-    deleted = rooms.delete_room(options.name)
+    deleted = call_operation("room.delete", name=options.name).result
     return Report(deleted, f"Deleted {deleted['room']}.")

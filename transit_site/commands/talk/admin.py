@@ -1,6 +1,7 @@
 from mesh.client.enrolment import is_away_from_hub
 from mesh.client.folder import data_folder
 from transit_site.commands.base import CliCommand, Options
+from transit_site.commands.hub import set_up_django
 from transit_site.commands.output import Report
 from transit_site.commands.talk.as_caller import call_daemon_as_operator
 
@@ -16,11 +17,7 @@ class Admin(CliCommand):
 
 
 def _from_the_ledger() -> dict[str, str]:
-    import django
+    set_up_django()
+    from transit_site.commands import ledger
 
-    django.setup()
-    from mesh.ledger.operator import sign_in
-    from transit_site.management.base import open_ledger
-
-    open_ledger()
-    return sign_in.make_link()
+    return ledger.make_sign_in_link()

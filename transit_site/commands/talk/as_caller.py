@@ -10,6 +10,7 @@ from mesh.client.enrolment import find_enrolment, has_ledger
 from mesh.client.folder import DataFolder, data_folder
 from mesh.protocol.errors import TransitError
 from transit_site.commands.base import CliCommand, Options
+from transit_site.commands.hub import set_up_django
 
 
 class CallerCommand(CliCommand):
@@ -25,12 +26,10 @@ class CallerCommand(CliCommand):
         except TransitError as error:
             if error.code != "daemon_unavailable" or not _may_use_the_ledger(options):
                 raise
-        import django
+        set_up_django()
+        from transit_site.commands import ledger
 
-        django.setup()
-        from transit_site.management.operator import call_as_operator
-
-        return call_as_operator(tool, arguments)
+        return ledger.call_tool_as_operator(tool, arguments)
 
     def _call_daemon(self, options: Options, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
         if options.as_operator:

@@ -10,6 +10,7 @@ from mesh.client.folder import data_folder
 from mesh.protocol.addresses import Address, parse_address
 from mesh.protocol.errors import TransitError
 from transit_site.commands.base import CliCommand, Options, count
+from transit_site.commands.hub import set_up_django
 from transit_site.commands.output import Report, say, transcript
 from transit_site.commands.talk.as_caller import call_daemon_as_operator
 
@@ -44,15 +45,10 @@ def _open_feed() -> Feed:
     folder = data_folder()
     if is_away_from_hub(folder):
         return lambda after, last: call_daemon_as_operator(folder, "tail", {"after": after, "last": last})
-    import django
+    set_up_django()
+    from transit_site.commands import ledger
 
-    django.setup()
-    from mesh.hub.writer import guarded
-    from mesh.ledger.operator.feed import read_feed
-    from transit_site.management.base import open_ledger
-
-    open_ledger()
-    return lambda after, last: guarded(lambda: read_feed(after, last))
+    return ledger.open_feed()
 
 
 def _messages(feed: Feed, last: int, follow: bool) -> Iterator[dict[str, Any]]:

@@ -1,0 +1,264 @@
+"""Everything that an operator can ask of the hub, with JSON in and out.
+
+A command calls one of these on the hub's machine or from an operator host, and the console calls the same. Hosts of
+other versions call them by name, so an operation's name and arguments stay as they are once released.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import msgspec
+from django.conf import settings
+
+from mesh.ledger import retention
+from mesh.ledger.agents import directory
+from mesh.ledger.agents.lookup import find_agent, find_room, operator
+from mesh.ledger.integrations import manage, outbound, registry
+from mesh.ledger.membership import contacts, guests, hosts, names
+from mesh.ledger.messaging import rooms
+from mesh.ledger.operator import deliveries
+from mesh.ledger.operator.action_log import Actor
+from mesh.ledger.operator.catalogue import Access, Catalogue, Outcome
+from mesh.models import Contact, Delivery, Host, Room
+from mesh.protocol import limits
+from mesh.protocol.addresses import is_loopback_url
+
+OPERATIONS = Catalogue()
+operation = OPERATIONS.operation
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+
+
+@operation("host.add", Access.WRITE)
+def add_host(actor: Actor, name: str, operator: bool = False) -> Outcome:
+    invitation = hosts.invite(name, operator)
+    host = Host.objects.current().get(name=invitation["host"])
+    notes = ["Then start `transit daemon` there."]
+    if is_loopback_url(settings.TRANSIT_URL):
+        notes.append(
+            "This hub listens on loopback only. For another machine, use an SSH tunnel, "
+            "or restart it with `transit serve --bind 0.0.0.0` and add the host again."
+        )
+    return Outcome(invitation, f"Made an enrolment code for {host}.", host, notes)
+
+
+@operation("host.list", Access.READ)
+def list_hosts(actor: Actor) -> Outcome:
+    return Outcome({"hosts": hosts.list_hosts()})
+
+
+@operation("host.revoke", Access.WRITE)
+def revoke_host(actor: Actor, name: str) -> Outcome:
+    host = hosts.revoke(name)
+    return Outcome({"host": host.name}, f"Revoked {host}.", host)
+
+
+@operation("name.list", Access.READ)
+def list_names(actor: Actor) -> Outcome:
+    return Outcome({"agents": directory.list_names(operator())})
+
+
+@operation("name.rename", Access.WRITE)
+def rename_agent(actor: Actor, address: str, new: str) -> Outcome:
+    former = find_agent(address).address
+    agent = names.rename(address, new)
+    return Outcome({"address": agent.address}, f"Renamed {former} to {agent}.", agent)
+
+
+@operation("name.release", Access.WRITE)
+def release_name(actor: Actor, address: str) -> Outcome:
+    agent = names.release(address)
+    return Outcome({"address": agent.address}, f"Released {agent}.", agent)
+
+
+@operation("room.create", Access.WRITE)
+def create_room(actor: Actor, name: str, policy: Room.Policy = Room.Policy.OPEN) -> Outcome:
+    created = rooms.create_room(operator(), name, policy)
+    return Outcome(created, f"Created {created['room']}.", find_room(name))
+
+
+@operation("room.list", Access.READ)
+def list_rooms(actor: Actor) -> Outcome:
+    return Outcome(rooms.list_rooms(operator()))
+
+
+@operation("room.add", Access.WRITE)
+def add_member(actor: Actor, name: str, address: str) -> Outcome:
+    added = rooms.add_member(name, address)
+    return Outcome(added, f"Added {added['address']} to {added['room']}.", find_room(name))
+
+
+@operation("room.remove", Access.WRITE)
+def remove_member(actor: Actor, name: str, address: str) -> Outcome:
+    removed = rooms.remove_member(name, address)
+    return Outcome(removed, f"Removed {removed['address']} from {removed['room']}.", find_room(name))
+
+
+@operation("room.log", Access.READ)
+def read_room(actor: Actor, name: str, after: Count | None = None, limit: Count = limits.PAGE_ENTRIES) -> Outcome:
+    limit = min(limit or limits.PAGE_ENTRIES_MAX, limits.PAGE_ENTRIES_MAX)
+    return Outcome(rooms.read_room(operator(), name, after, limit))
+
+
+@operation("room.delete", Access.WRITE)
+def delete_room(actor: Actor, name: str) -> Outcome:
+    room = find_room(name)
+    return Outcome(rooms.delete_room(name), f"Deleted {room}.", room)
+
+
+@operation("agent.add", Access.WRITE)
+def add_guest(actor: Actor, name: str, permissions: list[str], contacts: list[str], listed: bool) -> Outcome:
+    credential = guests.add(name, permissions, contacts, listed)
+    return _with_token(credential, f"Added {credential['address']}.")
+
+
+@operation("agent.list", Access.READ)
+def list_guests(actor: Actor) -> Outcome:
+    return Outcome({"agents": guests.list_guests()})
+
+
+@operation("agent.set", Access.WRITE)
+def change_guest(actor: Actor, name: str, permissions: list[str] | None = None, listed: bool | None = None) -> Outcome:
+    guest = guests.change(name, permissions, listed)
+    listing = "listed" if guest.listed else "not listed"
+    sentence = f"Gave {guest} the permissions {', '.join(guest.permissions)}; it is {listing}."
+    return Outcome(guests.describe(guest), sentence, guest)
+
+
+@operation("agent.rotate", Access.WRITE)
+def rotate_token(actor: Actor, name: str) -> Outcome:
+    credential = guests.rotate(name)
+    return _with_token(credential, f"Rotated the token of {credential['address']}.")
+
+
+@operation("agent.revoke", Access.WRITE)
+def revoke_guest(actor: Actor, name: str) -> Outcome:
+    guest = guests.revoke(name)
+    return Outcome({"address": guest.address}, f"Revoked {guest}.", guest)
+
+
+def _with_token(credential: dict[str, Any], sentence: str) -> Outcome:
+    notes = [f"Its skill is at {settings.TRANSIT_URL}/skill.md."]
+    if is_loopback_url(settings.TRANSIT_URL):
+        notes.append("This hub listens on loopback only. For another machine, restart it with --public-url.")
+    elif settings.TRANSIT_HUB.get("pin"):
+        certificate = settings.TRANSIT_FOLDER.certificate
+        notes.append(f"The hub has a certificate of its own, so give the guest its {certificate} to trust.")
+    return Outcome(credential, sentence, find_agent(credential["address"]), notes)
+
+
+@operation("contact.list", Access.READ)
+def list_contact_requests(actor: Actor) -> Outcome:
+    return Outcome(contacts.list_contact_requests(operator()))
+
+
+@operation("contact.accept", Access.WRITE)
+def accept_contact_request(actor: Actor, id: str) -> Outcome:
+    result = contacts.accept_contact_request(operator(), id)
+    request = Contact.objects.get(uid=result["request_id"])
+    return Outcome(result, f"Accepted the request of {request}.", request)
+
+
+@operation("contact.reject", Access.WRITE)
+def reject_contact_request(actor: Actor, id: str) -> Outcome:
+    result = contacts.reject_contact_request(operator(), id)
+    request = Contact.objects.get(uid=result["request_id"])
+    return Outcome(result, f"Rejected the request of {request}.", request)
+
+
+@operation("contact.add", Access.WRITE)
+def add_contact(actor: Actor, first: str, second: str) -> Outcome:
+    agent = find_agent(first)
+    other = find_agent(second)
+    contacts.befriend(agent, other)
+    return Outcome({"contacts": [agent.address, other.address]}, f"Made {agent} and {other} contacts.", agent)
+
+
+@operation("integration.add", Access.WRITE)
+def add_integration(actor: Actor, kind: str, name: str, target: str, values: dict[str, str]) -> Outcome:
+    added = manage.add(kind, name, target, values)
+    return Outcome(added, f"Added the {added['kind']} integration {added['name']}.", manage.find_integration(name))
+
+
+@operation("integration.list", Access.READ)
+def list_integrations(actor: Actor) -> Outcome:
+    return Outcome({"integrations": manage.list_integrations()})
+
+
+@operation("integration.kinds", Access.READ)
+def list_integration_kinds(actor: Actor) -> Outcome:
+    rows = [
+        {"kind": kind, "setting": each.key, "required": each.required, "default": each.default, "meaning": each.help}
+        for kind in registry.kinds()
+        for each in registry.settings_of(kind)
+    ]
+    return Outcome({"settings": rows})
+
+
+@operation("integration.show", Access.READ)
+def show_integration(actor: Actor, name: str) -> Outcome:
+    return Outcome(manage.describe(manage.find_integration(name)))
+
+
+@operation("integration.set", Access.WRITE)
+def change_integration(actor: Actor, name: str, values: dict[str, str], target: str | None = None) -> Outcome:
+    integration = manage.find_integration(name)
+    return Outcome(manage.change(name, values, target), f"Changed the settings of {integration}.", integration)
+
+
+@operation("integration.test", Access.SLOW_WRITE)
+def test_integration(actor: Actor, name: str) -> Outcome:
+    integration = manage.find_integration(name)
+    result = manage.test(name)
+    return Outcome(result, f"Tested {integration}.", integration, result["findings"])
+
+
+@operation("integration.pause", Access.WRITE)
+def pause_integration(actor: Actor, name: str) -> Outcome:
+    integration = manage.find_integration(name)
+    return Outcome(manage.pause(name), f"Paused {integration}.", integration)
+
+
+@operation("integration.resume", Access.WRITE)
+def resume_integration(actor: Actor, name: str) -> Outcome:
+    integration = manage.find_integration(name)
+    return Outcome(manage.resume(name), f"Resumed {integration}.", integration)
+
+
+@operation("integration.remove", Access.WRITE)
+def remove_integration(actor: Actor, name: str) -> Outcome:
+    integration = manage.find_integration(name)
+    return Outcome(manage.remove(name), f"Removed {integration}.", integration)
+
+
+@operation("delivery.list", Access.READ)
+def list_deliveries(actor: Actor, to: str | None = None, state: str | None = None, limit: Count = 100) -> Outcome:
+    return Outcome({"deliveries": deliveries.list_deliveries(to, state, limit)})
+
+
+@operation("delivery.show", Access.READ)
+def show_delivery(actor: Actor, id: str, to: str | None = None) -> Outcome:
+    shown = [deliveries.details(delivery) for delivery in deliveries.find_deliveries(id, to)]
+    return Outcome(shown[0] | {"deliveries": shown})
+
+
+def _declare_delivery_change(name: str, change: Callable[[list[Delivery], str], list[Delivery]], sentence: str) -> None:
+    @operation(name, Access.WRITE)
+    def change_deliveries(actor: Actor, id: str, to: str | None = None, pk: Count | None = None) -> Outcome:
+        """The console names one delivery by its `pk`, since its recipient's address may be another agent's by now."""
+        changed = change(deliveries.find_deliveries(id, to, pk), actor.name)
+        summaries = [deliveries.summary(delivery) for delivery in changed]
+        return Outcome(summaries[0] | {"deliveries": summaries}, sentence.format(changed[0].message), changed[0])
+
+
+_declare_delivery_change("delivery.requeue", deliveries.requeue, "Requeued {}.")
+_declare_delivery_change("delivery.cancel", deliveries.cancel, "Cancelled {}.")
+_declare_delivery_change("delivery.repost", outbound.repost, "Queued the reply to {} for posting again.")
+_declare_delivery_change("delivery.dismiss", outbound.dismiss, "Dismissed the post of the reply to {}.")
+
+
+@operation("prune", Access.SLOW_WRITE)
+def prune(actor: Actor) -> Outcome:
+    retention.expire()
+    erased = retention.sweep(always_scrub=True)
+    days = settings.TRANSIT["retention_days"]
+    return Outcome({"erased": erased, "retention_days": days}, f"Erased what was older than {days} days.")
