@@ -10,6 +10,7 @@ import operator
 import threading
 from collections import namedtuple
 from collections.abc import Callable, Collection, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
@@ -188,10 +189,16 @@ def _read(statement: str, values: list[Any], converters: _Converters) -> list[An
         rows = cursor.fetchall()
     if converters:
         rows = list(map(list, rows))
-    for row in rows:
-        for index, column, convert in converters:
-            if row[index] is not None:
-                row[index] = convert(row[index], column, database)
+    times: dict[datetime, datetime] = {}  # Rows that one batch wrote share their times, so each is converted once.
+    for index, column, convert in converters:
+        for row in rows:
+            value = row[index]
+            if type(value) is datetime:
+                if value not in times:
+                    times[value] = convert(value, column, database)
+                row[index] = times[value]
+            elif value is not None:
+                row[index] = convert(value, column, database)
     return rows
 
 
@@ -218,7 +225,8 @@ def _values(instances: Collection[M], names: tuple[str, ...]) -> list[list[Any]]
 def _loaded(model: type[M], names: tuple[str, ...], row: Sequence[Any]) -> M:
     """Makes an instance of the row's first columns. Django loads a field that is left out when it is first used."""
     instance = model.__new__(model)
-    instance.__dict__ = dict(zip(names, row, strict=False), _state=_mark_stored(ModelState()))
+    instance.__dict__ = dict(zip(names, row, strict=False))
+    instance._state = _mark_stored(ModelState())
     return instance
 
 

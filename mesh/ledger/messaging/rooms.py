@@ -83,14 +83,16 @@ def read_room(agent: Agent, room: str, after: int | None = None, limit: int = li
 
 @atomic
 def add_member(room: str, address: str) -> dict[str, Any]:
-    found, agent = find_room(room), find_agent(address)
+    found = find_room(room)
+    agent = find_agent(address)
     Membership.objects.get_or_create(room=found, agent=agent)
     return {"room": found.address, "address": agent.address}
 
 
 @atomic
 def remove_member(room: str, address: str) -> dict[str, Any]:
-    found, agent = find_room(room), find_agent(address)
+    found = find_room(room)
+    agent = find_agent(address)
     found.memberships.filter(agent=agent).delete()
     return {"room": found.address, "address": agent.address}
 

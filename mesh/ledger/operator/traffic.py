@@ -192,7 +192,8 @@ def _store(news: _News) -> None:
         _add_to_slots(period, news.by_slot(period))
     AwaitedInjection.objects.filter(pk__in=news.no_longer_awaited).delete()
     AwaitedInjection.objects.bulk_create(AwaitedInjection(pk) for pk in news.awaited)
-    cursor.revision, cursor.counts = cursor.revision + 1, vars(news.ever())
+    cursor.revision += 1
+    cursor.counts = vars(news.ever())
     cursor.save()
 
 
