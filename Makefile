@@ -12,10 +12,13 @@ install = $(BIN)/uv pip install --python $(BIN)/python $(PINNED) --editable $1 |
 # Container images often set this, and each test process would then compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test pytest lint setup format skill pins
+.PHONY: run quick test pytest lint setup format skill pins
 
 run: $(READY)  ## Set up and serve
 	$(BIN)/transit serve
+
+quick: .venv/.compiled  ## The tests that start no process
+	$(BIN)/pytest tests --quick -n 2 --dist worksteal
 
 test: $(READY)  ## Every check that needs nothing but Python
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest

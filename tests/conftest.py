@@ -3,17 +3,19 @@
 import contextlib
 import fcntl
 import gc
+import hashlib
 import os
 import shutil
 import sqlite3
 import subprocess
 import sys
 
+import django
 import pytest
 from django.db import connection
 from hypothesis import HealthCheck, Phase, settings
 
-from tests.support.basics import MANAGE, end
+from tests.support.basics import MANAGE, PROJECT, end
 from tests.support.mesh import Mesh, mesh_class
 
 settings.register_profile(
@@ -24,7 +26,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
     phases=[Phase.explicit, Phase.generate],  # shrinking against a real database takes many minutes
 )
-settings.load_profile("seeded")
+settings.register_profile("quick", settings.get_profile("seeded"), max_examples=25)
 
 
 def pytest_addoption(parser):
@@ -32,6 +34,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    settings.load_profile("quick" if config.getoption("quick") else "seeded")
     Mesh.starts_warm = config.getoption("warm") and sys.platform == "linux"  # macOS has no SOCK_SEQPACKET
 
 
@@ -48,11 +51,11 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session")
-def ready_ledger(tmp_path_factory):
-    """Migrates one ledger for all the hubs of a run, whichever worker comes first."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "ready"
-    folder.mkdir(exist_ok=True)
+def ready_ledger(pytestconfig):
+    """Migrates one ledger for all hubs, whichever worker comes first, and keeps it until a migration changes."""
+    sources = [PROJECT / "constraints.txt", *sorted((PROJECT / "mesh/migrations").glob("*.py"))]
+    version = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
+    folder = pytestconfig.cache.mkdir(f"ledger-{version}-{django.__version__}")
     ledger = folder / "ready.sqlite3"
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -60,7 +63,9 @@ def ready_ledger(tmp_path_factory):
             environment = {"TRANSIT_DATA_DIR": str(folder), "HOME": os.environ["HOME"]}
             subprocess.run([*MANAGE, "migrate", "--verbosity", "0"], env=environment, check=True)
             with contextlib.closing(sqlite3.connect(folder / "ledger.sqlite3")) as migrated:
-                migrated.execute("VACUUM INTO ?", [str(ledger)])
+                (draft := folder / "draft").unlink(missing_ok=True)
+                migrated.execute("VACUUM INTO ?", [str(draft)])
+            draft.rename(ledger)
     Mesh.ready_ledger = ledger
     return ledger
 

@@ -57,6 +57,7 @@ def test_it_follows_a_host_through_an_outage_and_a_revocation(machine, own_mesh)
     assert own_mesh.url in hub["detail"] and "transit serve" in hub["fix"]
 
 
+@pytest.mark.processes
 def test_a_hub_that_runs_no_daemon_is_judged_by_itself(machine):
     machine.data.mkdir(mode=0o700)
     with socket.create_server(("127.0.0.1", 0)) as hub:
@@ -65,6 +66,7 @@ def test_a_hub_that_runs_no_daemon_is_judged_by_itself(machine):
     assert findings(machine.json("doctor", status=1)).keys() == {"hub"}
 
 
+@pytest.mark.processes
 def test_a_new_machine_is_told_how_to_begin_and_nothing_is_created(machine):
     done = machine.run("doctor")
     assert done.returncode == 1
@@ -73,6 +75,7 @@ def test_a_new_machine_is_told_how_to_begin_and_nothing_is_created(machine):
     assert machine.files() == {} and not machine.data.exists()
 
 
+@pytest.mark.processes
 def test_every_fault_is_reported_with_its_fix_whatever_else_is_wrong(machine):
     machine.json("install", "pi", "omp", "claude")
     machine.program("codex")
@@ -95,6 +98,7 @@ def test_every_fault_is_reported_with_its_fix_whatever_else_is_wrong(machine):
     assert "index.js" in found["pi"]["detail"] and "transit install pi" in found["pi"]["fix"]
 
 
+@pytest.mark.processes
 def test_a_plugin_for_another_data_folder_is_stale(machine):
     machine.json("install", "codex", TRANSIT_DATA_DIR="/elsewhere")
     assert "data folder" in findings(machine.json("doctor", status=1))["codex"]["detail"]

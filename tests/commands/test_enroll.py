@@ -11,6 +11,8 @@ import pytest
 from mesh.client.folder import DataFolder
 from transit_site.server.certificates import own_certificate
 
+pytestmark = pytest.mark.processes
+
 
 @contextmanager
 def answering(answer, certificate=None):

@@ -1,8 +1,12 @@
 import subprocess
 import tomllib
 
+import pytest
+
 from adapters.harnesses import installable
 from tests.support.basics import MANAGE
+
+pytestmark = pytest.mark.processes
 
 
 def test_the_harnesses_found_are_connected_once_and_disconnected_without_a_trace(machine):

@@ -10,6 +10,8 @@ from adapters.services.launchd import Launchd
 from adapters.services.systemd import Systemd
 from mesh.client.folder import DataFolder
 
+pytestmark = pytest.mark.processes
+
 on_linux = pytest.mark.skipif(sys.platform == "darwin", reason="it expects systemd")
 
 

@@ -384,5 +384,5 @@ def test_an_adapter_that_announces_no_feature_gets_the_frames_of_the_first_relea
 
 
 def test_every_message_is_injected_and_none_overtakes_an_earlier_one_from_its_sender():
-    examples = int(os.environ.get("MODEL_EXAMPLES", 200))
+    examples = int(os.environ.get("MODEL_EXAMPLES", 2 * settings.default.max_examples))
     run_state_machine_as_test(Mesh, settings=settings(max_examples=examples, stateful_step_count=40))

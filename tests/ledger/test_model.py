@@ -214,4 +214,6 @@ class Ledger(RuleBasedStateMachine):
 
 @pytest.mark.usefixtures("ledger")
 def test_the_ledger_agrees_with_its_model():
-    run_state_machine_as_test(Ledger, settings=settings(max_examples=20, stateful_step_count=30))
+    run_state_machine_as_test(
+        Ledger, settings=settings(max_examples=settings.default.max_examples // 5, stateful_step_count=30)
+    )

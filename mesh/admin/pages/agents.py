@@ -11,6 +11,7 @@ from mesh.admin.base import LedgerAdmin
 from mesh.admin.filters import tabs, where
 from mesh.admin.forms import OperationForm, name_field
 from mesh.admin.site import site
+from mesh.ledger.agents.visibility import Exposure, exposes
 from mesh.ledger.membership import contacts
 from mesh.ledger.operator import conversations, delivery_list
 from mesh.ledger.operator.catalogue import Outcome
@@ -22,7 +23,7 @@ _LATEST = 10
 class OnCurrentAgent(OperationForm):
     @classmethod
     def offered_for(cls, subject: Agent) -> bool:
-        return not subject.retired_at and not subject.is_operator
+        return not subject.retired_at and exposes(subject, Exposure.RENAME)
 
 
 class Rename(OnCurrentAgent):
@@ -43,7 +44,8 @@ class Release(OnCurrentAgent):
 
     @classmethod
     def offered_for(cls, subject: Agent) -> bool:
-        return super().offered_for(subject) and subject.is_fleet and subject.status == Agent.Status.OFFLINE
+        is_offline = subject.status == Agent.Status.OFFLINE
+        return super().offered_for(subject) and exposes(subject, Exposure.RELEASE) and is_offline
 
     def perform(self, **fields: Any) -> Outcome:
         return self.call("name.release", address=self.subject.address)

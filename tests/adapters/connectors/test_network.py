@@ -81,6 +81,7 @@ def test_urls_stay_out_of_the_log(service, caplog):
     assert "bot-secret" not in caplog.text
 
 
+@pytest.mark.processes
 def test_the_registry_loads_neither_django_nor_a_network_library():
     code = "import sys, adapters.connectors; print({'django', 'httpx', 'websockets'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -78,6 +78,7 @@ ASKS_ABOUT = {
 
 
 @pytest.mark.parametrize("harness", ASKS_ABOUT)
+@pytest.mark.processes
 def test_a_tool_that_an_upgrade_flags_is_no_longer_approved(harness, tmp_path, monkeypatch):
     installer = installer_for(harness)
     monkeypatch.setattr(installer, "home", lambda: tmp_path)

@@ -69,6 +69,7 @@ def zebra(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("script", ["zebra-cli", "node_modules/@zoo/zebra/cli.js"])
+@pytest.mark.processes
 def test_a_new_harness_is_recognised_by_its_process(script, tmp_path):
     (path := tmp_path / script).parent.mkdir(parents=True, exist_ok=True)
     path.write_text("echo started; read line")
@@ -118,6 +119,7 @@ def test_every_entry_point_exists():
             assert callable(load_entry_point(entry_point))
 
 
+@pytest.mark.processes
 def test_the_registry_imports_nothing_of_a_harness_but_its_spec():
     script = "import sys, adapters.harnesses; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()

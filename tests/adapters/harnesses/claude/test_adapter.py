@@ -14,6 +14,8 @@ from adapters.harnesses.claude.notes import Notes
 from tests.adapters.harnesses.relaying.stand_ins import append, delivery, running_daemon
 from tests.support.basics import TIMEOUT
 
+pytestmark = pytest.mark.processes
+
 ADAPTER = [Path(sys.executable).with_name("transit"), "adapter"]
 ONE, TWO = delivery(1, "first\n  indented"), delivery(2)
 

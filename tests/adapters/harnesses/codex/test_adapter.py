@@ -164,6 +164,7 @@ def test_a_thread_unloaded_while_the_daemon_is_away_is_ended_when_it_is_back(cod
     codex.says("unregister", id)
 
 
+@pytest.mark.processes
 def test_messages_during_a_turn_go_into_the_queue_together_once_it_ends(codex):
     id, *_ = codex.joined()
     codex.write(id, "event_msg", type="task_started")
@@ -181,6 +182,7 @@ def test_messages_during_a_turn_go_into_the_queue_together_once_it_ends(codex):
 
 
 @pytest.mark.parametrize("ending", ["unloaded", "window closed", "forked"])
+@pytest.mark.processes
 def test_what_was_shown_just_before_a_thread_is_left_is_acknowledged(codex, ending):
     id, *_ = codex.joined(window := Window())
     codex.daemon.deliver(id, delivery(1))

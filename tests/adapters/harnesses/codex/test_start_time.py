@@ -4,8 +4,11 @@ import sys
 import time
 
 import psutil
+import pytest
 
 from adapters.harnesses.codex.process import CodexProcess
+
+pytestmark = pytest.mark.processes
 
 
 def test_a_process_did_not_start_before_it_was_launched():

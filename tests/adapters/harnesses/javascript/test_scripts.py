@@ -11,6 +11,8 @@ from adapters.harnesses.installing.installer import Launch
 from adapters.harnesses.javascript import plugin_files
 from mesh.client.folder import DataFolder
 
+pytestmark = pytest.mark.processes
+
 SUITES = sorted(Path(__file__).parent.glob("*.test.js"))
 
 

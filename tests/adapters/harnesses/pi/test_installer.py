@@ -25,6 +25,7 @@ def launch(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+@pytest.mark.processes
 def test_the_extension_has_every_tool_and_says_when_transit_has_moved(launch, tmp_path):
     install(installer_for("pi"), launch)
     command = ["node", "--input-type=module", "--eval", LOAD, tmp_path / ".pi/agent/extensions/transit/index.js"]

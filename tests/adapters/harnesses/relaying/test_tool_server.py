@@ -3,8 +3,12 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from adapters.harnesses.relaying.tool_server import ToolServer
 from tests.support.basics import until
+
+pytestmark = pytest.mark.processes
 
 WORKS_UNTIL_TOLD = "import os, sys\nwhile not os.path.exists(sys.argv[1]): pass\nsys.stdin.read()"
 
