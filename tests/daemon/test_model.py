@@ -33,8 +33,11 @@ from tests.support.daemon import HOST, SteppedDaemon
 PIPES = ("disk", "up", "down", "to adapter", "from adapter")
 BOB = f"bob@{HOST}"
 WINDOW = 3
+RACES = 8
 # Each lies just past a timer: the adapter's, the daemon's pause, a retry, a hold, and a silent link.
-SECONDS = st.sampled_from([0.5, 0.95, 1.1, 2.1, 30])
+DELAYS = (0.5, 0.95, 1.1, 2.1, 30)
+SECONDS = st.sampled_from(DELAYS)
+CODES = ("busy", "not_shown")  # a hold, and a refusal that costs an attempt
 
 
 @dataclass
@@ -246,7 +249,7 @@ class Mesh(RuleBasedStateMachine):
         self.flow()
 
     @precondition(lambda self: self.adapter.outstanding)
-    @rule(code=st.sampled_from(["busy", "not_shown"]), position=st.integers(0, WINDOW), then_wait=st.none() | SECONDS)
+    @rule(code=st.sampled_from(CODES), position=st.integers(0, WINDOW), then_wait=st.none() | SECONDS)
     def refuse(self, code, position, then_wait):
         outstanding = self.adapter.outstanding
         self.adapter.refuse(outstanding[position % len(outstanding)], code)
@@ -315,16 +318,48 @@ class Mesh(RuleBasedStateMachine):
         self.excused.add(entry.body)
         self.flow()
 
-    @precondition(lambda self: self.daemon.hub_link.connected)
     @rule()
     def begin_or_end_a_wait_that_returns_nothing(self):
         if self.hub.waits:
             self.hub.end_waits()
-        else:
+        elif self.daemon.hub_link.connected:
             bob = self.daemon.names.holder("bob")
             call = handlers.wait_for_message(self.daemon, bob, after=None, reply_to=None, timeout_seconds=600)
             self.host.run(asyncio.gather, self.host.loop.create_task(call)).add_done_callback(asyncio.Future.exception)
         self.flow()
+
+    @rule(random=st.randoms(use_true_random=True))
+    def races(self, random):
+        for _ in range(RACES):
+            self.race(random)
+
+    def race(self, random):
+        """Upsets a message while the next is slow on its way. The other rules seldom line that up by chance."""
+        self.mend_everything(rounds=2)
+        sender = random.randrange(3)
+        slow = random.sample(PIPES, random.randint(1, 2))
+        steps = [lambda: self.send(sender)] * random.randint(2, WINDOW + 1)
+        steps.insert(random.randint(0, 2), lambda: self.blocked.update(slow))
+        upsets = [
+            *[lambda: self.refuse_first(random.choice(CODES))] * 3,
+            lambda: self.stall_daemon(random.choice(DELAYS), refuses=True),
+            self.replace_adapter,
+            self.cut_or_connect,
+            lambda: (self.refuse_first("busy"), self.cut_or_connect(), self.replace_adapter()),
+            self.begin_or_end_a_wait_that_returns_nothing,
+        ]
+        for upset in random.choices(upsets, k=random.randint(1, 4)):
+            steps.insert(random.randint(2, len(steps)), upset)
+        for step in steps:
+            step()
+        self.wait(random.choice(DELAYS))
+        for pipe in slow:
+            self.block_or_free(pipe)
+
+    def refuse_first(self, code):
+        if self.adapter.outstanding:
+            self.adapter.refuse(self.adapter.outstanding[0], code)
+            self.flow()
 
     def lose_link(self):
         self.up.clear()
@@ -340,7 +375,7 @@ class Mesh(RuleBasedStateMachine):
     def teardown(self):
         try:
             self.check_order()
-            self.mend_everything()
+            self.mend_everything(rounds=8)
             assert set(self.sent) - self.excused <= self.injected, "a message was lost"
             assert not self.hub.open_entries(), "a receipt was lost"
             assert all(call.result()["status"] in ("committed", "spooled") for call in self.calls.values())
@@ -348,11 +383,11 @@ class Mesh(RuleBasedStateMachine):
         finally:
             self.host.close()
 
-    def mend_everything(self):
+    def mend_everything(self, rounds):
         self.blocked.clear()
         if not self.daemon.hub_link.connected:
             self.host.connect()
-        for _ in range(8):
+        for _ in range(rounds):
             self.flow()
             self.hub.end_waits()
             self.wait(schedules.HOLD_SECONDS)
@@ -384,5 +419,5 @@ def test_an_adapter_that_announces_no_feature_gets_the_frames_of_the_first_relea
 
 
 def test_every_message_is_injected_and_none_overtakes_an_earlier_one_from_its_sender():
-    examples = int(os.environ.get("MODEL_EXAMPLES", 2 * settings.default.max_examples))
-    run_state_machine_as_test(Mesh, settings=settings(max_examples=examples, stateful_step_count=40))
+    examples = int(os.environ.get("MODEL_EXAMPLES", max(20, settings.default.max_examples // 2)))
+    run_state_machine_as_test(Mesh, settings=settings(max_examples=examples, stateful_step_count=30))
