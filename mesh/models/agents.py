@@ -39,6 +39,9 @@ class Agent(models.Model):
     # The hub has changed the name. Until the daemon confirms the change, the name that it reports is ignored.
     overridden = models.BooleanField(default=False)
 
+    named_at = models.FloatField(default=0, help_text="When it got its name, in Unix time by its daemon's clock.")
+    session_id = models.TextField(blank=True, help_text="The session that played it last.")
+    asked_name = models.TextField(blank=True, help_text="The name that this session registered with.")
     last_seq = models.BigIntegerField(default=0)
     bookmark = models.BigIntegerField(default=0)
 

@@ -42,6 +42,7 @@ class Delivery(models.Model):
     reminded_at = models.DateTimeField(null=True)
     read_at = models.DateTimeField(null=True)
     closed_at = models.DateTimeField(null=True)
+    dismissed_at = models.DateTimeField(null=True, help_text="When a dead letter stopped asking for attention.")
 
     objects = DeliveryQuerySet.as_manager()
 

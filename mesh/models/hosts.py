@@ -18,11 +18,14 @@ class Host(models.Model):
     operator = models.BooleanField(default=False, help_text="May act as the operator.")
     code_hash = models.CharField(max_length=64, null=True, unique=True)
     code_expires_at = models.DateTimeField(null=True)
+    code_operator = models.BooleanField(default=False, help_text="Whoever uses the code becomes an operator host.")
     token_hash = models.CharField(max_length=64, null=True, unique=True)
     daemon_version = models.CharField(max_length=80, blank=True)
     # Names the daemon's current connection. The hub process that holds it keeps `seen_at` fresh.
     link = models.CharField(max_length=32, null=True)
     seen_at = models.DateTimeField(null=True)
+    reported_at = models.DateTimeField(null=True, help_text="When its daemon listed its agents on the present link.")
+    duplicated_at = models.DateTimeField(null=True, help_text="When a second daemon last came with its token.")
     # The last name change taken from the daemon's spool. Applying an older one again would undo later ones.
     spool = models.CharField(max_length=80, blank=True)
     spool_position = models.BigIntegerField(default=0)

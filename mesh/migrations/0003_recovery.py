@@ -1,0 +1,53 @@
+from typing import Any
+
+from django.db import migrations, models
+
+
+def give_unused_codes_their_role(apps: Any, schema_editor: Any) -> None:
+    hosts = apps.get_model("mesh", "Host").objects.using(schema_editor.connection.alias)
+    hosts.exclude(code_hash=None).update(code_operator=models.F("operator"))
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("mesh", "0002_search"),
+    ]
+
+    operations = [
+        migrations.AddField(
+            model_name="agent",
+            name="asked_name",
+            field=models.TextField(blank=True, help_text="The name that this session registered with."),
+        ),
+        migrations.AddField(
+            model_name="agent",
+            name="named_at",
+            field=models.FloatField(default=0, help_text="When it got its name, in Unix time by its daemon's clock."),
+        ),
+        migrations.AddField(
+            model_name="agent",
+            name="session_id",
+            field=models.TextField(blank=True, help_text="The session that played it last."),
+        ),
+        migrations.AddField(
+            model_name="delivery",
+            name="dismissed_at",
+            field=models.DateTimeField(help_text="When a dead letter stopped asking for attention.", null=True),
+        ),
+        migrations.AddField(
+            model_name="host",
+            name="code_operator",
+            field=models.BooleanField(default=False, help_text="Whoever uses the code becomes an operator host."),
+        ),
+        migrations.AddField(
+            model_name="host",
+            name="duplicated_at",
+            field=models.DateTimeField(help_text="When a second daemon last came with its token.", null=True),
+        ),
+        migrations.AddField(
+            model_name="host",
+            name="reported_at",
+            field=models.DateTimeField(help_text="When its daemon listed its agents on the present link.", null=True),
+        ),
+        migrations.RunPython(give_unused_codes_their_role, migrations.RunPython.noop),
+    ]
