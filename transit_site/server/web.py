@@ -19,7 +19,6 @@ from mesh.protocol import limits
 from transit_site.server.address import Address
 from transit_site.server.certificates import Certificate
 from transit_site.server.requests import PacedRequest
-from transit_site.server.sockets import PromptSocket
 
 CONNECTIONS = 4096
 
@@ -64,7 +63,6 @@ def _adopt(server: Server, address: Address) -> None:
     from twisted.internet import reactor  # only after daphne has installed its own
 
     http_protocol.WebRequest = PacedRequest  # daphne has no setting for it
-    server.ws_factory.protocol = PromptSocket
     factory: Any = server.http_factory
     if address.certificate:
         factory = TLSMemoryBIOFactory(_Tls(address.certificate), False, factory)  # type: ignore[arg-type]
