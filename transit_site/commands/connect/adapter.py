@@ -19,7 +19,7 @@ class Adapter(CliCommand):
         listen = actions.add("listen", self.listen, "Register the session, and deliver its messages until it ends")
         _add_harness_option(listen, [spec for spec in HARNESSES.values() if spec.listen])
         roles = dict.fromkeys(role for spec in HARNESSES.values() for role in spec.roles)
-        listen.add_argument("--role", choices=list(roles), help="how the harness started it")
+        listen.add_argument("--role", choices=list(roles), default="monitor", help="how the harness started it")
         hook = actions.add("hook", self.hook, "Note the hook event on standard input")
         _add_harness_option(hook, [spec for spec in HARNESSES.values() if spec.hook])
 
