@@ -253,7 +253,7 @@ def _declare_delivery_change(name: str, change: Callable[[list[Delivery], str], 
 _declare_delivery_change("delivery.requeue", deliveries.requeue, "Requeued {}.")
 _declare_delivery_change("delivery.cancel", deliveries.cancel, "Cancelled {}.")
 _declare_delivery_change("delivery.repost", outbound.repost, "Queued the reply to {} for posting again.")
-_declare_delivery_change("delivery.dismiss", outbound.dismiss, "Dismissed the post of the reply to {}.")
+_declare_delivery_change("delivery.dismiss", deliveries.dismiss, "Dismissed {}.")
 
 
 @operation("prune", Access.SLOW_WRITE)

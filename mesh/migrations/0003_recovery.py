@@ -49,5 +49,22 @@ class Migration(migrations.Migration):
             name="reported_at",
             field=models.DateTimeField(help_text="When its daemon listed its agents on the present link.", null=True),
         ),
+        migrations.AlterField(
+            model_name="message",
+            name="kind",
+            field=models.CharField(
+                choices=[
+                    ("dm", "direct"),
+                    ("room", "room post"),
+                    ("channel", "channel"),
+                    ("undeliverable", "undeliverable notice"),
+                    ("requeued", "requeued notice"),
+                    ("room.backlog", "backlog notice"),
+                    ("contact.requested", "contact requested"),
+                    ("contact.accepted", "contact accepted"),
+                ],
+                max_length=20,
+            ),
+        ),
         migrations.RunPython(give_unused_codes_their_role, migrations.RunPython.noop),
     ]

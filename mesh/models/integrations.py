@@ -4,6 +4,9 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from mesh.models.agents import Agent
+from mesh.models.rooms import Room
+
 
 class IntegrationQuerySet(models.QuerySet["Integration"]):
     def current(self) -> Self:
@@ -45,6 +48,13 @@ class Integration(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def target(self) -> Agent | Room | None:
+        """Gives where its events go, or None if that agent or room has gone. A later namesake is not its target."""
+        if self.target_room:
+            return None if self.target_room.deleted_at else self.target_room
+        return self.target_agent if self.target_agent and not self.target_agent.retired_at else None
 
 
 class FollowedThread(models.Model):

@@ -28,6 +28,7 @@ class Message(models.Model):
         ROOM = "room", "room post"
         CHANNEL = "channel", "channel"
         UNDELIVERABLE = "undeliverable", "undeliverable notice"
+        REQUEUED = "requeued", "requeued notice"
         ROOM_BACKLOG = "room.backlog", "backlog notice"
         CONTACT_REQUESTED = "contact.requested", "contact requested"
         CONTACT_ACCEPTED = "contact.accepted", "contact accepted"

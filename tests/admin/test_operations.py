@@ -26,6 +26,19 @@ def test_cancel_and_requeue_are_logged_with_who_did_them(console, ann, bob):
     assert [step.actor for step in delivery_of(sent).timeline.all()] == ["duty", "duty"]
 
 
+def test_a_dead_letter_that_cannot_be_requeued_says_why_and_is_dismissed(console, ann, bob, beta):
+    sent = ann.tell(bob)
+    beta.report(bob, "offline")
+    names.release(bob.address)
+    page = console.get(page_of(delivery_of(sent))).text
+    assert ">Requeue<" not in page and "There is no agent bob@beta" in page
+    assert "dead letter" in console.get("/admin/").text
+    console.post(page_of(delivery_of(sent), "dismiss"))
+    assert "dead letter" not in console.get("/admin/").text
+    assert ">Dismiss<" not in console.get(page_of(delivery_of(sent))).text
+    assert logged() == [("duty", f"Dismissed {sent}.")]
+
+
 def test_the_action_log_says_who_did_what_and_leads_to_the_page_where_it_was_done(console, ann):
     console.post("/admin/mesh/guest/add/", {"name": "ci", "permissions": "send"})
     console.post("/admin/mesh/integration/add/?kind=ingest", {"name": "ci", "target": "ann"})

@@ -14,10 +14,12 @@ from mesh.admin.base import LedgerAdmin
 from mesh.admin.forms import OperationForm
 from mesh.admin.site import site
 from mesh.ledger.agents.lookup import find_agent, operator
+from mesh.ledger.integrations import outbound
 from mesh.ledger.messaging.attachments import access
 from mesh.ledger.operator import conversations, deliveries, delivery_list
 from mesh.ledger.operator.catalogue import Outcome
-from mesh.models import Agent, Attachment, Delivery, Message, Settlement
+from mesh.ledger.operator.explain import settlement_of
+from mesh.models import Agent, Attachment, Delivery, Message
 from mesh.protocol.errors import TransitError
 
 _VIEWS = {
@@ -44,8 +46,7 @@ class Requeue(_Change):
 
     @classmethod
     def offered_for(cls, subject: Delivery) -> bool:
-        stuck = subject.state == Delivery.State.DEAD or (subject.open and bool(subject.reason or subject.injections))
-        return stuck and subject.message.body is not None
+        return _is_stuck(subject) and not deliveries.why_not_requeue(subject)
 
 
 class Cancel(_Change):
@@ -68,7 +69,7 @@ class Repost(_Change):
 
     @classmethod
     def offered_for(cls, subject: Delivery) -> bool:
-        return _post(subject) in (Settlement.Post.UNCERTAIN, Settlement.Post.FAILED)
+        return outbound.is_troubled(settlement_of(subject))
 
 
 class Dismiss(_Change):
@@ -77,6 +78,8 @@ class Dismiss(_Change):
 
     @classmethod
     def offered_for(cls, subject: Delivery) -> bool:
+        if subject.state == Delivery.State.DEAD:
+            return not subject.dismissed_at
         return Repost.offered_for(subject) and not subject.message.settlement.dismissed_at
 
 
@@ -127,7 +130,7 @@ class PageByCursor(ChangeList):
 class DeliveryAdmin(LedgerAdmin):
     change_list_template = "console/deliveries.html"
     detail_template = "console/delivery.html"
-    actions = ["requeue", "cancel"]
+    actions = ["requeue", "dismiss", "cancel"]
     operations = [Requeue, Repost, Dismiss, Cancel]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Delivery]:
@@ -144,6 +147,7 @@ class DeliveryAdmin(LedgerAdmin):
         return deliveries.details(subject) | {
             "title": message.uid,
             "message": message,
+            "why_not_requeue": deliveries.why_not_requeue(subject) if _is_stuck(subject) else None,
             "settlement": getattr(message, "settlement", None),
             "others": message.deliveries.exclude(pk=subject.pk).select_related("agent")[:_OTHER_RECIPIENTS],
             "attachments": [(file, _download_url(file)) for file in message.attachments.all()],
@@ -153,6 +157,10 @@ class DeliveryAdmin(LedgerAdmin):
     @admin.action(description="Requeue", permissions=["act"])
     def requeue(self, request: HttpRequest, selected: QuerySet[Delivery]) -> HttpResponse:
         return self._for_each(request, Requeue, "Requeued")
+
+    @admin.action(description="Dismiss", permissions=["act"])
+    def dismiss(self, request: HttpRequest, selected: QuerySet[Delivery]) -> HttpResponse:
+        return self._for_each(request, Dismiss, "Dismissed")
 
     @admin.action(description="Cancel", permissions=["act"])
     def cancel(self, request: HttpRequest, selected: QuerySet[Delivery]) -> HttpResponse:
@@ -175,6 +183,5 @@ def _download_url(file: Attachment) -> str | None:
     return None if file.erased_at else access.download_attachment(operator(), file.uid)["url"]
 
 
-def _post(delivery: Delivery) -> str | None:
-    settlement = getattr(delivery.message, "settlement", None)
-    return settlement.post if settlement else None
+def _is_stuck(delivery: Delivery) -> bool:
+    return delivery.state == Delivery.State.DEAD or (delivery.open and bool(delivery.reason or delivery.injections))

@@ -61,5 +61,34 @@ def notify_sender(filing: Filing, sender: Agent, failed_id: str, to: str, reason
         filing.file_notice(Message.Kind.UNDELIVERABLE, sender, body, reply_to=failed_id)
 
 
+@atomic
+def take_back_notice(message: Message) -> None:
+    """Withdraws the `undeliverable` notice about a requeued message, and corrects it if its sender may have seen it."""
+    notices = Delivery.objects.filter(
+        message__reply_to=message.uid, message__kind__in=[Message.Kind.UNDELIVERABLE, Message.Kind.REQUEUED]
+    )
+    latest = notices.select_related("message", "agent").order_by("pk").last()
+    if not (message.sender and latest and latest.message.kind == Message.Kind.UNDELIVERABLE):
+        return
+    lifecycle.mark_withdrawn(notices.filter(pk=latest.pk))
+    sender = successor(message.sender)
+    if not _may_have_been_seen(latest):
+        # Otherwise a wait for an answer to the message would end with this notice.
+        Message.objects.filter(pk=latest.message_id).update(reply_to=None)
+    elif not sender.retired_at:
+        body = f"The operator has requeued your message {message} to {message.to_address}, so do not send it again."
+        filing = Filing()
+        filing.file_notice(Message.Kind.REQUEUED, sender, body, reply_to=message.uid)
+        filing.save()
+
+
 def explain(reason: str) -> str:
     return _EXPLANATIONS.get(reason, f"it was refused with the code {reason}")
+
+
+def _may_have_been_seen(notice: Delivery) -> bool:
+    """Reading an inbox leaves no trace, and a push may be under way, so only an agent that was away has not seen it."""
+    agent = notice.agent
+    if not notice.open or not agent:
+        return True
+    return agent.status != Agent.Status.OFFLINE or agent.seen_at > notice.queued_at

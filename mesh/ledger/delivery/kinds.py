@@ -33,6 +33,7 @@ BEHAVIOURS: dict[str, Behaviour] = {
     Message.Kind.ROOM: Behaviour(is_post=True, joins_backlog=True),
     Message.Kind.CHANNEL: Behaviour(must_be_settled=True, is_reminded=True),
     Message.Kind.UNDELIVERABLE: Behaviour(),
+    Message.Kind.REQUEUED: Behaviour(),
     Message.Kind.ROOM_BACKLOG: Behaviour(closes_backlog=True),
     Message.Kind.CONTACT_REQUESTED: Behaviour(),
     Message.Kind.CONTACT_ACCEPTED: Behaviour(),

@@ -11,6 +11,9 @@
     mark_replied     any open state     replied, closed
     mark_handled     open, or injected  handled, closed
     mark_dead        any open state     dead, closed
+    mark_dismissed   dead               the same, and off the operator's list
+    mark_withdrawn   any open state     handled, closed
+    mark_posted      in no inbox        handled, closed
     requeue          any unsettled      queued
 
 An open delivery still asks something of its agent. `due_at` is when its first injection is due, and `remind_at`
@@ -45,7 +48,7 @@ _SET_BY_RECEIPTS = (
     "reminded_at",
     "closed_at",
 )
-STATE_FIELDS = (*_SET_BY_RECEIPTS, "queued_at", "read_at")
+STATE_FIELDS = (*_SET_BY_RECEIPTS, "queued_at", "read_at", "dismissed_at")
 _REFUSAL_CODE = re.compile(r"[a-z][a-z0-9_]{0,39}")
 
 
@@ -61,6 +64,7 @@ class Reason(StrEnum):
     EMPTY_ROOM = "empty_room"
     NOT_MEMBER = "not_member"
     CONTACT_REQUIRED = "contact_required"
+    WITHDRAWN = "withdrawn"
     IN_BACKLOG = "room.backlog"
 
 
@@ -176,6 +180,24 @@ def mark_dead(deliveries: QuerySet[Delivery], reason: str) -> int:
     return _close(deliveries.filter(open=True), state=State.DEAD, reason=reason)
 
 
+def mark_dismissed(deliveries: QuerySet[Delivery]) -> None:
+    """Takes the dead ones off the list of what needs the operator's attention."""
+    dead = deliveries.filter(state=State.DEAD, dismissed_at=None)
+    wakeups.announce(wakeups.DELIVERIES, dead.values_list("agent", flat=True))
+    dead.update(dismissed_at=timezone.now())
+
+
+def mark_withdrawn(notices: QuerySet[Delivery]) -> None:
+    """Closes the open ones, because what they say has ceased to be true."""
+    _close(notices.filter(open=True), state=State.HANDLED, reason=Reason.WITHDRAWN)
+
+
+def mark_posted(delivery: Delivery) -> None:
+    """Closes the record of a post that reached no inbox, once the post is in its room."""
+    _close(Delivery.objects.filter(pk=delivery.pk), state=State.HANDLED, reason="")
+    delivery.refresh_from_db()
+
+
 def requeue(delivery: Delivery) -> None:
     """Makes the delivery due at once in its old place, with all its attempts and a new time to expire."""
     delivery.state = State.QUEUED
@@ -183,7 +205,7 @@ def requeue(delivery: Delivery) -> None:
     delivery.reason = ""
     delivery.attempts = 0
     delivery.queued_at = delivery.due_at = timezone.now()
-    delivery.remind_at = delivery.closed_at = None
+    delivery.remind_at = delivery.closed_at = delivery.dismissed_at = None
     delivery.save(update_fields=STATE_FIELDS)
     wakeups.announce(wakeups.DELIVERIES, [delivery.agent_id])
     wakeups.announce(wakeups.ENTRIES, [delivery.agent_id])

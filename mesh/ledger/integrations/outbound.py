@@ -146,6 +146,10 @@ def dismiss(deliveries: list[Delivery], actor: str) -> list[Delivery]:
     return deliveries
 
 
+def is_troubled(settlement: Settlement | None) -> bool:
+    return settlement is not None and settlement.post in (Post.UNCERTAIN, Post.FAILED)
+
+
 def needing_attention() -> QuerySet[Settlement]:
     return Settlement.objects.filter(post__in=(Post.UNCERTAIN, Post.FAILED), dismissed_at=None)
 
@@ -186,7 +190,7 @@ def _still_claimed(job: Job) -> Settlement | None:
 def _troubled(deliveries: list[Delivery], action: str) -> Settlement:
     message = deliveries[0].message
     settlement = _loaded().filter(message=message).first()
-    if settlement and settlement.post in (Post.UNCERTAIN, Post.FAILED):
+    if settlement and is_troubled(settlement):
         return settlement
     state = (
         f"The reply to {message} is {settlement.post}" if settlement and settlement.post else f"{message} has no reply"

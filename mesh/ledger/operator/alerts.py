@@ -16,10 +16,10 @@ _NEWEST_DEAD = 1000
 
 
 def recent_dead_letters() -> QuerySet[Delivery]:
-    """Gives the new dead letters that the operator did not cancel. The old ones stay in the ledger for good."""
+    """Gives the new dead letters that the operator has not dealt with. The old ones stay in the ledger for good."""
     newest = Delivery.objects.filter(state=Delivery.State.DEAD).order_by("-pk").values("pk")[:_NEWEST_DEAD]
     recent = Delivery.objects.filter(pk__in=newest, closed_at__gt=timezone.now() - RECENT)
-    return recent.exclude(reason=Reason.CANCELLED)
+    return recent.filter(dismissed_at=None).exclude(reason=Reason.CANCELLED)
 
 
 def long_open() -> QuerySet[Delivery]:

@@ -1,4 +1,4 @@
-"""Shows deliveries to the operator, and requeues or cancels them."""
+"""Shows deliveries to the operator, and requeues, cancels or dismisses them."""
 
 from typing import Any
 
@@ -6,14 +6,13 @@ from django.db.models import Q, QuerySet
 
 from mesh.ledger.agents.lookup import operator, resolve
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery import dead_letters, kinds, lifecycle
-from mesh.ledger.delivery.filing import Filing
+from mesh.ledger.delivery import dead_letters, lifecycle
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.delivery.rendering import render_envelope
-from mesh.ledger.delivery.routes import Routes
-from mesh.ledger.messaging.recipients import Recipients
+from mesh.ledger.integrations import outbound
+from mesh.ledger.messaging import refiling
 from mesh.ledger.operator.explain import explain, settlement_of
-from mesh.models import Agent, Delivery, Room
+from mesh.models import Agent, Delivery
 from mesh.protocol.addresses import parse_address
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import parse_id, timestamp
@@ -56,6 +55,7 @@ def details(delivery: Delivery) -> dict[str, Any]:
     settlement = settlement_of(delivery)
     return summary(delivery) | {
         "attempts": delivery.attempts,
+        "dismissed": delivery.dismissed_at is not None,
         "explanation": explain(delivery),
         "post": settlement.post if settlement else None,
         "envelope": last_envelope(delivery),
@@ -85,12 +85,58 @@ def timeline(delivery: Delivery) -> list[dict[str, Any]]:
 
 @atomic
 def requeue(deliveries: list[Delivery], actor: str) -> list[Delivery]:
-    """Delivers again what is dead or was put off. Of a message's several deliveries, the dead ones if there are any."""
+    """Delivers again what is dead or was put off. Of a message's several deliveries, the dead ones if there are any.
+
+    It leaves out those that cannot be requeued, and raises the reason if that is all of them.
+    """
     deliveries = _fresh(deliveries)
+    if not deliveries[0].message.to_address.startswith("#"):
+        deliveries = deliveries[-1:]  # Each earlier one went to a former holder of the address.
     dead = [delivery for delivery in deliveries if delivery.state == Delivery.State.DEAD]
-    requeued = [again for delivery in dead or deliveries for again in _requeue(delivery)]
+    requeued: list[Delivery] = []
+    obstacles: list[TransitError] = []
+    for delivery in dead or deliveries:
+        if obstacle := why_not_requeue(delivery):
+            obstacles.append(obstacle)
+        else:
+            requeued += _requeue(delivery, actor)
+    if not requeued:
+        raise obstacles[-1]
     lifecycle.record_action(requeued, "requeued", actor)
+    dead_letters.take_back_notice(requeued[0].message)
     return requeued
+
+
+def why_not_requeue(delivery: Delivery) -> TransitError | None:
+    """Gives the error with which a requeue would fail. A dead letter is judged as a new send would be."""
+    message = delivery.message
+    if message.body is None or settlement_of(delivery):
+        why = "its body has been erased" if message.body is None else "it is settled"
+        return TransitError("conflict", f"{message} cannot be delivered again, because {why}.")
+    try:
+        if not delivery.agent or delivery.agent.retired_at:
+            refiling.destination_of(delivery)
+        elif delivery.state == Delivery.State.DEAD:
+            refiling.check_reaches(message, delivery.agent)
+    except TransitError as error:
+        return error
+    return None
+
+
+@atomic
+def dismiss(deliveries: list[Delivery], actor: str) -> list[Delivery]:
+    """Takes dead letters, and a reply whose post is uncertain or failed, off the list of what needs attention."""
+    deliveries = _fresh(deliveries)
+    first = deliveries[0]
+    dead = [delivery for delivery in deliveries if delivery.state == Delivery.State.DEAD]
+    others = [delivery for delivery in deliveries if delivery not in dead]
+    has_troubled_post = bool(others) and outbound.is_troubled(settlement_of(first))
+    if not (dead or has_troubled_post):
+        only = "only a dead letter, or a reply whose post is uncertain or failed, can be dismissed"
+        raise TransitError("conflict", f"{first.message} is {first.state}; {only}.")
+    lifecycle.record_action([delivery for delivery in dead if not delivery.dismissed_at], "dismissed", actor)
+    lifecycle.mark_dismissed(Delivery.objects.filter(pk__in=[delivery.pk for delivery in dead]))
+    return _fresh(dead) + (outbound.dismiss(others, actor) if has_troubled_post else [])
 
 
 @atomic
@@ -121,39 +167,13 @@ def _fresh(deliveries: list[Delivery]) -> list[Delivery]:
     return list(_addressed_to(None).filter(pk__in=[delivery.pk for delivery in deliveries]).order_by("pk"))
 
 
-def _requeue(delivery: Delivery) -> list[Delivery]:
-    message = delivery.message
-    if message.body is None or settlement_of(delivery):
-        why = "its body has been erased" if message.body is None else "it is settled"
-        raise TransitError("conflict", f"{message} cannot be delivered again, because {why}.")
-    if not delivery.agent or delivery.agent.retired_at:
-        return _route_again(delivery)
-    lifecycle.requeue(delivery)
-    return [delivery]
-
-
-def _route_again(dead: Delivery) -> list[Delivery]:
-    """Files a dead letter that has no inbox to go back to for whoever has its address now."""
-    message = dead.message
-    address = parse_address(dead.recipient)
-    if address.is_room and not kinds.of(message).is_post:  # An integration's event needs no right to the room.
-        target: Agent | Room | None = Room.objects.current().filter(name=address.name).first()
-        routes = Routes(targets=[target] if target else [])
-    else:
-        sender = message.sender or operator()
-        recipients = Recipients([(sender, address)])
-        target = recipients.find(sender, address)
-        routes = recipients.routes
-
-    made = []
-    has_it = isinstance(target, Agent) and message.deliveries.filter(agent=target).exists()
-    if target and not has_it:
-        filing = Filing(routes)
-        made = filing.file(message, target)
-        filing.save()
-    if not made:
-        raise TransitError("conflict", f"Nobody at {address} is missing {message}; add a recipient there first.")
-    if not dead.agent:
-        dead.timeline.update(delivery=made[0])
-        dead.delete()
+def _requeue(delivery: Delivery, actor: str) -> list[Delivery]:
+    if delivery.agent and not delivery.agent.retired_at:
+        lifecycle.requeue(delivery)
+        refiling.name_sender_afresh(delivery.message)
+        return [delivery]
+    made = refiling.refile(delivery)
+    if delivery.agent:  # The dead letter stays in the former agent's inbox, as a record.
+        lifecycle.record_action([delivery], f"requeued for {made[0].recipient}", actor)
+        lifecycle.mark_dismissed(Delivery.objects.filter(pk=delivery.pk))
     return made

@@ -15,6 +15,10 @@ _OUTBOUND_OUTCOMES: dict[str, str] = {
 
 def explain(delivery: Delivery) -> str:
     agent = delivery.agent
+    if delivery.state == Delivery.State.HANDLED and not agent:
+        return f"It is in {delivery.recipient}, where nobody was to be notified of it."
+    if delivery.state == Delivery.State.HANDLED and delivery.reason == Reason.WITHDRAWN:
+        return "It was withdrawn, because the message that it is about was requeued."
     if delivery.state == Delivery.State.DEAD or not agent:
         return f"It was not delivered: {dead_letters.explain(delivery.reason)}."
     if settlement := settlement_of(delivery):

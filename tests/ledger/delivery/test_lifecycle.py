@@ -8,8 +8,6 @@ import pytest
 from mesh.ledger.delivery import kinds
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.delivery.lifecycle import STATE_FIELDS
-from mesh.ledger.membership import names
-from mesh.ledger.operator import deliveries
 from mesh.models import Delivery, Message
 from tests.support.source import modules
 
@@ -98,13 +96,3 @@ def test_a_new_kind_needs_only_its_row(bob, monkeypatch, behaviour, stays_open, 
     delivery = Delivery.objects.get()
     assert (delivery.state, delivery.open, bool(delivery.remind_at)) == ("injected", stays_open, is_reminded)
     assert [(entry["kind"], entry["room"]) for entry in bob.entries()] == [("novel", None)]
-
-
-def test_a_post_that_is_requeued_for_a_names_new_holder_stays_a_post_of_its_room(ann, bob, beta):
-    bob.join_room(room=ann.create_room(name="ops")["room"])
-    id = ann.tell("#ops")
-    beta.report(bob, "offline")
-    names.release("bob@beta")
-    new_bob = beta.player("bob")
-    deliveries.requeue(deliveries.find_deliveries(id), "tester")
-    assert [(each["to"], each["room"], each["room_seq"]) for each in new_bob.entries()] == [("#ops", "#ops", 1)]

@@ -10,7 +10,7 @@ _CHANGES = {
     "requeue": "Deliver a message again, such as a dead letter",
     "cancel": "Give up an open delivery; its sender is told",
     "repost": "Post a reply again whose post is uncertain or failed",
-    "dismiss": "Leave an uncertain or failed post as it is",
+    "dismiss": "Leave a dead letter, or an uncertain or failed post, as it is",
 }
 STATES = ("queued", "injected", "read", "replied", "handled", "dead")
 
