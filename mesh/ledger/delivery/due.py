@@ -113,13 +113,16 @@ def _replace_backlog(agent_pk: int, room_pk: int, in_flight: Collection[str]) ->
     posts = Delivery.objects.filter(
         agent=agent_pk, due_at__isnull=False, message__kind__in=kinds.JOINS_BACKLOG, message__room=room_pk
     ).exclude(message__uid__in=in_flight)
-    numbers = list(posts.values_list("message__room_seq", flat=True))
+    numbers = list(posts.values_list("message__room_seq", "seq"))
     if len(numbers) <= limits.ROOM_BACKLOG_POSTS:
         return False
     lifecycle.mark_backlogged(posts)
     room = Room.objects.get(pk=room_pk)
-    first = min(number or 1 for number in numbers)
-    body = f'{len(numbers)} posts are waiting in {room}. Read them with read_room(room="{room}", after={first - 1}).'
+    if Room.objects.filter(name=room.name, pk__gt=room.pk).exists():  # The name leads to a later room.
+        call = f"read_inbox(after={min(seq or 1 for _, seq in numbers) - 1})"
+    else:
+        call = f'read_room(room="{room}", after={min(room_seq or 1 for room_seq, _ in numbers) - 1})'
+    body = f"{len(numbers)} posts are waiting in {room}. Read them with {call}."
     filing = Filing()
     filing.file_notice(Message.Kind.ROOM_BACKLOG, Agent.objects.get(pk=agent_pk), body, room=room)
     filing.save()

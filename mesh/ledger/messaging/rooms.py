@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from django.db.models import Count
+from django.db.models import Count, Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from mesh.ledger.agents.callers import tool_handler
-from mesh.ledger.agents.lookup import find_agent, find_room
+from mesh.ledger.agents.lookup import find_agent, find_room, unknown_room
 from mesh.ledger.agents.visibility import Right, across_a_block, may
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.rendering import entries_for, page_of
 from mesh.ledger.messaging.recipients import not_member
-from mesh.models import Agent, Membership, Room
+from mesh.models import Agent, Delivery, Membership, Message, Room
 from mesh.protocol import limits
 from mesh.protocol.addresses import parse_name, parse_room
 from mesh.protocol.errors import TransitError
@@ -69,16 +69,24 @@ def leave_room(agent: Agent, room: str) -> dict[str, Any]:
 
 @tool_handler
 def read_room(agent: Agent, room: str, after: int | None = None, limit: int = limits.PAGE_ENTRIES) -> dict[str, Any]:
+    """Reads a room. Whoever is no longer in it can still read the posts that a backlog notice has told it to."""
     name = parse_room(room)
-    found = find_room(room) if may(agent, Right.SEE_ROOMS) else Room.objects.current().filter(name=name).first()
+    found = Room.objects.current().filter(name=name).first()
     members = sorted(found.memberships.values_list("agent__address", flat=True)) if found else []
-    if not found or not (may(agent, Right.USE_ANY_ROOM) or agent.address in members):
+    if found and (may(agent, Right.USE_ANY_ROOM) or agent.address in members):
+        posts = found.messages.all()
+    elif notice := _last_backlog_notice(agent, name):
+        members = []
+        posts = _posts_behind(notice, agent)
+    elif not found and may(agent, Right.SEE_ROOMS):
+        raise unknown_room(name)
+    else:
         raise not_member(f"#{name}")
-    posts = found.messages.filter(room_seq__gt=after or 0).exclude(sender__in=across_a_block(agent))
+    posts = posts.filter(room_seq__gt=after or 0).exclude(sender__in=across_a_block(agent))
     newest_first = after is None
     wanted = posts.order_by("-room_seq" if newest_first else "room_seq")[: limit + 1]
     page, more = page_of(entries_for(agent.pk, wanted), limit)
-    return {"room": found.address, "members": members, "messages": page[::-1] if newest_first else page, "more": more}
+    return {"room": f"#{name}", "members": members, "messages": page[::-1] if newest_first else page, "more": more}
 
 
 @atomic
@@ -117,3 +125,15 @@ def _joinable_room(agent: Agent, typed: str) -> Room:
     if room := Room.objects.current().filter(name=name, memberships__agent=agent).first():
         return room
     raise TransitError("forbidden", f"A guest cannot join #{name} by itself; ask the operator to add you.")
+
+
+def _last_backlog_notice(agent: Agent, room_name: str) -> Delivery | None:
+    rooms = Room.objects.filter(name=room_name)
+    notices = Message.objects.filter(room__in=rooms, room_seq=None, kind=Message.Kind.ROOM_BACKLOG)
+    return Delivery.objects.received_by(agent).filter(message__in=notices).order_by("pk").last()
+
+
+def _posts_behind(notice: Delivery, agent: Agent) -> QuerySet[Message]:
+    """Gives the posts of the notice's room that entered the agent's inbox before it, and were never pushed."""
+    unpushed = Delivery.objects.received_by(agent).filter(message=OuterRef("pk"), pk__lt=notice.pk, injections=0)
+    return Message.objects.filter(Exists(unpushed.exclude(state=Delivery.State.DEAD)), room=notice.message.room_id)

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -5,6 +6,7 @@ from django.db.models import F
 
 from mesh.hub import tasks
 from mesh.ledger.delivery import dead_letters, due
+from mesh.ledger.messaging import rooms
 from mesh.models import Attempt, Delivery
 
 
@@ -14,6 +16,17 @@ def let_pass(**time):
 
 def notices(player):
     return [(entry["reply_to"], entry["body"]) for entry in player.entries() if entry["kind"] == "undeliverable"]
+
+
+def read_as_the_notice_says(player):
+    """Gives the ids of the posts that the call in the player's backlog notice finds."""
+    [body] = [entry["body"] for entry in player.entries() if entry["kind"] == "room.backlog"]
+    tool, room, after = re.search(r'(read_\w+)\((?:room="(.+)", )?after=(\d+)\)', body).groups()
+    if tool == "read_room":
+        found = player.read_room(room=room, after=int(after), limit=200)["messages"]
+    else:
+        found = player.read_inbox(after=int(after), limit=200)["entries"]
+    return [entry["id"] for entry in found if entry["kind"] == "room"]
 
 
 def test_no_more_than_a_window_is_in_flight(ann, bob):
@@ -119,3 +132,35 @@ class TestRoomBacklog:
     def test_posts_in_flight_are_not_waiting(self, ann, bob, room):
         ids = [ann.tell(room, str(n)) for n in range(30)]
         assert bob.due(in_flight=ids[:10]) == ids[10:]
+
+    @pytest.mark.parametrize("is_told_first", [False, True])
+    @pytest.mark.parametrize("ending", ["deleted", "removed", "left", "made anew"])
+    def test_they_can_be_read_as_it_says_and_nothing_else_can(self, ann, bob, cat, room, ending, is_told_first):
+        bob.acknowledge(ann.tell(room, "pushed"))
+        waiting = [ann.tell(room, str(n)) for n in range(60)]
+        if is_told_first:
+            bob.acknowledge(*bob.due())
+        if ending == "left":
+            bob.leave_room(room=room)
+        elif ending == "removed":
+            rooms.remove_member(room, bob.address)
+        else:
+            rooms.delete_room(room)
+        if ending == "made anew":
+            ann.create_room(name=room)
+        if ending != "deleted":
+            for _ in range(3):
+                ann.tell(room, "not for bob")
+        bob.due()
+
+        assert read_as_the_notice_says(bob) == waiting
+        everything = bob.read_room(room=room, after=0, limit=200)
+        assert ([post["id"] for post in everything["messages"]], everything["members"]) == (waiting, [])
+        assert cat.refusal("read_room", room=room) == ("not_found" if ending == "deleted" else "not_member")
+
+    def test_a_member_of_a_later_room_of_that_name_is_sent_to_its_inbox(self, ann, bob, room):
+        waiting = [ann.tell(room, str(n)) for n in range(25)]
+        rooms.delete_room(room)
+        bob.create_room(name=room)
+        bob.due()
+        assert read_as_the_notice_says(bob) == waiting
