@@ -20,16 +20,23 @@ _SPECS = (
     _from_folder("opencode"),
     _from_folder("codex"),
     # The rest have no adapter. Transit only recognises them: in a pane, and among the processes above a caller.
-    HarnessSpec("amp", "Amp", ("amp",)),
-    HarnessSpec("cline", "Cline", ("cline",)),
-    HarnessSpec("copilot", "Copilot CLI", ("copilot",)),
-    HarnessSpec("cursor", "Cursor", ("cursor-agent",)),
+    HarnessSpec("aider", "Aider", ("aider",)),
+    HarnessSpec("amp", "Amp", ("amp",), ("/@sourcegraph/amp/",)),
+    HarnessSpec("cline", "Cline", ("cline",), ("/node_modules/cline/", "/@cline/")),
+    HarnessSpec("copilot", "Copilot CLI", ("copilot",), ("/@github/copilot",)),
+    HarnessSpec("crush", "Crush", ("crush",)),
+    HarnessSpec("cursor", "Cursor", ("cursor-agent",), ("/cursor-agent/",)),
     HarnessSpec("droid", "Droid", ("droid",)),
-    HarnessSpec("kimi", "Kimi CLI", ("kimi",)),
+    HarnessSpec("goose", "Goose", ("goose",)),
+    HarnessSpec("kilo", "Kilo", ("kilo", "kilocode"), ("/@kilocode/",)),
+    HarnessSpec("kimi", "Kimi Code", ("kimi", "kimi-code"), ("/@moonshot-ai/kimi-code/",)),
     HarnessSpec("kiro", "Kiro CLI", ("kiro-cli",)),
+    HarnessSpec("vibe", "Mistral Vibe", ("vibe",)),
     # In these two, `*` marks the mode that approves everything, and `!` the one that runs shell commands.
-    HarnessSpec("gemini", "Gemini CLI", ("gemini",), prompt=PromptShape(more_marks="*!", wraps_unframed=True)),
-    HarnessSpec("qwen", "Qwen Code", ("qwen",), prompt=PromptShape(more_marks="*!")),
+    HarnessSpec(
+        "gemini", "Gemini CLI", ("gemini",), ("/gemini-cli/",), prompt=PromptShape(more_marks="*!", wraps_unframed=True)
+    ),
+    HarnessSpec("qwen", "Qwen Code", ("qwen",), ("/qwen-code/",), prompt=PromptShape(more_marks="*!")),
 )
 HARNESSES = {spec.name: spec for spec in _SPECS}
 

@@ -57,7 +57,7 @@ class Daemon:
         self.panes = PaneWatcher(
             fallback, harnesses, config["delivery_mode"], folder, self.spool, self.registry, self.router
         )
-        self.callers = CallerIdentifier(self.registry, self.panes, self.guards)
+        self.callers = CallerIdentifier(self.registry, self.panes, self.guards, harnesses)
 
     def address(self, agent: LocalAgent) -> str:
         return f"{agent.name}@{self.host}"

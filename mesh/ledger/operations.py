@@ -33,12 +33,22 @@ def add_host(actor: Actor, name: str, operator: bool = False) -> Outcome:
     invitation = hosts.invite(name, operator)
     host = Host.objects.current().get(name=invitation["host"])
     notes = ["Then start `transit daemon` there."]
+    if invitation["exists"]:
+        notes.insert(
+            0,
+            f"Warning: the host {host} already exists, as {_role(host.operator)}. The machine that uses this code takes "
+            f"its place, with its agents and their mail, and is {_role(operator)}. Until then nothing changes.",
+        )
     if is_loopback_url(settings.TRANSIT_URL):
         notes.append(
             "This hub listens on loopback only. For another machine, use an SSH tunnel, "
             "or restart it with `transit serve --bind 0.0.0.0` and add the host again."
         )
-    return Outcome(invitation, f"Made an enrolment code for {host}.", host, notes)
+    return Outcome(invitation, f"Made an enrolment code for {host}, as {_role(operator)}.", host, notes)
+
+
+def _role(is_operator: bool) -> str:
+    return "an operator host" if is_operator else "a member"
 
 
 @operation("host.list", Access.READ)

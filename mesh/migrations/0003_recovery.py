@@ -49,6 +49,11 @@ class Migration(migrations.Migration):
             name="reported_at",
             field=models.DateTimeField(help_text="When its daemon listed its agents on the present link.", null=True),
         ),
+        migrations.AddField(
+            model_name="user",
+            name="sign_outs",
+            field=models.IntegerField(default=0, help_text="How often all of the user's sessions have been ended."),
+        ),
         migrations.AlterField(
             model_name="message",
             name="kind",

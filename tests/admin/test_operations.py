@@ -106,6 +106,30 @@ def test_a_host_is_added_and_revoked_and_its_code_is_not_logged(console):
     assert Host.objects.get().state == "revoked" and code not in str(logged())
 
 
+@pytest.mark.parametrize("was_operator", [False, True])
+def test_a_known_hosts_role_changes_only_when_its_new_code_is_used(console, was_operator):
+    old_token = hosts.enrol(hosts.invite("gamma", was_operator)["code"], "1")["device_token"]
+    page = console.post("/admin/mesh/host/add/", {"name": "gamma"} | ({} if was_operator else {"operator": "on"})).text
+    assert "gamma already exists" in page
+    assert ("as a member" if was_operator else "as an operator host") in logged()[-1][1]
+    assert hosts.authenticate(old_token).operator == was_operator
+
+    new_token = hosts.enrol(re.search(r"--code ([\w-]+)", page)[1], "1")["device_token"]
+    assert (hosts.authenticate(old_token), hosts.authenticate(new_token).operator) == (None, not was_operator)
+
+
+def test_saving_an_integrations_settings_does_not_hand_it_to_its_targets_namesake(console):
+    guests.add("pal")
+    manage.add("ingest", "ci", "pal@guest", {})
+    url = page_of(Integration.objects.get(), "set")
+    left_open = dict(re.findall(r'name="((?:initial-)?target)" value="([^"]*)"', console.get(url).text))
+    guests.revoke("pal")
+    guests.add("pal")
+    console.post(url, left_open | {"instructions": "Be brief."})
+    assert (Integration.objects.get().instructions, Integration.objects.get().target) == ("Be brief.", None)
+    assert 'value="pal@guest"' not in console.get(url).text.partition("<datalist")[0]
+
+
 def test_a_name_is_changed_and_released(console, alpha, ann):
     console.post(page_of(ann.agent, "rename"), {"name": "lead"})
     assert ann.address == "lead@alpha"

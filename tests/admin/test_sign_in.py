@@ -3,9 +3,13 @@ from urllib.parse import urlsplit
 
 import pytest
 from django.db.models import F
+from django.test import Client
 
+from mesh.ledger.membership import hosts
 from mesh.ledger.operator import sign_in
 from mesh.models import SignInFailure, SignInLink, User
+from tests.admin.scene import page_of
+from tests.support.cast import Machine
 
 
 @pytest.fixture(autouse=True)
@@ -54,3 +58,29 @@ def test_right_passwords_are_never_throttled(client):
 def test_a_link_restores_a_disabled_operator(client):
     User.objects.create_user("operator", is_active=False)
     assert enters(client, sign_in.make_link())
+
+
+def test_a_user_who_was_disabled_and_enabled_signs_in_again(console):
+    user = User.objects.create_superuser("eve", password="right")
+    browser = Client()
+    try_password(browser, "right", "eve")
+    assert browser.get("/admin/").status_code == 200
+    for role in ("disabled", "operator"):
+        console.post(page_of(user, "role"), {"role": role})
+    assert browser.get("/admin/").status_code == 302
+    try_password(browser, "right", "eve")
+    assert browser.get("/admin/").status_code == 200
+
+
+def test_disabling_the_operator_ends_the_links_made_until_then(client):
+    link, user = sign_in.make_link(), sign_in.operator_user()
+    user.is_active = False
+    user.save()
+    assert not enters(client, link)
+
+
+def test_revoking_an_operator_host_ends_the_links_that_it_may_hold(client):
+    Machine("desk", operator=True)
+    link = sign_in.make_link()
+    hosts.revoke("desk")
+    assert not enters(client, link)

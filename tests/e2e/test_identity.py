@@ -98,8 +98,9 @@ def test_an_agent_known_by_its_variable_is_listed_and_pulls(mesh):
     assert mesh.beta.bare_agent(name).receive().body == "waiting"
 
 
-def test_a_shell_inside_a_session_is_the_session_but_a_second_harness_is_not(mesh):
-    (harness := mesh.root / "claude").write_text('"$@"\nexit $?\n')
+@pytest.mark.parametrize("program", ["claude", "gemini"])
+def test_a_shell_inside_a_session_is_the_session_but_a_second_harness_is_not(mesh, program):
+    (harness := mesh.root / program).write_text('"$@"\nexit $?\n')
     inbox = [TRANSIT, "inbox", "--json"]
 
     def run_inside_a_session(*command):

@@ -1,8 +1,11 @@
 """The operator's commands in their corners."""
 
+import os
+import pty
+
 import pytest
 
-from tests.support.basics import unique, uuid7
+from tests.support.basics import TIMEOUT, TRANSIT, unique, uuid7
 from tests.support.http import Endpoint
 from tests.support.mesh import Mesh, mesh_class
 
@@ -23,6 +26,29 @@ def test_a_refusal_names_the_way_on(mesh):
         assert mesh.url in mesh.beta.fails(*command)
     assert "--as-operator" in mesh.hub.fails("inbox")
     assert "`transit send`" in mesh.hub.fails("sned")
+
+
+def send_in_a_terminal(node, to, inside=None, env=None):
+    """Runs `transit send` with a terminal as its standard error, below a process that runs the script `inside`."""
+    command = [TRANSIT, "send", to, "hello"]
+    if inside:
+        (script := node.mesh.root / unique("bin") / inside).parent.mkdir(parents=True)
+        script.write_text('"$@"; exit $?')
+        command = ["sh", script, *command]
+    primary, terminal = pty.openpty()
+    try:
+        return node.spawn(command, env, stderr=terminal).wait(3 * TIMEOUT)
+    finally:
+        os.close(primary)
+        os.close(terminal)
+
+
+def test_only_a_persons_terminal_is_the_operator_unasked(mesh):
+    bob, name = mesh.beta.bare_agent(), unique("worker")
+    assert send_in_a_terminal(mesh.hub, bob.address, inside="gemini") == 1
+    assert send_in_a_terminal(mesh.hub, bob.address, env={"TRANSIT_AGENT_NAME": name}) == 0
+    assert send_in_a_terminal(mesh.hub, bob.address, inside="deploy.sh") == 0
+    assert [each.attrs["from"] for each in bob.expect(2)] == [f"{name}@alpha", "operator@transit"]
 
 
 def test_a_failed_test_of_an_integration_is_one_sentence(mesh):

@@ -23,7 +23,7 @@ class _ShowsCode(OperationForm):
 class Add(_ShowsCode):
     slug = "add"
     label = "Add host"
-    explanation = "You get one line to paste on the other machine."
+    explanation = "You get one line to paste on the other machine. Under an offline host's name, it replaces that host."
     name = name_field("The part of its agents' addresses after the @.")
     operator = forms.BooleanField(required=False, label="It may act as the operator, and run the hub's commands")
 

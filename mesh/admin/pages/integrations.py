@@ -92,7 +92,9 @@ class Change(_Configuring, _OnCurrent):
 
     def prepare(self) -> None:
         described = manage.describe(self.subject)
-        self.initial = {"target": described["target"]}
+        # An address leads to whoever has it when the form is saved, so it counts only if the operator has typed it.
+        self.initial = {"target": described["target"] if self.subject.target else ""}
+        self.fields["target"].show_hidden_initial = True
         self.add_settings(self.subject.kind, described["settings"])
         if secrets := [
             (each.key, each.key) for each in self.settings if each.secret and each.key in described["settings"]
@@ -107,7 +109,8 @@ class Change(_Configuring, _OnCurrent):
 
     def perform(self, **fields: Any) -> Outcome:
         values = dict.fromkeys(fields.get("forgotten", ()), "") | self.values()
-        return self.call("integration.set", name=self.subject.name, values=values, target=fields["target"])
+        target = fields["target"] if "target" in self.changed_data else None
+        return self.call("integration.set", name=self.subject.name, values=values, target=target)
 
 
 class Test(_OnCurrent):
@@ -193,7 +196,7 @@ class IntegrationAdmin(LedgerAdmin):
 
     @admin.display(description="Last error")
     def error(self, integration: Integration) -> str:
-        return display.excerpt(integration.last_error)
+        return display.excerpt(_describe(integration).get("last_error") or "")
 
 
 def _describe(integration: Integration) -> dict[str, Any]:

@@ -14,7 +14,6 @@ from mesh.admin.base import LedgerAdmin
 from mesh.admin.forms import OperationForm
 from mesh.admin.site import site
 from mesh.ledger.operator.catalogue import Outcome
-from mesh.ledger.operator.sign_in import OPERATOR_USER
 from mesh.models import User
 from mesh.protocol.errors import TransitError
 
@@ -40,7 +39,7 @@ class Add(OperationForm):
 
     def perform(self, **fields: Any) -> Outcome:
         name, role = fields["username"], fields["role"]
-        if name.lower() == OPERATOR_USER or User.objects.filter(username__iexact=name).exists():
+        if name.lower() == User.OPERATOR or User.objects.filter(username__iexact=name).exists():
             raise TransitError("name_taken", f"The user {name} exists; choose another name.")
         user = User.objects.create_user(name, None, fields["password"], is_staff=True, is_superuser=role == "operator")
         return self.record(f"Added the {role} {user}.", user)
@@ -62,11 +61,11 @@ class SetPassword(OperationForm):
 class SetRole(OperationForm):
     slug = "role"
     label = "Change role"
-    role = forms.ChoiceField(choices=[*_ROLES.items(), ("disabled", "Disabled: cannot sign in")])
+    role = forms.ChoiceField(choices=[*_ROLES.items(), ("disabled", "Disabled: is signed out, and cannot sign in")])
 
     @classmethod
     def offered_for(cls, subject: User) -> bool:
-        return subject.username != OPERATOR_USER
+        return subject.username != User.OPERATOR
 
     def prepare(self) -> None:
         self.initial = {"role": _role(self.subject)}
@@ -94,7 +93,7 @@ class UserAdmin(LedgerAdmin):
         return display.badge(_role(user))
 
     def signs_in_with(self, user: User) -> str:
-        ways = {"a one-time link": user.username == OPERATOR_USER, "a password": user.has_usable_password()}
+        ways = {"a one-time link": user.username == User.OPERATOR, "a password": user.has_usable_password()}
         return " or ".join(way for way, works in ways.items() if works)
 
     @admin.display(ordering="last_login")

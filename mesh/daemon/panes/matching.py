@@ -59,9 +59,8 @@ class TrackedPanes:
         if self._harnesses.is_shared_server(harness, process):
             return Origin(is_shared=True)
         above = list(takewhile(lambda each: each.process.variable(_PANE_VARIABLE) == pane_id, above))
-        is_own = self._harnesses.is_panes_own(
-            harness, [Ancestor(process, self._harnesses.has_adapter(harness)), *above]
-        )
+        is_native = self._harnesses.has_adapter(harness)
+        is_own = self._harnesses.is_panes_own(harness, [Ancestor(process, is_native, is_native), *above])
         is_under_a_session = any(self._registry.in_process(each.process) for each in above)
         return Origin(pane_id) if is_own and not is_under_a_session else Origin(is_nested=True)
 

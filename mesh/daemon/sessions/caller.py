@@ -7,7 +7,7 @@ from typing import Any
 from mesh.daemon.panes.watcher import PaneWatcher
 from mesh.daemon.sending.guards import SendGuards
 from mesh.daemon.sessions.model import LocalAgent, Session
-from mesh.daemon.sessions.processes import Ancestor
+from mesh.daemon.sessions.processes import Ancestor, KnownHarnesses, may_be_a_person
 from mesh.daemon.sessions.registry import Registry
 from mesh.protocol import local
 from mesh.protocol.errors import TransitError
@@ -20,7 +20,8 @@ _ANNOUNCEMENTS_KEPT = 64
 class CallerIdentifier:
     """Finds the agent behind a tool call, from the ancestry of the calling process."""
 
-    def __init__(self, registry: Registry, panes: PaneWatcher, send_guards: SendGuards) -> None:
+    def __init__(self, registry: Registry, panes: PaneWatcher, send_guards: SendGuards, harnesses: KnownHarnesses) -> None:
+        self._harnesses = harnesses
         self._registry = registry
         self._panes = panes
         self._guards = send_guards
@@ -31,15 +32,11 @@ class CallerIdentifier:
         if hints.as_operator:
             self._require_operator_host()
             return None
-        for process, is_harness in ancestors:
-            if sessions := self._registry.in_process(process):
-                return (await _choose(sessions, call)).agent
-            if is_harness:
-                break
-        harnesses = sum(ancestor.is_harness for ancestor in ancestors)
+        if sessions := self._nearest_sessions(ancestors):
+            return (await _choose(sessions, call)).agent
         if hints.pane_id and (agent := await self._panes.agent_in(hints.pane_id, ancestors)):
             return agent
-        if hints.terminal and not harnesses and self._guards.briefing.operator:
+        if hints.terminal and may_be_a_person(ancestors, hints.name) and self._guards.briefing.operator:
             return None
         if hints.name.strip():
             return self._registry.pull_as(hints.name, hints.cwd)
@@ -48,6 +45,19 @@ class CallerIdentifier:
             "This process belongs to no session that Transit knows; "
             "run `transit install` and restart the harness, or set TRANSIT_AGENT_NAME.",
         )
+
+    def _nearest_sessions(self, ancestors: list[Ancestor]) -> list[Session]:
+        """Finds the sessions of the nearest process that has any. A harness does not speak as one that started it."""
+        is_in_a_harness = False
+        for ancestor in ancestors:
+            if sessions := self._registry.in_process(ancestor.process):
+                # A harness for which Transit has no adapter may be run by somebody else's, which registers for it.
+                is_outer_harness = is_in_a_harness and self._harnesses.has_adapter(sessions[0].harness)
+                return [] if is_outer_harness else sessions
+            if ancestor.has_adapter:
+                break
+            is_in_a_harness |= ancestor.is_harness
+        return []
 
     def _require_operator_host(self) -> None:
         if not self._guards.briefing.operator:

@@ -40,7 +40,8 @@ class Process(NamedTuple):
 
 class Ancestor(NamedTuple):
     process: Process
-    is_harness: bool  # Only a harness that has an adapter counts.
+    is_harness: bool
+    has_adapter: bool  # It is a harness that `transit install` can connect.
 
 
 class KnownHarnesses:
@@ -50,7 +51,6 @@ class KnownHarnesses:
         self._specs = {spec.name: spec for spec in specs}
         native = [spec for spec in self._specs.values() if spec.has_adapter]
         self._native_programs = {program for spec in native for program in spec.programs}
-        self._native_packages = {package for spec in native for package in spec.packages}
         self._programs = {program for spec in self._specs.values() for program in spec.programs}
 
     def has_adapter(self, harness: str) -> bool:
@@ -64,7 +64,8 @@ class KnownHarnesses:
                 process = psutil.Process(pid)
                 if os.geteuid() not in process.uids()[:2]:
                     break
-                chain.append(Ancestor(Process(pid, start_stamp(process)), self._is_native(process)))
+                spec = self._recognise(process)
+                chain.append(Ancestor(Process(pid, start_stamp(process)), bool(spec), bool(spec and spec.has_adapter)))
                 pid = process.ppid()
         return chain
 
@@ -73,14 +74,18 @@ class KnownHarnesses:
         programs = [_programs(ancestor.process) for ancestor in ancestors]
         # A harness is often started by a script of the same name, such as npm's. That pair is one harness.
         launchers = sum(
-            child.is_harness and parent.is_harness and script[1:] == started[-1:] and script != started
+            child.has_adapter and parent.has_adapter and script[1:] == started[-1:] and script != started
             for (child, started), (parent, script) in pairwise(zip(ancestors, programs, strict=True))
         )
-        native = sum(ancestor.is_harness for ancestor in ancestors) - launchers
+        native = sum(ancestor.has_adapter for ancestor in ancestors) - launchers
         # A pane may hold a harness that has no spec. Its program is then taken to have its name.
         others = (self._programs | {harness}) - self._native_programs
+        are_others = [
+            (ancestor.is_harness and not ancestor.has_adapter) or not others.isdisjoint(names)
+            for ancestor, names in zip(ancestors, programs, strict=True)
+        ]
         # Several of the others start themselves a second time, as their own child.
-        other = sum(is_other for is_other, _ in groupby(not others.isdisjoint(names) for names in programs))
+        other = sum(is_other for is_other, _ in groupby(are_others))
         if self.has_adapter(harness):
             return native <= 1 and not other
         return other <= 1 and not native
@@ -92,15 +97,22 @@ class KnownHarnesses:
             return False
         return spec.shared_server_argument in _command_line(process)
 
-    def _is_native(self, process: psutil.Process) -> bool:
+    def _recognise(self, process: psutil.Process) -> HarnessSpec | None:
         words = process.cmdline() or [""]
         programs = [process.name(), words[0]]
         if PurePath(words[0]).name.startswith(INTERPRETERS) and "-c" not in words[:3]:
             programs += [word for word in words[1:] if not word.startswith("-")][:1]
-        if any(_program_name(program) in self._native_programs for program in programs):
-            return True
+        names = {_program_name(program) for program in programs}
         scripts = [program for program in programs if program.endswith(_SCRIPT_SUFFIXES)]
-        return any(package in script for script in scripts for package in self._native_packages)
+        for spec in self._specs.values():
+            if names & set(spec.programs) or any(package in script for script in scripts for package in spec.packages):
+                return spec
+        return None
+
+
+def may_be_a_person(ancestors: Iterable[Ancestor], agent_name: str) -> bool:
+    """Tells whether a command in a terminal shows no sign of an agent, and so acts as the operator unasked."""
+    return not agent_name.strip() and not any(ancestor.is_harness for ancestor in ancestors)
 
 
 def _program_name(path: str) -> str:

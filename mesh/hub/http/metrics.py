@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from mesh.hub.http.asgi import token_in
 from mesh.hub.http.views import error_response
-from mesh.ledger.operator import statistics
+from mesh.ledger.operator import alerts, statistics
 from mesh.ledger.operator.traffic import Tally, read_traffic
 from mesh.models import Integration, Message
 from mesh.protocol.errors import TransitError
@@ -53,8 +53,9 @@ class _Ledger(Collector):
         yield _gauges("transit_host_up", "1 for an enrolled host that is connected.", "host", hosts)
         yield _gauges("transit_agents", "Fleet agents with each status.", "status", statistics.agents_by_status())
         yield _gauges("transit_posts", "Replies to channels, by outcome.", "outcome", statistics.posts_by_outcome())
-        failing = dict(Integration.objects.current().filter(paused=False).values_list("name", "failing"))
-        yield _gauges("transit_integration_failing", "1 where nothing has worked since an error.", "name", failing)
+        failing = dict.fromkeys(Integration.objects.current().filter(paused=False).values_list("name", flat=True), 0)
+        failing |= dict.fromkeys(alerts.failing_integrations().values_list("name", flat=True), 1)
+        yield _gauges("transit_integration_failing", "1 for an integration that is failing.", "name", failing)
 
 
 def _gauges(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from django.db.models import Q
 from django.utils import timezone
 
-from mesh.ledger.agents.lookup import agents_at
 from mesh.ledger.db import fast_sql
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.filing import Filing
@@ -152,14 +151,12 @@ def _file(integration: Integration, current: Any, messages: list[Message]) -> No
 
 
 def _target(current: Any) -> tuple[str, Agent | Room | None]:
-    """Gives the address that the events go to, and the room or agent that has it."""
+    """Gives the target's address, and the target unless it has gone. A later holder of its name gets nothing."""
     if current.target_room_id:
         [room] = fast_sql.fetch(Room, id=[current.target_room_id])
         return room.address, room
     [agent] = fast_sql.fetch(Agent, id=[current.target_agent_id])
-    if agent.retired_at:  # A released name's events go to whoever has the name now.
-        return agent.address, agents_at([agent.address]).get(agent.address)
-    return agent.address, agent
+    return agent.address, None if agent.retired_at else agent
 
 
 def _storable(text: str, code_points: int = 512) -> str:

@@ -37,7 +37,8 @@ def list_integrations() -> list[Description]:
 def describe(integration: Integration) -> Description:
     """Gives all that the operator may see. Secrets appear as fingerprints."""
     shown = dict(integration.settings)
-    url = problem = None
+    url = None
+    problem = problem_with_target(integration)
     try:
         connector = connector_of(integration)
         shown |= {key: secrets.fingerprint(value) for key, value in secrets.unseal(integration.secrets).items()}
@@ -57,6 +58,15 @@ def describe(integration: Integration) -> Description:
         "last_error_at": timestamp(integration.last_error_at) if integration.last_error_at else None,
         "last_ignored": integration.last_ignored or None,
     }
+
+
+def problem_with_target(integration: Integration) -> str | None:
+    if integration.target:
+        return None
+    return (
+        f"Its target {integration.target_room or integration.target_agent} has gone, so its events are dead letters; "
+        f"name a new one with `transit integration set {integration} --target ADDRESS`."
+    )
 
 
 @atomic
@@ -103,6 +113,8 @@ def remove(name: str) -> Description:
 def test(name: str) -> Description:
     """Calls the service, so it takes a while. Gives `findings`, or raises with what is wrong."""
     integration = find_integration(name)
+    if problem := problem_with_target(integration):
+        raise TransitError("not_set_up", problem, ok=False)
     try:
         findings = asyncio.run(connector_of(integration).test())
     except ServiceError as error:

@@ -13,7 +13,7 @@ from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.membership import names
-from mesh.models import Agent, Host
+from mesh.models import Agent, Host, SignInLink
 from mesh.protocol import limits
 from mesh.protocol.addresses import UNMISTAKABLE_ALPHABET, is_loopback_url, parse_host
 from mesh.protocol.errors import TransitError
@@ -23,18 +23,30 @@ from mesh.protocol.text import label
 
 @atomic
 def invite(typed: str, operator: bool = False) -> dict[str, Any]:
-    """Makes a one-time code for a new host. For a known one it enrols a reinstalled machine with its agents."""
+    """Makes a one-time code for a new host. For a known one it enrols a reinstalled machine with its agents.
+
+    The role goes with the code: the token that a known host has keeps its role, until the code replaces both.
+    """
     name = parse_host(typed)
     host = Host.objects.current().filter(name=name).first() or Host(name=name, uid=new_id("host"))
     if host.link or (host.pk and host.uid == settings.TRANSIT_HUB.get("host_id")):
         raise TransitError("name_taken", f"The host {name} is enrolled and in use; choose another name.")
     code = "-".join("".join(secrets.choice(UNMISTAKABLE_ALPHABET) for _ in range(5)) for _ in range(4))
     expires_at = timezone.now() + timedelta(seconds=limits.ENROLMENT_CODE_SECONDS)
-    host.operator = operator
+    if not host.enrolled_at:  # It has no token yet, so this only shows what it will be.
+        host.operator = operator
+    host.code_operator = operator
     host.code_hash = _code_hash(code)
     host.code_expires_at = expires_at
     host.save()
-    return {"host": name, "code": code, "expires_at": timestamp(expires_at), "command": _enrol_command(code)}
+    return {
+        "host": name,
+        "code": code,
+        "expires_at": timestamp(expires_at),
+        "command": _enrol_command(code),
+        "operator": operator,
+        "exists": host.enrolled_at is not None,
+    }
 
 
 @atomic
@@ -44,6 +56,8 @@ def enrol(code: str, daemon_version: str) -> dict[str, Any]:
         message = "The enrolment code is wrong, used or expired; get a new one with `transit host add` on the hub."
         raise TransitError("unauthorized", message)
     host.daemon_version = label(daemon_version)[:80]
+    _forget_sign_in_links(host)
+    host.operator = host.code_operator
     return _issue_token(host)
 
 
@@ -71,6 +85,7 @@ def revoke(typed: str) -> Host:
     host.revoked_at = timezone.now()
     host.link = host.code_hash = None
     host.save()
+    _forget_sign_in_links(host)
     for agent in host.agents.current():
         names.retire(agent, Reason.REVOKED)
     wakeups.announce(wakeups.HOSTS, [host.pk])
@@ -107,6 +122,12 @@ def _issue_token(host: Host) -> dict[str, Any]:
     host.save()
     wakeups.announce(wakeups.HOSTS, [host.pk])
     return {"device_token": token, "host_id": host.uid, "host": host.name, "org": org()}
+
+
+def _forget_sign_in_links(host: Host) -> None:
+    """An operator host that loses its token may have asked for links, and no link says who asked for it."""
+    if host.operator and host.enrolled_at:
+        SignInLink.objects.all().delete()
 
 
 def _code_hash(code: str) -> str:

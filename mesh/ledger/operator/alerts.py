@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from mesh.ledger.agents.lookup import operator
@@ -38,7 +38,8 @@ def unread_by_operator() -> QuerySet[Delivery]:
 
 
 def failing_integrations() -> QuerySet[Integration]:
-    return Integration.objects.current().filter(failing=True, paused=False)
+    has_no_target = Q(target_agent__retired_at__isnull=False) | Q(target_room__deleted_at__isnull=False)
+    return Integration.objects.current().filter(Q(failing=True) | has_no_target, paused=False)
 
 
 def contact_requests() -> QuerySet[Contact]:

@@ -13,7 +13,6 @@ from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_secret, secret_hash
 
-OPERATOR_USER = "operator"
 FAILURES_PER_USER = 5
 FAILURES_PER_CLIENT = 20
 FAILURE_MINUTES = 10
@@ -23,7 +22,7 @@ _POWERS = {"is_active": True, "is_staff": True, "is_superuser": True}
 @atomic
 def operator_user() -> User:
     """Gives the console user that stands for the operator. It has no password until somebody sets one."""
-    return User.objects.get_or_create(username=OPERATOR_USER, defaults=_POWERS | {"password": make_password(None)})[0]
+    return User.objects.get_or_create(username=User.OPERATOR, defaults=_POWERS | {"password": make_password(None)})[0]
 
 
 @atomic
@@ -59,8 +58,8 @@ def _use(link: QuerySet[SignInLink]) -> User | None:
         return None
     # Whatever has been done to that user, a link is the way back in.
     user = operator_user()
-    User.objects.filter(pk=user.pk).update(**_POWERS)
-    user.refresh_from_db()
+    user.is_active = user.is_staff = user.is_superuser = True
+    user.save()
     return user
 
 

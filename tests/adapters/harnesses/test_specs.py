@@ -10,7 +10,7 @@ import pytest
 from adapters.harnesses import HARNESSES
 from adapters.harnesses.herdr.drafts import draft_on
 from mesh.client.folder import DataFolder
-from mesh.daemon.sessions.processes import KnownHarnesses
+from mesh.daemon.sessions.processes import KnownHarnesses, may_be_a_person
 from mesh.mcp.callers import session_hints
 from mesh.protocol.harnesses import HarnessSpec, PromptShape, load_entry_point
 from transit_site.commands.connect.adapter import Adapter
@@ -83,6 +83,27 @@ def test_a_new_harness_is_recognised_by_its_process(script, tmp_path):
         assert with_it.is_panes_own("zebra", [found]) and not with_it.is_panes_own("gemini", [found])
         assert with_it.is_shared_server("zebra", found.process)
         assert not with_it.is_shared_server("codex", found.process)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "gemini",
+        "@google/gemini-cli/dist/index.js",
+        "@github/copilot/npm-loader.js",
+        "@qwen-code/qwen-code/cli.js",
+        ".kilo",
+        "kimi-code",
+    ],
+)
+@pytest.mark.processes
+def test_a_harness_without_an_adapter_is_no_person(script, tmp_path):
+    (path := tmp_path / script).parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("echo started; read line")
+    with subprocess.Popen(["/bin/sh", path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        found = KnownHarnesses(HARNESSES.values()).ancestry(child.pid)[0]
+    assert not found.has_adapter and not may_be_a_person([found], "")
 
 
 def test_a_new_harness_is_installed_and_checked(zebra, capsys):

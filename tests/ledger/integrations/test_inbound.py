@@ -1,11 +1,14 @@
 import pytest
 
 from mesh.ledger.integrations import inbound, manage
+from mesh.ledger.membership import guests, names
 from mesh.ledger.messaging import rooms
-from mesh.ledger.operator import deliveries
+from mesh.ledger.operator import alerts, deliveries
 from mesh.models import Delivery, Message
 from mesh.protocol import limits
 from mesh.protocol.connectors import Event, Stranger
+from mesh.protocol.errors import TransitError
+from tests.support.guest_cast import add_guest
 
 
 def test_a_batch_keeps_each_event_once_and_says_what_became_of_it(site):
@@ -39,12 +42,23 @@ def test_a_delivery_to_an_empty_room_is_dead_until_it_is_requeued(in_a_room, ann
     assert [delivery.agent for delivery in deliveries.requeue([dead], "a test")] == [ann]
 
 
-def test_a_retired_targets_events_are_dead_until_somebody_has_its_name(beta, bob, deliver):
-    bob.retired_at = bob.created_at
-    bob.save()
+@pytest.mark.parametrize("kind", ["guest", "fleet"])
+def test_a_namesake_of_a_target_that_has_gone_gets_nothing_unasked(beta, deliver, kind):
+    def newcomer():
+        return add_guest("pal") if kind == "guest" else beta.player("pal", "offline")
+
+    manage.change("site", {}, address := newcomer().address)
+    (guests.revoke if kind == "guest" else names.release)(address)
+    namesake = newcomer()
+    manage.change("site", {"instructions": "Be brief."})
     assert Delivery.objects.get(message__uid=deliver()).state == "dead"
-    successor = beta.player("bob").agent
-    assert Delivery.objects.get(message__uid=deliver()).agent == successor
+    assert [each["status"] for each in manage.list_integrations()] == ["failing"]
+    assert alerts.failing_integrations().count() == 1
+    with pytest.raises(TransitError, match=f"{address} has gone"):
+        manage.test("site")
+
+    assert manage.change("site", {}, address)["status"] == "ok"
+    assert [deliver()] == [entry["id"] for entry in namesake.entries()]
 
 
 def test_an_event_judged_by_old_settings_is_not_stored(site):

@@ -35,7 +35,7 @@ class CallerCommand(CliCommand):
         if options.as_operator:
             return call_daemon_as_operator(data_folder(), tool, arguments)
         try:
-            return call_daemon(data_folder(), tool, arguments, terminal=sys.stderr.isatty())
+            return call_daemon(data_folder(), tool, arguments, terminal=_is_in_a_persons_terminal())
         except TransitError as error:
             if error.code != "no_identity":
                 raise
@@ -57,9 +57,15 @@ def call_daemon_as_operator(folder: DataFolder, method: str, params: dict[str, A
 
 
 def _may_use_the_ledger(options: Options) -> bool:
+    return (options.as_operator or _is_in_a_persons_terminal()) and has_ledger(data_folder())
+
+
+def _is_in_a_persons_terminal() -> bool:
+    """The daemon judges this too, but it may be stopped, or be of a release that knows fewer harnesses."""
+    if not sys.stderr.isatty():
+        return False
     from adapters.harnesses import HARNESSES
-    from mesh.daemon.sessions.processes import KnownHarnesses
+    from mesh.daemon.sessions.processes import KnownHarnesses, may_be_a_person
 
     ancestors = KnownHarnesses(HARNESSES.values()).ancestry(os.getpid())
-    by_a_person = sys.stderr.isatty() and not any(ancestor.is_harness for ancestor in ancestors)
-    return (options.as_operator or by_a_person) and has_ledger(data_folder())
+    return may_be_a_person(ancestors, os.environ.get("TRANSIT_AGENT_NAME", ""))
