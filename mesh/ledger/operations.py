@@ -34,11 +34,11 @@ def add_host(actor: Actor, name: str, operator: bool = False) -> Outcome:
     host = Host.objects.current().get(name=invitation["host"])
     notes = ["Then start `transit daemon` there."]
     if invitation["exists"]:
-        notes.insert(
-            0,
-            f"Warning: the host {host} already exists, as {_role(host.operator)}. The machine that uses this code takes "
-            f"its place, with its agents and their mail, and is {_role(operator)}. Until then nothing changes.",
+        warning = (
+            f"Warning: the host {host} already exists, as {_role(host.operator)}. The machine that uses this code "
+            f"takes its place, with its agents and their mail, and is {_role(operator)}. Until then nothing changes."
         )
+        notes.insert(0, warning)
     if is_loopback_url(settings.TRANSIT_URL):
         notes.append(
             "This hub listens on loopback only. For another machine, use an SSH tunnel, "

@@ -60,13 +60,14 @@ def test_a_link_restores_a_disabled_operator(client):
     assert enters(client, sign_in.make_link())
 
 
-def test_a_user_who_was_disabled_and_enabled_signs_in_again(console):
+def test_a_user_who_was_disabled_and_enabled_signs_in_again(client, duty):
+    client.force_login(duty)
     user = User.objects.create_superuser("eve", password="right")
     browser = Client()
     try_password(browser, "right", "eve")
     assert browser.get("/admin/").status_code == 200
     for role in ("disabled", "operator"):
-        console.post(page_of(user, "role"), {"role": role})
+        client.post(page_of(user, "role"), {"role": role})
     assert browser.get("/admin/").status_code == 302
     try_password(browser, "right", "eve")
     assert browser.get("/admin/").status_code == 200

@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.agents import BareSession, status_of
 from tests.support.basics import TRANSIT, end, unique, until
 

@@ -20,7 +20,9 @@ _ANNOUNCEMENTS_KEPT = 64
 class CallerIdentifier:
     """Finds the agent behind a tool call, from the ancestry of the calling process."""
 
-    def __init__(self, registry: Registry, panes: PaneWatcher, send_guards: SendGuards, harnesses: KnownHarnesses) -> None:
+    def __init__(
+        self, registry: Registry, panes: PaneWatcher, send_guards: SendGuards, harnesses: KnownHarnesses
+    ) -> None:
         self._harnesses = harnesses
         self._registry = registry
         self._panes = panes

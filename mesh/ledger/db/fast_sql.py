@@ -29,6 +29,7 @@ _PLAIN_TYPES = (
     models.BigIntegerField,
     models.BooleanField,
     models.CharField,
+    models.FloatField,
     models.IntegerField,
     models.TextField,
 )

@@ -66,6 +66,7 @@ def test_only_the_lifecycle_writes_the_state_of_a_delivery():
     assert {path: fields for path, tree in trees.items() if (fields := state_writes(tree))} == {
         "mesh/ledger/delivery/lifecycle.py": set(STATE_FIELDS),
         "mesh/ledger/membership/contacts.py": {"state"},  # This is the state of a contact request.
+        "mesh/ledger/integrations/outbound.py": {"dismissed_at"},  # And this is a settlement's.
     }
 
 

@@ -6,9 +6,9 @@ from mesh.ledger.delivery import lifecycle
 from mesh.ledger.integrations import inbound, manage
 from mesh.ledger.membership import guests, hosts, names
 from mesh.ledger.messaging import rooms, sending
+from mesh.ledger.messaging.loop_guard import chat_pk
 from mesh.ledger.messaging.refiling import refile
 from mesh.ledger.operator import alerts, conversations, deliveries
-from mesh.ledger.messaging.loop_guard import chat_pk
 from mesh.models import Delivery, Message
 from mesh.protocol.connectors import Event
 from mesh.protocol.errors import TransitError
