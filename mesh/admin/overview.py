@@ -28,6 +28,7 @@ _CONCERNS = [
     Concern(alerts.recent_dead_letters, "bad", "delivery/?view=dead", "dead letter"),
     Concern(alerts.troubled_posts, "bad", "delivery/?view=posts", "uncertain or failed post"),
     Concern(alerts.failing_integrations, "bad", "integration/?show=failing", "failing integration"),
+    Concern(alerts.duplicated_hosts, "bad", "host/?show=duplicated", "host with two daemons", "hosts with two daemons"),
     Concern(alerts.long_open, "waiting", "delivery/?view=long", "open over an hour", "open over an hour"),
     Concern(alerts.suspected_loops, "waiting", "chat/?show=suspected_loops", "suspected loop"),
     Concern(alerts.contact_requests, "active", "contact/?show=requests", "contact request"),

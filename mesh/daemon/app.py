@@ -108,7 +108,9 @@ class Daemon:
             "hub_version": self.hub_link.hub_version,
             "clock_skew_seconds": self.hub_link.clock_skew_seconds,
             "link_state": self.hub_link.state.value,
-            "link_error": self.hub_link.error,
+            "link_error": self.hub_link.error or self.hub_link.trouble(),
+            "link_stalled_seconds": self.hub_link.progress.stalled_seconds(),
+            "duplicated": self.hub_link.is_duplicated,
             "problems": self.spool.problems() + self.sender.problems + self.panes.problems(),
         }
 

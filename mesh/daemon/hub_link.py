@@ -11,23 +11,31 @@ from datetime import datetime
 from enum import Enum
 from typing import Any, NoReturn, Protocol
 
-from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from mesh import __version__
 from mesh.client.enrolment import Enrolment, find_enrolment
 from mesh.client.folder import DataFolder
+from mesh.daemon.link.connection import HubConnection
+from mesh.daemon.link.progress import Progress
 from mesh.daemon.spool.outbox import Outbox
 from mesh.protocol import frames, limits, wire
 from mesh.protocol.errors import TransitError
-from mesh.runtime.tasks import Tasks, log_unexpected, settle
+from mesh.protocol.text import label, one_line, quoted
+from mesh.runtime.links import Pulse
+from mesh.runtime.tasks import first_to_end, log_unexpected, settle
 
 logger = logging.getLogger(__name__)
 
 _FIRST_RETRY_SECONDS = 0.2
 _LONGEST_RETRY_SECONDS = 5.0
-_CALL_SECONDS = 30
+_EXPECTED_FAILURES = (OSError, WebSocketException, TransitError)
 _REVOKED = "The hub has revoked this host; enrol it again with `transit enroll --force`."
+_TWO_DAEMONS = "Two daemons run on copies of this host's data folder, as on a cloned machine"
+_STANDING_BACK = f"{_TWO_DAEMONS}, and this one stands back; {wire.CURE_FOR_DUPLICATE}"
+_TWIN_STANDS_BACK = f"{_TWO_DAEMONS}, and the other one stands back; {wire.CURE_FOR_DUPLICATE}"
+_REPLACED = "A newer connection has taken this host's link; if that repeats, look for a copy of this data folder."
 
 
 class LinkState(Enum):
@@ -39,6 +47,8 @@ class LinkState(Enum):
     UNTRUSTED = "untrusted"  # the certificate is not the one trusted at enrolment
     REJECTED = "rejected"  # the hub, or a proxy before it, turned the connection down
     REVOKED = "revoked"
+    REPLACED = "replaced"  # a newer connection has taken the link, and the next try will show whose it is
+    DUPLICATE = "duplicate"  # another daemon with this host's token has the link
 
 
 class LinkEvents(Protocol):
@@ -61,6 +71,11 @@ class HubLink:
         self.hub_version: str | None = None
         self.clock_skew_seconds: float | None = None
         self.first_try_over = asyncio.Event()
+        self.progress = Progress(outbox.awaits_answers)
+        self._pulse = Pulse()
+        self._pinged = asyncio.Event()
+        self._is_yielding = False
+        self._twin_stands_back = False
         self._rids = itertools.count(1)
         self._calls: dict[int | str, asyncio.Future[dict[str, Any]]] = {}
 
@@ -69,8 +84,24 @@ class HubLink:
         return self.state is LinkState.CONNECTED
 
     @property
-    def revoked(self) -> bool:
-        return self.state is LinkState.REVOKED
+    def is_barred(self) -> bool:
+        """Says whether this daemon gets no link until somebody acts, so that nothing should be spooled for one."""
+        return self.state in (LinkState.REVOKED, LinkState.DUPLICATE)
+
+    @property
+    def is_duplicated(self) -> bool:
+        return self.state is LinkState.DUPLICATE or self._twin_stands_back
+
+    def trouble(self) -> str | None:
+        """Says what is wrong with a link that is up."""
+        if self._twin_stands_back:
+            return _TWIN_STANDS_BACK
+        if seconds := self.progress.stalled_seconds():
+            return (
+                f"The link to {self.enrolment.url} is up, but has made no progress for {seconds} s; "
+                "check that the network carries 32 kbit/s and large packets both ways, and see the hub's log."
+            )
+        return None
 
     async def run(self, events: LinkEvents) -> NoReturn:
         pause = _FIRST_RETRY_SECONDS
@@ -78,7 +109,7 @@ class HubLink:
             started = time.monotonic()
             try:
                 await self._connect(events)
-            except (OSError, WebSocketException, TransitError) as failure:
+            except Exception as failure:
                 was_connected = self.connected
                 self._note(failure)
             self.first_try_over.set()
@@ -100,18 +131,32 @@ class HubLink:
         answer = self._calls[rid] = asyncio.get_running_loop().create_future()
         self._outbox.add(wire.Rpc(rid, method, params, address, agent_id))
         try:
-            async with asyncio.timeout(_CALL_SECONDS + extra_seconds):
-                return await answer
-        except TimeoutError:
-            raise self.unavailable() from None
+            return await self._await_answer(answer, limits.CALL_SECONDS + extra_seconds)
         finally:
             if self._calls.pop(rid, None) and self.connected:
                 self._outbox.add(wire.RpcCancel(rid))
 
     def unavailable(self) -> TransitError:
-        if self.revoked:
+        if self.state is LinkState.REVOKED:
             return TransitError("forbidden", _REVOKED)
+        if self.state is LinkState.DUPLICATE:
+            return TransitError("not_set_up", _STANDING_BACK)
+        if self.state is LinkState.REPLACED:
+            return TransitError("hub_unavailable", "A newer connection has taken this host's link; retry shortly.")
+        if self.connected and self._outbox.awaits_answers():
+            return TransitError("hub_unavailable", "This host's unsent messages are still going up; retry shortly.")
         return TransitError("hub_unavailable", f"The hub at {self.enrolment.url} does not answer; retry shortly.")
+
+    async def _await_answer(self, answer: asyncio.Future[dict[str, Any]], seconds: float) -> dict[str, Any]:
+        """Waits longer while a frame is coming in, since that may be the answer on a slow link."""
+        await asyncio.wait([answer], timeout=seconds)
+        for _ in range(limits.SLOW_ANSWER_SECONDS):
+            if answer.done() or not self._pulse.is_arriving():
+                break
+            await asyncio.wait([answer], timeout=1)
+        if not answer.done():
+            raise self.unavailable()
+        return answer.result()
 
     async def _connect(self, events: LinkEvents) -> NoReturn:
         latest = find_enrolment(self._folder)
@@ -125,62 +170,96 @@ class HubLink:
             compression=None,
             max_size=2 * limits.FRAME_BYTES,
             open_timeout=_LONGEST_RETRY_SECONDS,
-            ping_interval=limits.PING_SECONDS,
-            ping_timeout=limits.SILENCE_SECONDS - limits.PING_SECONDS,
+            ping_interval=None,  # Its pings would time out behind a large frame.
             close_timeout=1,
+            create_connection=HubConnection,
         ) as socket:
-            hello = wire.Hello(wire.PROTO, __version__, self.enrolment.host, wire.FEATURES)
-            await socket.send(frames.encode(hello), text=True)
-            await self._converse(socket, events)
+            assert isinstance(socket, HubConnection)
+            self._pulse = socket.pulse
+            hello = wire.Hello(wire.PROTO, __version__, self.enrolment.host, wire.FEATURES, self._is_yielding)
+            await socket.send_now([hello])
+            greeted = asyncio.Event()
+            await first_to_end(
+                self._keep_hearing(socket, greeted, events),
+                self._keep_sending(socket, greeted),
+                self._keep_alive(socket, greeted),
+                _watch_for_silence(socket, greeted),
+            )
+            raise TimeoutError
 
-    async def _converse(self, socket: ClientConnection, events: LinkEvents) -> NoReturn:
-        tasks = Tasks()
-        try:
-            while True:
-                # The hub pings, so silence means a dead link even where a proxy answers the WebSocket's own pings.
-                async with asyncio.timeout(limits.SILENCE_SECONDS if self.connected else _LONGEST_RETRY_SECONDS):
-                    data = await socket.recv(decode=False)
-                for frame in wire.DOWN.decode(data):
-                    if isinstance(frame, wire.HelloErr):
-                        raise TransitError("unauthorized", frame.error or f"The hub refused us ({frame.code}).")
-                    if isinstance(frame, wire.HelloOk):
-                        self._greeted(frame, events)
-                        tasks.start(self._keep_sending(socket, "batch" in frame.features))
-                    elif isinstance(frame, frames.Ping):
-                        tasks.start(_pong(socket))
-                    else:
-                        self._hear(frame, events)
-        finally:
-            tasks.cancel()
+    async def _keep_hearing(self, socket: HubConnection, greeted: asyncio.Event, events: LinkEvents) -> NoReturn:
+        while True:
+            for frame in wire.DOWN.decode(await socket.recv(decode=False)):
+                if greeted.is_set() and isinstance(frame, frames.Ping):
+                    self._pinged.set()
+                elif greeted.is_set():
+                    self._hear(frame, events)
+                elif isinstance(frame, wire.HelloOk):
+                    socket.batching = "batch" in frame.features
+                    self._greeted(frame, events)
+                    greeted.set()
+                elif refusal := _refusal(frame):
+                    raise refusal
+                self.progress.heard(frame)
 
-    async def _keep_sending(self, socket: ClientConnection, batching: bool) -> None:
-        with contextlib.suppress(ConnectionClosed):
-            while True:
-                self._outbox.has_work.clear()
-                for data in frames.pack(self._outbox.take(), batching):
-                    await socket.send(data, text=True)
-                await self._outbox.has_work.wait()
+    async def _keep_sending(self, socket: HubConnection, greeted: asyncio.Event) -> NoReturn:
+        await greeted.wait()
+        while True:
+            self._outbox.has_work.clear()
+            await socket.send_now(self._outbox.take_receipts())
+            taken = self._outbox.take()
+            self.progress.sent()
+            for data in frames.pack(taken, socket.batching):
+                await socket.wait_for_room()
+                await socket.send_now(self._outbox.take_receipts())
+                await socket.send_counted(data)
+            await self._outbox.has_work.wait()
+
+    async def _keep_alive(self, socket: HubConnection, greeted: asyncio.Event) -> NoReturn:
+        """Answers the hub's pings, also those that are late because they wait behind a large frame."""
+        await greeted.wait()
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._pinged.wait(), limits.PING_SECONDS + 1)
+            self._pinged.clear()
+            await socket.send_now([frames.Pong()])
 
     def _greeted(self, hello: wire.HelloOk, events: LinkEvents) -> None:
         self.state = LinkState.CONNECTED
         self.error = None
+        self._is_yielding = False
         self.hub_version = hello.hub_ver or None
-        if hello.ts:
-            self.clock_skew_seconds = round(time.time() - datetime.fromisoformat(hello.ts).timestamp(), 3)
+        self.clock_skew_seconds = _clock_skew(hello.ts)
+        self.progress.link_up()
         logger.info("Connected to %s as %s", self.enrolment.url, self.enrolment.host)
         events.link_up()
         self.first_try_over.set()
 
     def _hear(self, frame: frames.Frame, events: LinkEvents) -> None:
-        if not isinstance(frame, wire.RpcResult):
-            try:
-                events.hear(frame)
-            except Exception as failure:
-                log_unexpected(failure)
-        elif answer := self._calls.pop(frame.rid, None):
-            settle(answer, TransitError.from_dict(frame.error) if frame.error else frame.result or {})
+        if isinstance(frame, wire.RpcResult):
+            self._answer(frame.rid, TransitError.from_dict(frame.error) if frame.error else frame.result or {})
+            return
+        if isinstance(frame, frames.Malformed):
+            logger.warning("A frame from the hub, of the type %s, cannot be read", quoted(frame.kind))
+            if frame.kind == "rpc_result" and isinstance(rid := frame.fields.get("rid"), int):
+                self._answer(rid, TransitError("internal", "The hub's answer cannot be read; compare the versions."))
+            return
+        if isinstance(frame, wire.Briefing):
+            if frame.duplicated and not self._twin_stands_back:
+                logger.warning("%s", _TWIN_STANDS_BACK)
+            self._twin_stands_back = frame.duplicated
+        try:
+            events.hear(frame)
+        except Exception as failure:
+            log_unexpected(failure)
+
+    def _answer(self, rid: int | str, outcome: dict[str, Any] | TransitError) -> None:
+        if answer := self._calls.pop(rid, None):
+            settle(answer, outcome)
 
     def _disconnected(self, events: LinkEvents) -> None:
+        self.progress.link_down()
+        self._twin_stands_back = False
         self._outbox.rewind(lambda frame: isinstance(frame, wire.DeliverAck | wire.DeliverNak | wire.LoopStopped))
         calls, self._calls = self._calls, {}
         for answer in calls.values():
@@ -188,22 +267,47 @@ class HubLink:
         events.link_down()
 
     def _note(self, failure: Exception) -> None:
-        if self.revoked:
+        if self.state is LinkState.REVOKED:
             return  # No other cause matters until the hub takes this host again.
         self.state, error = _explain(failure, self.enrolment.url)
+        self._is_yielding |= self.state is LinkState.REPLACED
         if error != self.error:
+            if not isinstance(failure, _EXPECTED_FAILURES):
+                log_unexpected(failure)
             logger.warning("%s", error)
         self.error = error
 
 
-async def _pong(socket: ClientConnection) -> None:
-    with contextlib.suppress(ConnectionClosed):
-        await socket.send(frames.encode(frames.Pong()), text=True)
+async def _watch_for_silence(socket: HubConnection, greeted: asyncio.Event) -> None:
+    await first_to_end(greeted.wait(), socket.pulse.silence(_LONGEST_RETRY_SECONDS))
+    if greeted.is_set():
+        await socket.pulse.silence(limits.SILENCE_SECONDS)
+
+
+def _refusal(frame: frames.Frame) -> TransitError | None:
+    """Gives the reason why the answer to a hello opens no link."""
+    if isinstance(frame, wire.HelloErr):
+        return TransitError(frame.code, one_line(label(frame.error or f"The hub refused us ({frame.code}).")))
+    if isinstance(frame, frames.Malformed) and frame.kind in ("hello_ok", "hello_err"):
+        return TransitError("internal", "The hub's greeting cannot be read; check the hub and any proxy before it.")
+    return None
+
+
+def _clock_skew(hubs_time: str) -> float | None:
+    try:
+        return round(time.time() - datetime.fromisoformat(hubs_time).timestamp(), 3)
+    except (ValueError, OverflowError, OSError):
+        return None
 
 
 def _explain(failure: Exception, url: str) -> tuple[LinkState, str]:
-    if isinstance(failure, ConnectionClosed) and failure.rcvd and failure.rcvd.code == wire.CLOSE_REVOKED:
+    close_code = failure.rcvd.code if isinstance(failure, ConnectionClosed) and failure.rcvd else None
+    if close_code == wire.CLOSE_REVOKED:
         return LinkState.REVOKED, _REVOKED
+    if close_code == wire.CLOSE_REPLACED:
+        return LinkState.REPLACED, _REPLACED
+    if isinstance(failure, TransitError) and failure.code == wire.DUPLICATE:
+        return LinkState.DUPLICATE, _STANDING_BACK
     if isinstance(failure, TransitError):
         return LinkState.REJECTED, failure.message
     if isinstance(failure, ssl.SSLCertVerificationError):
@@ -215,4 +319,6 @@ def _explain(failure: Exception, url: str) -> tuple[LinkState, str]:
     if isinstance(failure, InvalidStatus):
         error = f"{url} answers {failure.response.status_code} to a WebSocket; check the hub and any proxy before it."
         return LinkState.REJECTED, error
+    if not isinstance(failure, _EXPECTED_FAILURES):
+        return LinkState.UNREACHABLE, "The link failed unexpectedly, and is being made again; see the daemon's log."
     return LinkState.UNREACHABLE, f"The hub at {url} is out of reach; messages are spooled until it is back."

@@ -11,8 +11,8 @@ from mesh.hub.integrations import service as channels
 from mesh.hub.wakeups.subscriptions import NudgeConsumer
 from mesh.ledger.db import transactions
 from mesh.ledger.delivery import due
-from mesh.ledger.membership import presence
-from mesh.protocol import limits
+from mesh.ledger.membership import clones, presence
+from mesh.protocol import frames, limits
 from mesh.runtime.sockets import serving
 from mesh.runtime.tasks import Tasks, every
 
@@ -54,7 +54,8 @@ async def _catch_up() -> None:
 
 async def _tend_links() -> None:
     for consumer in list(HostConsumer.connected.values()):
-        consumer.check_pulse()
+        consumer.emit(frames.Ping())
+    await hub.write(clones.forget_the_gone)
     consumers = dict(HostConsumer.connected)
     for link in consumers.keys() - await hub.write(presence.renew_links, list(consumers)):
         consumers[link].brief()

@@ -36,6 +36,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="host",
+            name="answered_link",
+            field=models.CharField(help_text="The last link on which a daemon answered.", max_length=32, null=True),
+        ),
+        migrations.AddField(
+            model_name="host",
             name="code_operator",
             field=models.BooleanField(default=False, help_text="Whoever uses the code becomes an operator host."),
         ),

@@ -23,6 +23,7 @@ class Host(models.Model):
     daemon_version = models.CharField(max_length=80, blank=True)
     # Names the daemon's current connection. The hub process that holds it keeps `seen_at` fresh.
     link = models.CharField(max_length=32, null=True)
+    answered_link = models.CharField(max_length=32, null=True, help_text="The last link on which a daemon answered.")
     seen_at = models.DateTimeField(null=True)
     reported_at = models.DateTimeField(null=True, help_text="When its daemon listed its agents on the present link.")
     duplicated_at = models.DateTimeField(null=True, help_text="When a second daemon last came with its token.")

@@ -10,7 +10,7 @@ import msgspec
 from mesh.protocol import limits
 
 _BATCH_OPENING, _BATCH_CLOSING = b'{"t":"batch","frames":[', b"]}"
-_BATCH_ROOM = limits.FRAME_BYTES - len(_BATCH_OPENING) - len(_BATCH_CLOSING)
+_BATCH_ROOM = limits.BATCH_BYTES - len(_BATCH_OPENING) - len(_BATCH_CLOSING)
 _UNREADABLE = (ValueError, RecursionError, msgspec.DecodeError)
 
 
@@ -77,7 +77,7 @@ encode = msgspec.json.Encoder().encode
 
 
 def pack(frames: Iterable[Frame], batching: bool) -> Iterator[bytes]:
-    """The frames in order, in as few messages as the size limit allows."""
+    """The frames in order, with small ones joined in batches. A large one goes by itself."""
     batch: list[bytes] = []
     size = 0
     for data in map(encode, frames):

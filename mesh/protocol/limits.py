@@ -5,6 +5,7 @@ MIB = 1024 * KIB
 DAY = 24 * 60 * 60
 
 FRAME_BYTES = MIB
+BATCH_BYTES = 16 * KIB  # which cross the slowest link in a few seconds
 REQUEST_BYTES = MIB
 BODY_BYTES = 64 * KIB
 ENVELOPE_CODE_POINTS = 4000
@@ -35,6 +36,9 @@ ENROLMENT_CODE_SECONDS = 15 * 60
 SIGN_IN_LINK_SECONDS = 10 * 60
 PING_SECONDS = 10
 SILENCE_SECONDS = 25  # a link that says nothing for this long is dead
+STALL_SECONDS = 30  # a link that is up, and gets nothing across for this long, is reported
+CALL_SECONDS = 30  # a daemon waits this long for the hub to answer a call
+SLOW_ANSWER_SECONDS = 100  # and up to this much longer while a large frame is coming in
 
 CONTACT_NOTE_CODE_POINTS = 500
 PENDING_CONTACT_REQUESTS = 50

@@ -10,13 +10,16 @@ from mesh.protocol.frames import Frame, Ping, Pong, Vocabulary
 PROTO = 1
 PATH = "/api/daemon/ws"
 ENROL_PATH = "/api/daemon/enroll"
-FEATURES = ["batch", "briefing"]
+FEATURES = ["batch", "briefing", "pacing"]
 OPERATOR_ID = "operator"
 
 CLOSE_REVOKED = 4001
 CLOSE_REPLACED = 4002
 CLOSE_SILENT = 4003
 CLOSE_RETRY = 4004
+
+DUPLICATE = "duplicate"  # the code with which a yielding hello is turned away
+CURE_FOR_DUPLICATE = "stop one of them, or enrol the copy under a name of its own with `transit enroll --force`."
 
 Word = Annotated[str, Meta(max_length=80, pattern=r"\A[!-~]*\Z")]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -27,6 +30,7 @@ class Hello(Frame, tag="hello"):
     daemon_ver: str = ""
     host: str = ""
     features: list[str] = []
+    yielding: bool = False  # another connection has taken this daemon's link, and may keep it
 
 
 class RosterEntry(Struct, omit_defaults=True):
@@ -137,6 +141,7 @@ class Briefing(Frame, tag="briefing"):
     retention_days: float = 30
     blocks: list[tuple[str, str]] = []
     renames: list[Rename] = []
+    duplicated: bool = False  # a second daemon with this host's token is standing back
 
 
 class Deliver(Frame, tag="deliver"):

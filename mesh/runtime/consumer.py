@@ -60,6 +60,9 @@ class FrameConsumer(AsyncWebsocketConsumer):
     def on_malformed(self, frame: frames.Malformed) -> None:
         pass
 
+    def sent(self, size: int) -> None:
+        """Is told of the bytes of each write."""
+
     def closed(self) -> None:
         pass
 
@@ -106,6 +109,7 @@ class FrameConsumer(AsyncWebsocketConsumer):
             unsent, self._unsent, closing = self._unsent, [], self.closing
             for data in frames.pack(unsent, self.batching):
                 await self.send(text_data=data.decode())
+                self.sent(len(data))
             if closing:
                 await self.close(self._close_code)
                 return

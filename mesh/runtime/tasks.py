@@ -35,6 +35,19 @@ class Tasks:
             logger.error("A background task failed", exc_info=failure)
 
 
+async def first_to_end(*work: Coroutine[Any, Any, object]) -> None:
+    """Runs these side by side until one ends, cancels the others, and raises its failure if it had one."""
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        failures = [task.exception() for task in tasks if task.done() and not task.cancelled()]
+        for task in tasks:
+            task.cancel()
+    if failure := next(filter(None, failures), None):
+        raise failure
+
+
 async def every(seconds: float, work: Callable[[], Awaitable[object]]) -> NoReturn:
     """Repeats the work for ever, whatever becomes of one round."""
     while True:

@@ -5,6 +5,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from mesh.ledger.membership import clones
 from mesh.ledger.operator import deliveries
 from mesh.models import Chat, Delivery, Message
 from tests.admin.scene import HOSTILE, LISTS, delivery_of, every_page, page_of, stage
@@ -58,6 +59,15 @@ def test_each_concern_links_to_as_many_rows_as_it_counts(console, ann, bob):
     assert [concern["count"] for concern in concerns] == [1] * 7
     for concern in concerns:
         assert len(console.get(concern["url"]).context["cl"].result_list) == 1, concern
+
+
+def test_a_host_with_two_daemons_is_a_concern_and_its_page_has_the_cure(console, beta):
+    clones.note_answer(beta.link)
+    clones.must_stand_back(beta.pk)
+    [concern] = console.get("/admin/").context["concerns"]
+    [host] = console.get(concern["url"]).context["cl"].result_list
+    assert (concern["words"], host.name) == ("host with two daemons", "beta")
+    assert "transit enroll --force" in console.get(page_of(host)).text
 
 
 def test_a_delivery_shows_why_it_waits_its_attempts_its_envelope_and_its_thread(console, ann, bob):

@@ -1,8 +1,11 @@
-"""A loopback TCP proxy whose connections can be cut or stalled."""
+"""A loopback TCP proxy whose connections can be cut, stalled or throttled."""
 
 import contextlib
 import socket
 import threading
+import time
+
+_SLICE_BYTES = 512
 
 
 class Proxy:
@@ -11,6 +14,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         self._open, self._flowing, self._is_cut = set(), threading.Event(), False
+        self.slowed_bytes = 0
         self.mend()
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -23,8 +27,12 @@ class Proxy:
     def stall(self):
         self._flowing.clear()
 
+    def throttle(self, bits_a_second):
+        """Each connection carries no more than this, in each direction."""
+        self._bits_a_second = bits_a_second
+
     def mend(self):
-        self._is_cut = False
+        self._is_cut, self._bits_a_second = False, None
         self._flowing.set()
 
     def close(self):
@@ -52,6 +60,11 @@ class Proxy:
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(65536):
                 self._flowing.wait()
+                while data and (rate := self._bits_a_second):
+                    piece, data = data[:_SLICE_BYTES], data[_SLICE_BYTES:]
+                    time.sleep(8 * len(piece) / rate)
+                    sink.sendall(piece)
+                    self.slowed_bytes += len(piece)
                 sink.sendall(data)
         self._flowing.wait()
         _shut(sink)

@@ -108,6 +108,8 @@ def test_a_plugin_for_another_data_folder_is_stale(machine):
     ("fault", "name", "status", "fix"),
     [
         ({"clock_skew_seconds": -400}, "clock", "failed", "network time"),
+        ({"link_stalled_seconds": 31, "link_error": "No progress; check the line."}, "hub", "failed", "the line"),
+        ({"duplicated": True, "link_error": "Two daemons; stop one."}, "enrolment", "failed", "Stop one."),
         ({"version": "0.0.0"}, "versions", "failed", "Restart `transit daemon`"),
         ({"hub_version": "99.0"}, "versions", "warning", "Upgrade"),
         ({"problems": ["Mail waits; clear the prompt."]}, "delivery", "warning", "Clear the prompt."),

@@ -8,6 +8,7 @@ import shlex
 import socket
 import ssl
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -15,6 +16,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.chaos.proxy import Proxy
 from tests.support.basics import TRANSIT, until
 from tests.support.http import fetch, free_port
 from tests.support.mesh import Mesh, Node
@@ -74,14 +76,14 @@ def saved(key, path):
     return path
 
 
-def issue(folder):
-    """An authority, and a certificate that it signed for OTHER_ADDRESS: (authority, certificate, key) as files."""
+def issue(folder, address=OTHER_ADDRESS):
+    """An authority, and a certificate that it signed for the address: (authority, certificate, key) as files."""
     keys = [ec.generate_private_key(ec.SECP256R1()) for _ in range(2)]
     names = [x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)]) for name in ("authority", "hub")]
     now, paths = datetime.now(UTC), [folder / name for name in ("authority.pem", "hub.pem")]
     own = [
         [x509.BasicConstraints(ca=True, path_length=None), x509.KeyUsage(*[False] * 5, True, True, False, False)],
-        [x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(OTHER_ADDRESS))])],
+        [x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(address))])],
     ]
     for key, name, extensions, path in zip(keys, names, own, paths, strict=True):
         builder = x509.CertificateBuilder(names[0], name, key.public_key(), x509.random_serial_number())
@@ -179,3 +181,24 @@ def test_through_a_tls_proxy(mesh):
 
 def test_plain_http_beyond_loopback_must_be_asked_for(mesh):
     assert "--allow-http" in Node(mesh, "beta").fails("enroll", "--url", "http://hub.invalid:8470", "--code", "x")
+
+
+def test_frames_that_take_longer_than_any_timeout_cross_a_link_of_32_kbit_each_way(mesh):
+    """JSON doubles each quote, so that a frame takes 33 s. The link must not count as silent meanwhile."""
+    body = '"' * 65_000
+    with contextlib.closing(Proxy(mesh.port)) as link:
+        authority, certificate, key = issue(mesh.root, "127.0.0.1")
+        mesh.serve("--tls-cert", certificate, "--tls-key", key)
+        arguments = mesh.pasted_line()
+        arguments[2] = link.url.replace("http", "https")
+        bob, ann = mesh.join_and_talk([*arguments, "--ca", authority]).bare_agent(), mesh.hub.bare_agent()
+        ann.send_message(to=bob.address, message=body)
+        bob.receive()
+        link.throttle(32_000)
+        with ThreadPoolExecutor() as pool:
+            reading = pool.submit(bob.bodies, after=0)
+            until(lambda: link.slowed_bytes > 4000, "the answer to set out")
+            bob.send_message(to=ann.address, message=body)
+            assert reading.result() == [body]
+        assert ann.receive().body == body[:4000]
+        assert bob.node.log.read_text().count("Connected to") == 1

@@ -14,10 +14,12 @@ from daphne.server import Server, twisted_loop
 from OpenSSL import SSL
 from twisted.protocols.tls import TLSMemoryBIOFactory
 
+from mesh.hub.hosts.downlink import SOCKET
 from mesh.hub.http.asgi import Receive, Send
 from mesh.protocol import limits
 from transit_site.server.address import Address
 from transit_site.server.certificates import Certificate
+from transit_site.server.links import LinkSocket
 from transit_site.server.requests import PacedRequest
 
 CONNECTIONS = 4096
@@ -56,6 +58,8 @@ class _Server(Server):
 async def _paced(application: Any, scope: dict[str, Any], receive: Receive, send: Send) -> None:
     if isinstance(request := scope.pop(_REQUEST), PacedRequest):
         receive, send = functools.partial(request.receive, receive), functools.partial(request.send, send)
+    else:
+        scope[SOCKET] = request
     await application(scope, receive, send)
 
 
@@ -63,6 +67,7 @@ def _adopt(server: Server, address: Address) -> None:
     from twisted.internet import reactor  # only after daphne has installed its own
 
     http_protocol.WebRequest = PacedRequest  # daphne has no setting for it
+    server.ws_factory.protocol = LinkSocket
     factory: Any = server.http_factory
     if address.certificate:
         factory = TLSMemoryBIOFactory(_Tls(address.certificate), False, factory)  # type: ignore[arg-type]

@@ -7,9 +7,10 @@ from django.http import HttpRequest
 
 from mesh.admin import display
 from mesh.admin.base import LedgerAdmin
-from mesh.admin.filters import tabs, where
+from mesh.admin.filters import among, tabs, where
 from mesh.admin.forms import OperationForm, name_field
 from mesh.admin.site import site
+from mesh.ledger.operator import alerts
 from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Agent, Host
 from mesh.protocol import limits
@@ -65,7 +66,13 @@ class HostAdmin(LedgerAdmin):
     when_empty = "A host is a machine whose daemon connects its agents to this hub."
     detail_template = "console/host.html"
     list_display = ["name", "state_", "live_agents", "role", "daemon", "seen"]
-    list_filter = [tabs(current=where(revoked_at=None), revoked=where(revoked_at__isnull=False))]
+    list_filter = [
+        tabs(
+            current=where(revoked_at=None),
+            duplicated=among(alerts.duplicated_hosts),
+            revoked=where(revoked_at__isnull=False),
+        )
+    ]
     search_fields = ["name"]
     ordering = ["name"]
     adding = Add

@@ -191,7 +191,7 @@ class Sender:
             raise guards.idempotency_conflict(retry.message_id or "")
 
     def _admit(self, frame: wire.Send, sender: LocalAgent | None, neighbour: LocalAgent | None, to: Address) -> None:
-        if self._hub_link.revoked or (not self._hub_link.connected and to.is_bare and not neighbour):
+        if self._hub_link.is_barred or (not self._hub_link.connected and to.is_bare and not neighbour):
             raise self._hub_link.unavailable()
         if len(self._unsent) >= limits.SPOOL_MESSAGES:
             message = f"{limits.SPOOL_MESSAGES:,} messages are waiting for the hub; retry once it is back."

@@ -70,10 +70,17 @@ class Outbox:
         self._spool.defer(sql, *values)
         self._spool.write([], lambda failure: self._release(item))
 
+    def awaits_answers(self) -> bool:
+        return bool(self._unanswered)
+
+    def take_receipts(self) -> list[frames.Frame]:
+        """Takes the receipts that go ahead of the rest."""
+        receipts, self._ahead = self._ahead, []
+        return receipts
+
     def take(self) -> list[frames.Frame]:
         """Takes the frames that may go up now."""
-        ready = self._ahead
-        self._ahead = []
+        ready = self.take_receipts()
         while self._queue and self._queue[0].committed and len(self._unanswered) < _UNANSWERED:
             item = self._queue.popleft()
             if item.position:

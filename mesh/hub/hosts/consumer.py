@@ -1,7 +1,6 @@
 """The hub's end of `transit-wire/1`: one connection of one host's daemon."""
 
 import functools
-import time
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -11,6 +10,7 @@ from mesh import __version__
 from mesh.hub.app import hub
 from mesh.hub.calls import call_tool
 from mesh.hub.hosts.authority import HostClaims
+from mesh.hub.hosts.downlink import SOCKET, Downlink, Socket
 from mesh.hub.hosts.operator import OperatorCalls
 from mesh.hub.hosts.push import Dispatcher
 from mesh.hub.http.asgi import bearer_token
@@ -19,7 +19,7 @@ from mesh.ledger.agents.callers import OPERATOR_CALLER
 from mesh.ledger.db import wakeups
 from mesh.ledger.delivery import due
 from mesh.ledger.delivery.receipts import Receipt
-from mesh.ledger.membership import hosts, names, presence
+from mesh.ledger.membership import clones, hosts, names, presence
 from mesh.ledger.messaging import loop_guard
 from mesh.ledger.messaging.sending import Rejection, Sent
 from mesh.models import Agent, Host
@@ -29,6 +29,7 @@ from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import new_id, parse_id, timestamp
 from mesh.protocol.tools import find_tool
 from mesh.runtime.consumer import FrameConsumer
+from mesh.runtime.links import Pulse
 
 _UNCOMMITTED_FRAMES = 30_000
 _IDS = Argument("ids", "array", required=True, parse=parse_id)
@@ -37,16 +38,19 @@ _IDS = Argument("ids", "array", required=True, parse=parse_id)
 class HostConsumer(FrameConsumer):
     vocabulary = wire.UP
     connected: ClassVar[dict[str, "HostConsumer"]] = {}
+    _last_pulses: ClassVar[dict[int, Pulse]] = {}  # of each host's latest link to this process
 
     def __init__(self) -> None:
         super().__init__()
         self.link = new_id("link")
-        self.dispatcher = Dispatcher(self.emit)
         self._stream = Stream()
         self._uncommitted = 0
-        self._heard_at = time.monotonic()
+        self._hello: wire.Hello | None = None
 
     async def connect(self) -> None:
+        self._socket: Socket = self.scope[SOCKET]
+        self._downlink = Downlink(self._socket, self.emit)
+        self.dispatcher = Dispatcher(self._downlink.push)
         try:
             host = await hub.read(hosts.authenticate, bearer_token(self.scope))
         except TransitError:  # the database is away; refusing the handshake would read as a wrong token
@@ -60,6 +64,7 @@ class HostConsumer(FrameConsumer):
         self._claims = HostClaims(host)
         self._operator = OperatorCalls(host.name)
         await self.accept()
+        self.tasks.start(self._end_when_silent())
         if host.revoked_at:
             self.hang_up(wire.CLOSE_REVOKED)
 
@@ -69,37 +74,29 @@ class HostConsumer(FrameConsumer):
             hub.wakeups.unsubscribe(wakeups.HOSTS, self._claims.host.pk, self.brief)
             hub.writer.submit(functools.partial(presence.link_down, self.link), lambda outcome: None)
 
+    def sent(self, size: int) -> None:
+        self._downlink.sent(size)
+
     def handle(self, frame: frames.Frame) -> None:
-        self._heard_at = time.monotonic()
-        has_said_hello = self.link in self.connected
         is_hello = isinstance(frame, wire.Hello)
-        if has_said_hello and is_hello:
+        if is_hello and self._hello:
             return  # A link is introduced once.
-        if not has_said_hello and not is_hello:
+        if not is_hello and self.link not in self.connected:
             return  # Nothing counts before the introduction.
         super().handle(frame)
-
-    def check_pulse(self) -> None:
-        if time.monotonic() - self._heard_at > limits.SILENCE_SECONDS:
-            self.hang_up(wire.CLOSE_SILENT)
-            self.closed()  # a dead peer never completes the closing handshake
-        self.emit(frames.Ping())
 
     def brief(self, change: wakeups.Change | None = None) -> None:
         self._submit(functools.partial(presence.briefing, self._claims.host.pk), self._briefed)
 
     def on_hello(self, hello: wire.Hello) -> None:
-        host = self._claims.host
+        self._hello = hello
         if refusal := self._claims.refuse(hello):
-            self.emit(refusal)
-            self.hang_up()
-            return
-        self.connected[self.link] = self
-        hub.wakeups.subscribe(wakeups.HOSTS, host.pk, self.brief)
-        self.emit(wire.HelloOk(host.uid, hosts.org(), wire.FEATURES, __version__, timestamp(timezone.now())))
-        self._features = set(hello.features)
-        self.batching = "batch" in self._features
-        self._submit(functools.partial(presence.link_up, host.pk, self.link, hello.daemon_ver))
+            self._turn_away(refusal)
+        elif hello.yielding:
+            work = functools.partial(clones.must_stand_back, self._claims.host.pk)
+            self._submit(work, functools.partial(self._admit_unless, hello))
+        else:
+            self._admit(hello)
 
     def on_pong(self, pong: frames.Pong) -> None:
         pass
@@ -149,6 +146,49 @@ class HostConsumer(FrameConsumer):
         elif frame.kind == "rpc" and isinstance(rid := frame.fields.get("rid"), int | str):
             self.emit(wire.RpcResult(rid, error=error.as_dict()))
 
+    def _turn_away(self, refusal: wire.HelloErr) -> None:
+        self.emit(refusal)
+        self.hang_up()
+
+    def _admit_unless(self, hello: wire.Hello, must_stand_back: bool | TransitError) -> None:
+        if must_stand_back is True:
+            error = f"Another daemon is connected as {self._claims.host}; {wire.CURE_FOR_DUPLICATE}"
+            self._turn_away(wire.HelloErr(wire.DUPLICATE, error))
+        elif isinstance(must_stand_back, TransitError):
+            self.hang_up(wire.CLOSE_RETRY)
+        elif not self.closing:
+            # Its answer must not wait behind its spool, or two daemons on slow links would evict each other for ever.
+            self._ask_for_an_answer()
+            self._admit(hello)
+
+    def _admit(self, hello: wire.Hello) -> None:
+        host = self._claims.host
+        self.connected[self.link] = self
+        hub.wakeups.subscribe(wakeups.HOSTS, host.pk, self.brief)
+        self._features = set(hello.features)
+        self.batching = "batch" in self._features
+        if "pacing" in self._features:
+            self._socket.allow_slow_close(limits.SILENCE_SECONDS)  # The close code may wait behind other frames.
+        self.emit(wire.HelloOk(host.uid, hosts.org(), self._offer_features(), __version__, timestamp(timezone.now())))
+        link_up = functools.partial(presence.link_up, host.pk, self.link, hello.daemon_ver)
+        self._submit(link_up, lambda outcome: self._ask_for_an_answer())
+
+    def _offer_features(self) -> list[str]:
+        """A daemon without pacing sends batches of 1 MiB, and gives a slow link up before one has crossed it."""
+        last_pulse = self._last_pulses.get(self._claims.host.pk)
+        self._last_pulses[self._claims.host.pk] = self._socket.pulse
+        if last_pulse and last_pulse.is_mid_frame and "pacing" not in self._features:
+            return [feature for feature in wire.FEATURES if feature != "batch"]
+        return wire.FEATURES
+
+    def _ask_for_an_answer(self) -> None:
+        self._socket.ping(lambda: self._submit(functools.partial(clones.note_answer, self.link)))
+
+    async def _end_when_silent(self) -> None:
+        await self._socket.pulse.silence(limits.SILENCE_SECONDS)
+        self.hang_up(wire.CLOSE_SILENT)
+        self.closed()  # A dead peer never completes the closing handshake.
+
     def _submit(self, work: Work, done: Callable[[Any], object] | None = None) -> None:
         def committed(outcome: Any) -> None:
             self._uncommitted -= 1
@@ -180,8 +220,12 @@ class HostConsumer(FrameConsumer):
         if isinstance(outcome, TransitError):
             return
         host, briefing = outcome
-        if host.link != self.link or host.token_hash != self._claims.host.token_hash or host.revoked_at:
-            self.hang_up(wire.CLOSE_REVOKED if host.revoked_at else wire.CLOSE_REPLACED)
+        if host.revoked_at:
+            self.hang_up(wire.CLOSE_REVOKED)
+        elif host.link not in (self.link, None) or host.token_hash != self._claims.host.token_hash:
+            self.hang_up(wire.CLOSE_REPLACED)
+        elif host.link is None:  # Its lease has lapsed.
+            self.hang_up(wire.CLOSE_RETRY)
         elif "briefing" in self._features:
             self.emit(briefing)
 
@@ -189,7 +233,9 @@ class HostConsumer(FrameConsumer):
         caller = self._claims.caller(rpc.agent, rpc.agent_id)
         await self._catch_up()  # a call sees everything that the daemon sent before it
         if rpc.method == "still_queued":
-            return {"ids": await hub.read(due.still_queued, caller, _IDS.read(rpc.params.get("ids")))}
+            ids = await hub.read(due.still_queued, caller, _IDS.read(rpc.params.get("ids")))
+            await self._downlink.flush()  # The answer tells the daemon that every earlier delivery has arrived.
+            return {"ids": ids}
         if rpc.method in self._operator.methods and caller == OPERATOR_CALLER:
             return await self._operator.methods[rpc.method](rpc.params)
         tool = find_tool(rpc.method)

@@ -92,6 +92,7 @@ def briefing(host_pk: int) -> tuple[Host, wire.Briefing]:
         loop_limit=settings.TRANSIT["loop_limit"],
         retention_days=settings.TRANSIT["retention_days"],
         operator=host.operator,
+        duplicated=host.duplicated_at is not None,
         blocks=list(blocks.values_list("blocker__uid", "blocked__uid")),
         renames=[
             wire.Rename(agent.uid, None if agent.retired_at else agent.name)

@@ -8,7 +8,7 @@ from django.utils import timezone
 from mesh.ledger.agents.lookup import operator
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.integrations import outbound
-from mesh.models import Chat, Contact, Delivery, Integration
+from mesh.models import Chat, Contact, Delivery, Host, Integration
 
 LONG_WAIT = timedelta(hours=1)
 RECENT = timedelta(days=7)
@@ -40,6 +40,10 @@ def unread_by_operator() -> QuerySet[Delivery]:
 def failing_integrations() -> QuerySet[Integration]:
     has_no_target = Q(target_agent__retired_at__isnull=False) | Q(target_room__deleted_at__isnull=False)
     return Integration.objects.current().filter(Q(failing=True) | has_no_target, paused=False)
+
+
+def duplicated_hosts() -> QuerySet[Host]:
+    return Host.objects.current().exclude(duplicated_at=None)
 
 
 def contact_requests() -> QuerySet[Contact]:

@@ -146,7 +146,9 @@ def _without_adapters(status: Status) -> Iterator[Check]:
 
 def _hub(status: Status) -> Check:
     url = status.get("hub_url")
-    if status["connected"]:
+    if status.get("duplicated"):
+        return _finding("enrolment", "failed", status["link_error"])
+    if status["connected"] and not status.get("link_stalled_seconds"):
         return Check("hub", "ok", f"Connected to {url}.")
     finding = _finding("hub", "failed", status.get("link_error") or f"Not connected to {url}.")
     check_hub = "Check that `transit serve` runs there, and that this machine can reach it."
