@@ -14,8 +14,10 @@ from mcp.server.lowlevel import Server
 from mcp.server.runner import serve_loop
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
-from mcp_types import jsonrpc_message_adapter
+from mcp_types import INVALID_REQUEST, PARSE_ERROR, ErrorData, JSONRPCError, jsonrpc_message_adapter
 from pydantic import ValidationError
+
+from mesh.protocol.broken_json import outer_members
 
 _CHUNK = 1 << 16
 
@@ -83,10 +85,18 @@ class _Input(_Stream):
                 message = jsonrpc_message_adapter.validate_json(line, by_name=False)
                 check_request_id(message, line)
             except ValidationError as problem:
-                if reply := error_reply(line, problem):
-                    await self._output.send(SessionMessage(reply))
+                await self._refuse(line, problem)
             else:
                 return SessionMessage(message)
+
+    async def _refuse(self, line: str, problem: ValidationError) -> None:
+        members = outer_members(line)
+        if "id" in members and "method" in members:
+            is_json = problem.errors()[0]["type"] != "json_invalid"
+            error = ErrorData(code=INVALID_REQUEST if is_json else PARSE_ERROR, message="The request cannot be read.")
+            await self._output.send(SessionMessage(JSONRPCError(jsonrpc="2.0", id=members["id"], error=error)))
+        elif reply := error_reply(line, problem):
+            await self._output.send(SessionMessage(reply))
 
 
 async def _lines(finish: Callable[[], Awaitable[None]]) -> AsyncIterator[str]:

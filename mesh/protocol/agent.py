@@ -81,4 +81,4 @@ class Deliver(Frame, tag="deliver"):
     refusals_heard: int | None = None  # how many the daemon had read since `register`, when it decided on this push
 
 
-FROM_ADAPTER = Vocabulary(Register, DeliverAck, DeliverNak, Status, Calling, Unregister)
+FROM_ADAPTER = Vocabulary(Register, DeliverAck, DeliverNak, Status, Calling, Unregister, mends_text=True)

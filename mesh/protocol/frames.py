@@ -1,13 +1,14 @@
 """JSON frames with their type in `t`: what the three socket protocols have in common."""
 
 import functools
+import json
 import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
-from mesh.protocol import limits
+from mesh.protocol import broken_json, limits
 
 _BATCH_OPENING, _BATCH_CLOSING = b'{"t":"batch","frames":[', b"]}"
 _BATCH_ROOM = limits.BATCH_BYTES - len(_BATCH_OPENING) - len(_BATCH_CLOSING)
@@ -35,9 +36,13 @@ class Malformed(Frame, tag="malformed"):
 
 
 class Vocabulary:
-    """The frames that one side of a protocol understands."""
+    """The frames that one side of a protocol understands.
 
-    def __init__(self, *types: type[Frame]) -> None:
+    With `mends_text`, text that is not valid Unicode is mended and not refused. That suits titles, but not messages.
+    """
+
+    def __init__(self, *types: type[Frame], mends_text: bool = False) -> None:
+        self._mends_text = mends_text
         self._types = {kind.__struct_config__.tag: kind for kind in types}
         self._decoder = _decoder_for(types) if types else None
 
@@ -52,9 +57,30 @@ class Vocabulary:
         try:
             value = msgspec.json.decode(data)
         except _UNREADABLE:
-            return [Malformed("", "not JSON", {})]
-        batched = isinstance(value, dict) and value.get("t") == "batch" and isinstance(value.get("frames"), list)
-        return [frame for item in (value["frames"] if batched else [value]) if (frame := self._read(item))]
+            return self._decode_broken(data)
+        return self._read_all(_unbatched(value))
+
+    def _decode_broken(self, data: str | bytes) -> list[Frame]:
+        """Finds out which frame is at fault, and keeps enough of it that its sender can be answered."""
+        if len(data) > limits.FRAME_BYTES:
+            return [_malformed(data, "it is over 1 MiB")]
+        try:
+            if self._mends_text:
+                return self._read_all(_unbatched(json.loads(broken_json.mended_text(data))))
+            text = data if isinstance(data, str) else data.decode(errors="surrogateescape")
+            items = [json.dumps(item) for item in _unbatched(json.loads(text))]
+        except _UNREADABLE:
+            return [_malformed(data, "it is not JSON, or too deeply nested, or holds a number that is too long")]
+        return [frame for item in items if (frame := self._read_strictly(item))]
+
+    def _read_strictly(self, item: str) -> Frame | None:
+        try:
+            return self._read(msgspec.json.decode(item))
+        except _UNREADABLE:
+            return _malformed(item, "it holds a number that is not finite, or text that is not valid Unicode")
+
+    def _read_all(self, items: list[object]) -> list[Frame]:
+        return [frame for item in items if (frame := self._read(item))]
 
     def _read(self, fields: object) -> Frame | None:
         if not isinstance(fields, dict) or not isinstance(kind := fields.get("t"), str):
@@ -65,6 +91,17 @@ class Vocabulary:
             return msgspec.convert({k: v for k, v in fields.items() if v is not None}, self._types[kind])
         except msgspec.ValidationError as problem:
             return Malformed(kind, str(problem), fields)
+
+
+def _unbatched(value: object) -> list[object]:
+    if isinstance(value, dict) and value.get("t") == "batch" and isinstance(value.get("frames"), list):
+        return value["frames"]
+    return [value]
+
+
+def _malformed(data: str | bytes, problem: str) -> Malformed:
+    fields = broken_json.outer_members(data)
+    return Malformed(str(fields.get("t", "")), problem, fields)
 
 
 def _decoder_for(types: Iterable[type[Frame]]) -> msgspec.json.Decoder[Any]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from channels.generic.websocket import AsyncWebsocketConsumer
 
 from mesh.protocol import frames, limits
-from mesh.protocol.errors import TransitError
+from mesh.protocol.errors import TransitError, invalid
 from mesh.runtime.tasks import Tasks, as_transit_error, log_unexpected
 
 _UNSENT_FRAMES = 20_000
@@ -85,7 +85,9 @@ class FrameConsumer(AsyncWebsocketConsumer):
         if len(self._calls) >= _CALLS_AT_ONCE:
             error = TransitError("rate_limited", f"{_CALLS_AT_ONCE:,} calls are under way; retry when some have ended.")
             self.emit(answer(rid, error=error.as_dict()))
-        elif rid not in self._calls:
+        elif rid in self._calls:
+            self.emit(answer(rid, error=invalid("A call with this rid is under way; use another.").as_dict()))
+        else:
             self._calls[rid] = self.tasks.start(self._answer(rid, work, answer))
 
     def cancel_call(self, rid: int | str) -> None:
