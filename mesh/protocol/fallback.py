@@ -30,9 +30,10 @@ class NoAnswer(Exception):
 class NotInjected(Exception):
     """No agent has the text, and a later try may work. A `code` in `schedules.HOLDS` uses up no attempt."""
 
-    def __init__(self, code: str) -> None:
+    def __init__(self, code: str, was_typed: bool = False) -> None:
         super().__init__(code)
         self.code = code
+        self.was_typed = was_typed  # The agent has shown no sign of the text, but may yet read it.
 
 
 class Fallback(Protocol):

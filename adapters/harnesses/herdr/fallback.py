@@ -66,6 +66,7 @@ class Herdr:
 
     def __init__(self, socket: Path) -> None:
         self._socket = socket
+        self._frozen: dict[str, str] = {}  # the screens that typing did not change, by session
 
     async def panes(self) -> Sequence[Pane]:
         return [agent.as_pane() for agent in await self._agents()]
@@ -81,7 +82,11 @@ class Herdr:
         agent = await self._agent_of(pane)
         if agent.hold:
             raise NotInjected(agent.hold)
-        if await self._draft(agent):
+        screen = await self._screen(agent.pane_id)
+        if self._frozen.get(pane.session_id) == screen:
+            raise NotInjected("not_ready")
+        self._frozen.pop(pane.session_id, None)
+        if draft_on(screen, agent.harness):
             raise NotInjected("draft_busy")
         return agent.as_pane()
 
@@ -89,6 +94,7 @@ class Herdr:
         # Without `wait`, Herdr answers before it has pressed Enter, and the next envelope would join this one.
         wait = {"until": ["working", "blocked", "idle", "done"], "timeout_ms": _REACTION_SECONDS * 1000}
         prompt = {"target": pane.pane_id, "text": printable(envelope), "wait": wait}
+        before = await self._screen(pane.pane_id)
         try:
             await call(self._socket, "agent.prompt", prompt, waits=_REACTION_SECONDS)
         except HerdrError as error:
@@ -97,6 +103,9 @@ class Herdr:
             # The text is with the agent, unless that has ended. Then the message waits for the next one.
             if await self._has_ended(pane):
                 raise NotInjected("not_ready") from None
+            if await self._still_shows(pane, before):  # It may be suspended, and be killed before it reads the text.
+                self._frozen[pane.session_id] = before
+                raise NotInjected("not_ready", was_typed=True) from None
             await self._submit_if_stuck(pane)
 
     async def shows(self, pane: Pane, word: str) -> bool:
@@ -120,8 +129,15 @@ class Herdr:
                 await call(self._socket, "agent.send_keys", {"target": agent.pane_id, "keys": ["enter"]})
 
     async def _draft(self, agent: _Agent) -> str:
-        screen = await self._read(agent.pane_id, source="visible", format="ansi", strip_ansi=False)
-        return draft_on(screen, agent.harness)
+        return draft_on(await self._screen(agent.pane_id), agent.harness)
+
+    async def _still_shows(self, pane: Pane, screen: str) -> bool:
+        with suppress(NotInjected):
+            return await self._screen(pane.pane_id) == screen
+        return False
+
+    async def _screen(self, pane_id: str) -> str:
+        return await self._read(pane_id, source="visible", format="ansi", strip_ansi=False)
 
     async def _read(self, pane_id: str, **how: object) -> str:
         try:

@@ -97,8 +97,9 @@ class TypingAdapter:
             await self._log.begin(mark)
             try:
                 await self._fallback.inject(pane, delivery.envelope)
-            except NotInjected:
-                await self._log.cancel(mark)
+            except NotInjected as refusal:
+                if not refusal.was_typed:
+                    await self._log.cancel(mark)
                 raise
         await self._log.finish(mark)
 

@@ -174,6 +174,22 @@ def test_an_envelope_stuck_in_the_prompt_is_submitted_unless_somebody_has_added_
     assert (ids_typed(pane), pane.keys) == ([id], keys)
 
 
+def test_what_is_typed_at_a_suspended_agent_stays_open_until_it_shows_and_is_not_typed_again(desk):
+    pane, unread = desk.open(), []
+
+    def read_nothing():
+        unread.append(pane.typed.pop())
+        raise Refusal("agent_prompt_stalled")
+
+    pane.after_typing = [read_nothing]
+    id = desk.send(pane)
+    until(lambda: pane.reads >= 4, "another look at the pane")
+    assert (desk.state(id), pane.typed) == ("queued", [])
+    pane.typed += unread
+    desk.arrives(id)
+    assert ids_typed(pane) == [id]
+
+
 def test_an_error_before_typing_is_tried_again_and_nothing_overtakes(desk):
     pane = desk.open()
     pane.refusals = ["agent_not_ready", "agent_prompt_failed"]
