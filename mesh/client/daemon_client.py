@@ -1,36 +1,45 @@
 """Calls to this host's daemon, on `transit.sock`."""
 
+import contextlib
 import json
 import os
 import socket
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from mesh.client.folder import DataFolder
 from mesh.protocol import limits
-from mesh.protocol.errors import TransitError
+from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.tools import TOOLS
 
 _TIMEOUT_SECONDS = 45
-_encode = json.JSONEncoder(ensure_ascii=False).encode
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def caller_hints(**more: object) -> dict[str, object]:
     """What this process can tell the daemon about itself."""
     try:
-        cwd = os.getcwd().encode(errors="replace").decode()  # noqa: PTH109
+        cwd = os.getcwd()  # noqa: PTH109
     except OSError:
         cwd = ""
-    name, pane_id = os.environ.get("TRANSIT_AGENT_NAME", ""), os.environ.get("HERDR_PANE_ID", "")
-    return {"name": name.encode(errors="replace").decode(), "pane_id": pane_id, "cwd": cwd, **more}
+    known = {
+        "name": os.environ.get("TRANSIT_AGENT_NAME", ""),
+        "pane_id": os.environ.get("HERDR_PANE_ID", ""),
+        "cwd": cwd,
+    }
+    # Neither a variable nor a folder's name need be valid Unicode.
+    return {**{key: text.encode(errors="replace").decode() for key, text in known.items()}, **more}
 
 
-def encode_call(rid: int, method: str, params: dict[str, Any], caller: dict[str, object]) -> bytes:
-    call = {"t": "call", "proto": 1, "rid": rid, "method": method, "params": params, "caller": caller}
+def encode_call(rid: int, method: str, params: dict[str, Any], caller: dict[str, object], **more: object) -> bytes:
+    call = {"t": "call", "proto": 1, "rid": rid, "method": method, "params": params, "caller": caller, **more}
     try:
         line = _encode(call).encode() + b"\n"
     except UnicodeEncodeError:
-        raise TransitError("invalid_argument", "An argument is not valid Unicode; send it as UTF-8 text.") from None
+        raise invalid("An argument is not valid Unicode; send it as UTF-8 text.") from None
+    except (ValueError, RecursionError):
+        raise invalid("An argument is a number that is not finite, or is nested too deeply; correct it.") from None
     if len(line) > limits.FRAME_BYTES:
         message = f"The call is over 1 MiB, and a message holds at most {limits.BODY_BYTES:,} bytes; shorten it."
         raise TransitError("body_too_large", message)
@@ -61,19 +70,36 @@ def daemon_unavailable(folder: DataFolder) -> TransitError:
 def exchange(path: Path, line: bytes, timeout: float) -> dict[str, Any]:
     """Sends one line to a local socket and reads one back. Raises OSError where nobody answers."""
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(timeout)
-        connection.connect(os.path.realpath(path))
-        connection.sendall(line)
-        answer = connection.makefile("rb").readline()
+        return _exchange_on(connection, path, line, timeout)
+
+
+def call_daemon(
+    folder: DataFolder,
+    method: str,
+    params: dict[str, Any] | None = None,
+    show: Callable[[Any], object] | None = None,
+    **hints: object,
+) -> Any:
+    """Calls a tool, or `status`, as this process. With `show`, a wait closes its entries only once that has run."""
+    line = encode_call(1, method, params or {}, caller_hints(**hints), confirms=bool(show))
+    with socket.socket(socket.AF_UNIX) as connection:
+        try:
+            result = unwrap(_exchange_on(connection, folder.daemon_socket, line, timeout_for(method)))
+        except OSError:
+            raise daemon_unavailable(folder) from None
+        if show:
+            show(result)
+            with contextlib.suppress(OSError):
+                connection.sendall(b'{"t":"shown","rid":1}\n')
+    return result
+
+
+def _exchange_on(connection: socket.socket, path: Path, line: bytes, timeout: float) -> dict[str, Any]:
+    connection.settimeout(timeout)
+    connection.connect(os.path.realpath(path))
+    connection.sendall(line)
+    with connection.makefile("rb") as stream:
+        answer = stream.readline()
     if not answer.endswith(b"\n"):
         raise ConnectionResetError
     return json.loads(answer)
-
-
-def call_daemon(folder: DataFolder, method: str, params: dict[str, Any] | None = None, **hints: object) -> Any:
-    """Calls a tool, or `status`, as this process."""
-    line = encode_call(1, method, params or {}, caller_hints(**hints))
-    try:
-        return unwrap(exchange(folder.daemon_socket, line, timeout_for(method)))
-    except OSError:
-        raise daemon_unavailable(folder) from None

@@ -7,6 +7,7 @@ from typing import Any
 from mesh import __version__
 from mesh.client.enrolment import Enrolment
 from mesh.client.folder import DataFolder
+from mesh.daemon.allowances import Allowances
 from mesh.daemon.delivery.router import DeliveryRouter
 from mesh.daemon.hub_link import HubLink
 from mesh.daemon.panes.watcher import PaneWatcher
@@ -42,6 +43,7 @@ class Daemon:
         self.folder = folder
         self.host = enrolment.host
         self.harnesses = harnesses
+        self.allowances = Allowances()
         self.spool = spool
         self.sent_log = SentLog(self.spool)
         self.outbox = Outbox(self.spool)

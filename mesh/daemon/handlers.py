@@ -8,9 +8,10 @@ import contextlib
 from typing import Any
 
 from mesh.daemon.app import Daemon
+from mesh.daemon.delivery.handover import Handover
 from mesh.daemon.delivery.queue import Wait
 from mesh.daemon.sessions.model import LocalAgent
-from mesh.protocol import wire
+from mesh.protocol import limits, wire
 from mesh.protocol.addresses import OPERATOR, parse_name
 from mesh.protocol.errors import TransitError
 from mesh.protocol.tools import PERMISSIONS, Handlers, Place, Tool
@@ -21,7 +22,7 @@ HANDLERS = Handlers(Place.DAEMON)
 _CONFIRM_NAME_SECONDS = 2
 
 
-async def call_tool(daemon: Daemon, agent: LocalAgent | None, tool: Tool, given: dict[str, Any]) -> Result:
+async def call_tool(daemon: Daemon, agent: LocalAgent | None, tool: Tool, given: dict[str, Any]) -> Result | Handover:
     arguments = tool.read_arguments(given)
     if Place.DAEMON in tool.runs_on:
         return await HANDLERS[tool.name](daemon, agent, **arguments)
@@ -32,9 +33,9 @@ async def call_tool(daemon: Daemon, agent: LocalAgent | None, tool: Tool, given:
 async def ask_hub(
     daemon: Daemon, agent: LocalAgent | None, method: str, params: dict[str, Any], extra_seconds: float = 0
 ) -> Result:
-    if agent:
-        return await daemon.hub_link.call(daemon.address(agent), agent.id, method, params, extra_seconds)
-    return await daemon.hub_link.call(OPERATOR, wire.OPERATOR_ID, method, params, extra_seconds)
+    address, id = (daemon.address(agent), agent.id) if agent else (OPERATOR, wire.OPERATOR_ID)
+    with daemon.allowances.hub_calls.using(id):
+        return await daemon.hub_link.call(address, id, method, params, extra_seconds)
 
 
 @HANDLERS.register
@@ -73,14 +74,76 @@ async def claim_name(daemon: Daemon, agent: LocalAgent | None, name: str, take_o
 
 
 @HANDLERS.register
-async def wait_for_message(daemon: Daemon, agent: LocalAgent | None, **arguments: Any) -> Result:
-    """Asks the hub, and keeps the entries that it returns from being pushed into the session as well."""
+async def read_message(daemon: Daemon, agent: LocalAgent | None, id: str) -> Result:
+    """Asks the hub. If that is away or slow, a same-host message which it does not have yet is read from the spool."""
+    spooled = _spooled_entry(daemon, agent, id)
+    if not spooled:
+        return await ask_hub(daemon, agent, "read_message", {"id": id})
+    try:
+        async with asyncio.timeout(limits.SEND_TIMEOUT_SECONDS):
+            return await ask_hub(daemon, agent, "read_message", {"id": id})
+    except TimeoutError:
+        return spooled
+    except TransitError as error:
+        if error.code != daemon.hub_link.unavailable().code:
+            raise
+        return spooled
+
+
+def _spooled_entry(daemon: Daemon, reader: LocalAgent | None, id: str) -> Result | None:
+    """Gives the entry as the hub would, but for its `seq`. Only the message's recipient and its sender get one."""
+    send = daemon.sender.unsent(id)
+    if not send or not send.to_agent_id:
+        return None
+    # The queue follows a session that has become another agent since the message was sent.
+    state = reader.queue.state_of(id) if reader and reader.queue else None
+    reader_id = reader.id if reader else wire.OPERATOR_ID
+    if not state and reader_id == send.to_agent_id:
+        state = "injected"  # before this daemon started
+    if not state and reader_id != send.agent_id:
+        return None
+    return {
+        "seq": None,
+        "id": send.id,
+        "kind": "dm",
+        "from": send.sender,
+        "to": send.to,
+        "ts": send.ts,
+        "body": send.body,
+        "state": state,
+        "reply_to": send.reply_to,
+        "room": None,
+        "room_seq": None,
+        "attachments": send.attachments,
+        "external_untrusted": True,
+    }
+
+
+@HANDLERS.register
+async def wait_for_message(daemon: Daemon, agent: LocalAgent | None, **arguments: Any) -> Result | Handover:
+    """Asks the hub. The entries that it returns are not pushed as well, provided that the caller gets them."""
     if not agent:
         return await ask_hub(daemon, None, "wait_for_message", arguments, arguments["timeout_seconds"])
     queue = daemon.router.queue(agent)
-    with queue.waiting(Wait(arguments["after"], arguments["reply_to"])):
+    wait = Wait(arguments["after"], arguments["reply_to"], agent.process)
+    states: dict[str, str] = {}
+
+    def end_wait(is_shown: bool) -> None:
+        queue.end_wait(wait, states if is_shown else {})
+        daemon.router.offer(agent)
+
+    queue.begin_wait(wait)
+    try:
         result = await ask_hub(daemon, agent, "wait_for_message", arguments, arguments["timeout_seconds"])
-        for entry in result["entries"] if queue.adapter else ():
-            queue.returned_by_wait(entry["id"], is_queued=entry["state"] == "queued")
-            entry["state"] = "injected" if entry["state"] == "queued" else entry["state"]
-    return result
+        entries = result["entries"]
+    except BaseException:
+        end_wait(is_shown=False)
+        raise
+    if not entries or not queue.adapter:  # An agent without push closes its entries itself.
+        end_wait(is_shown=False)
+        return result
+    for entry in entries:
+        states[entry["id"]] = entry["state"]
+        if entry["state"] == "queued":
+            entry["state"] = "injected"
+    return Handover(result, end_wait)

@@ -26,9 +26,14 @@ class Call(Frame, tag="call"):
     proto: int = PROTO
     params: dict[str, Any] = {}
     caller: Hints = field(default_factory=Hints)
+    confirms: bool = False  # The client sends `shown` once it has passed on the answer to this wait.
 
 
 class Cancel(Frame, tag="cancel"):
+    rid: int | str
+
+
+class Shown(Frame, tag="shown"):
     rid: int | str
 
 
@@ -38,4 +43,4 @@ class Result(Frame, tag="result"):
     error: dict[str, Any] | None = None
 
 
-FROM_CLIENT = Vocabulary(Call, Cancel)
+FROM_CLIENT = Vocabulary(Call, Cancel, Shown)

@@ -1,5 +1,7 @@
 """When a delivery is tried again."""
 
+from collections.abc import Iterator
+
 from mesh.protocol import limits
 
 # An adapter's reasons for "not now". They say nothing against the message, so they use up no attempt.
@@ -13,6 +15,14 @@ _LONGEST_RETRY_SECONDS = 60.0
 def retry_delay(attempts: int) -> float:
     """The pause after an adapter's nth retryable refusal."""
     return min(2.0 ** (attempts - 1), _LONGEST_RETRY_SECONDS)
+
+
+def reader_polls() -> Iterator[float]:
+    """Gives the pauses between looks at whether an answer has been read, which no system announces."""
+    pause = 0.001
+    while True:
+        yield pause
+        pause = min(2 * pause, 0.25)
 
 
 def reminder_delay(base: float, injections: int, read: bool) -> float | None:

@@ -158,6 +158,7 @@ _CATALOGUE = (
         "inbox",
         "One message in full. Call it for a truncated envelope, and before settling a channel delivery.",
         (_ID,),
+        runs_on=Place.BOTH,
         returns_message=True,
     ),
     Tool(

@@ -7,43 +7,38 @@ import socket
 import struct
 import sys
 import tempfile
+import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any
 
+from mesh.client import readers
 from mesh.protocol import limits
+from mesh.runtime.tasks import Tasks
 
 _LONGEST_PATH = 100  # Linux allows 107 bytes, macOS 103
-_CONNECTIONS = 4096
 _SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID = 0, 1, 2  # macOS's <sys/un.h>
+_LINES_PER_TURN = 16
+_COSTLY_TURN_SECONDS = 0.01
+_HALF_CLOSED_POLL_SECONDS = 0.02
 
 
 @contextlib.asynccontextmanager
 async def serving(path: Path, consumer: Callable[[], Any]) -> AsyncIterator[None]:
-    """Serves a consumer on `path`; its scope has the peer's `pid`. The caller holds the lock that owns the path."""
-    connections: set[asyncio.StreamWriter] = set()
+    """Serves a consumer on `path`. The caller holds the lock that owns the path.
 
-    async def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connections.add(writer)
-        try:
-            pid, uid = peer_credentials(writer.get_extra_info("socket"))
-            if uid == os.geteuid() and len(connections) <= _CONNECTIONS:
-                bridge = _Bridge(reader, writer)
-                await consumer()({"type": "websocket", "pid": pid}, bridge.receive, bridge.send)
-        except asyncio.CancelledError:
-            pass  # the process is stopping, and asyncio would log a cancelled connection as a failure
-        finally:
-            connections.discard(writer)
-            writer.close()
-
-    server = await asyncio.start_unix_server(connected, sock=_bind(path), limit=limits.FRAME_BYTES, backlog=1024)
+    The consumer's scope has the peer's `pid`, and the LocalConnection as `connection`.
+    """
+    listener = _Listener(consumer)
+    loop = asyncio.get_running_loop()
+    server = await loop.create_unix_server(lambda: LocalConnection(listener), sock=_bind(path), backlog=1024)
     try:
         yield
     finally:
         server.close()
         _remove(path)
-        for writer in connections:
-            writer.close()
+        listener.close()
 
 
 def peer_credentials(connection: socket.socket) -> tuple[int, int]:
@@ -79,36 +74,202 @@ def _remove(path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
-class _Bridge:
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer, self._opened = reader, writer, False
+class _Listener:
+    """Keeps the connections to one socket within its limits: on their number, and on what they buffer together."""
 
-    async def receive(self) -> dict[str, Any]:
-        if not self._opened:
-            self._opened = True
-            return {"type": "websocket.connect"}
+    def __init__(self, consumer: Callable[[], Any]) -> None:
+        self._consumer = consumer
+        self._tasks = Tasks()
+        self._buffered: dict[LocalConnection, int] = {}
+        self._all_buffered = 0
+        self._per_client: Counter[int] = Counter()
+
+    def has_room_for(self, pid: int) -> bool:
+        has_room = len(self._buffered) < limits.CONNECTIONS_PER_SOCKET
+        return has_room and self._per_client[pid] < limits.CONNECTIONS_PER_CLIENT
+
+    def add(self, connection: "LocalConnection") -> None:
+        self._buffered[connection] = 0
+        self._per_client[connection.pid] += 1
+        self._tasks.start(connection.serve(self._consumer()))
+
+    def remove(self, connection: "LocalConnection") -> None:
+        if connection in self._buffered:
+            self._all_buffered -= self._buffered.pop(connection)
+            self._per_client[connection.pid] -= 1
+            if not self._per_client[connection.pid]:
+                del self._per_client[connection.pid]
+
+    def note_buffered(self, connection: "LocalConnection", size: int) -> None:
+        if connection in self._buffered:
+            self._all_buffered += size - self._buffered[connection]
+            self._buffered[connection] = size
+        while self._all_buffered > limits.BUFFERED_BYTES_PER_SOCKET:
+            self._drop_the_greediest()
+
+    def close(self) -> None:
+        for connection in list(self._buffered):
+            connection.close()
+
+    def _drop_the_greediest(self) -> None:
+        """Drops the fullest connection of the client that buffers the most, so that no other client suffers."""
+        by_client: Counter[int] = Counter()
+        for connection, size in self._buffered.items():
+            by_client[connection.pid] += size
+        [(pid, _)] = by_client.most_common(1)
+        fullest = max((each for each in self._buffered if each.pid == pid), key=self._buffered.__getitem__)
+        self.remove(fullest)
+        fullest.drop()
+
+
+class LocalConnection(asyncio.Protocol):
+    """Carries lines between one peer and its consumer, in turns with the other connections."""
+
+    def __init__(self, listener: _Listener) -> None:
+        self.pid = 0
+        # A peer that has only stopped sending keeps its connection for as long as this says yes.
+        self.owes_answers: Callable[[], bool] = lambda: False
+        self._listener = listener
+        self._input = bytearray()
+        self._arrived = asyncio.Event()
+        self._is_open = False
+        self._is_paused = False
+        self._is_skipping = False  # the rest of a line that is too long
+        self._has_ended = False
+        self._turn_began = 0.0
+        self._lines_in_turn = 0
+
+    # What a consumer can ask
+
+    def write(self, line: bytes) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(line + b"\n")
+            self._note_buffered()
+
+    def peer_has_read_all(self) -> bool:
+        if self._transport.is_closing() or self._transport.get_write_buffer_size():
+            return False
+        return readers.has_read_all(self._descriptor)
+
+    def has_input(self) -> bool:
+        return bool(self._input) or (not self._transport.is_closing() and readers.has_input(self._descriptor))
+
+    def close(self) -> None:
+        """Closes the connection once the peer has been sent all that was written."""
+        self._transport.close()
+        self._end()
+
+    def drop(self) -> None:
+        self._input.clear()
+        self._transport.abort()
+        self._end()
+
+    # What the event loop calls
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport: asyncio.Transport = transport
+        peer = transport.get_extra_info("socket")
+        self._descriptor = peer.fileno()
+        with contextlib.suppress(OSError):  # macOS cannot name a peer that has gone already.
+            self.pid, uid = peer_credentials(peer)
+            if uid == os.geteuid() and self._listener.has_room_for(self.pid):
+                transport.set_write_buffer_limits(0)  # so that `resume_writing` says when the buffer is empty
+                self._listener.add(self)
+                return
+        transport.close()
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_skipping:
+            _, newline, data = data.partition(b"\n")
+            self._is_skipping = not newline
+        if self._arrived.is_set() and not self._is_paused:  # The consumer has yet to deal with what came before.
+            self._is_paused = True
+            self._transport.pause_reading()
+        self._input += data
+        self._arrived.set()
+        self._note_buffered()
+
+    def eof_received(self) -> bool:
+        self._end()
+        return True
+
+    def resume_writing(self) -> None:
+        self._note_buffered()
+
+    def connection_lost(self, failure: Exception | None) -> None:
+        self._listener.remove(self)
+        self._end()
+
+    # The consumer's ASGI
+
+    async def serve(self, consumer: Any) -> None:
         try:
-            return {"type": "websocket.receive", "bytes": await self._next_line()}
-        except (asyncio.IncompleteReadError, OSError):
-            await asyncio.sleep(0)  # a peer that has only shut its sending side still gets what was emitted
-            return {"type": "websocket.disconnect"}
+            await consumer({"type": "websocket", "pid": self.pid, "connection": self}, self._receive, self._send)
+        finally:
+            self._transport.close()
 
-    async def send(self, event: dict[str, Any]) -> None:
+    async def _receive(self) -> dict[str, Any]:
+        if not self._is_open:
+            self._is_open = True
+            self._begin_turn()
+            return {"type": "websocket.connect"}
+        await self._let_others_have_a_turn()
+        while (line := self._take_line()) is None:
+            if self._has_ended:
+                await self._finish_answering()
+                return {"type": "websocket.disconnect"}
+            await self._await_input()
+        self._lines_in_turn += 1
+        return {"type": "websocket.receive", "bytes": line}
+
+    async def _send(self, event: dict[str, Any]) -> None:
         if event["type"] == "websocket.close":
-            self._writer.close()
-        elif event["type"] == "websocket.send" and not self._writer.is_closing():
-            self._writer.write(event["text"].encode() + b"\n")
-            with contextlib.suppress(OSError):
-                await self._writer.drain()
+            self.close()
+        elif event["type"] == "websocket.send":
+            self.write(event["text"].encode())
 
-    async def _next_line(self) -> bytes:
-        """A line over the limit is dropped as it arrives, and reads as an empty one."""
-        oversized = False
-        while True:
-            try:
-                line = await self._reader.readuntil(b"\n")
-            except asyncio.LimitOverrunError as overrun:
-                await self._reader.readexactly(overrun.consumed)
-                oversized = True
-            else:
-                return b"" if oversized else line
+    def _take_line(self) -> bytes | None:
+        """Of a line over the limit, gives the start as soon as that is known, so that it can be refused at once."""
+        end = self._input.find(b"\n")
+        if 0 <= end <= limits.FRAME_BYTES:
+            line = bytes(self._input[:end])
+        elif len(self._input) > limits.FRAME_BYTES:
+            line = bytes(self._input[: limits.FRAME_BYTES]) + b"\0"  # No JSON ends in a NUL.
+        else:
+            return None
+        self._is_skipping = self._is_skipping or end < 0
+        del self._input[: end + 1 if end >= 0 else None]
+        self._note_buffered()
+        return line
+
+    async def _await_input(self) -> None:
+        self._arrived.clear()
+        if self._is_paused and not self._transport.is_closing():
+            self._is_paused = False
+            self._transport.resume_reading()
+        await self._arrived.wait()
+        self._begin_turn()
+
+    async def _let_others_have_a_turn(self) -> None:
+        """After lines that were costly to parse, the others get as much time as those took."""
+        spent = time.thread_time() - self._turn_began
+        if spent > _COSTLY_TURN_SECONDS or self._lines_in_turn >= _LINES_PER_TURN:
+            await asyncio.sleep(spent if spent > _COSTLY_TURN_SECONDS else 0)
+            self._begin_turn()
+
+    def _begin_turn(self) -> None:
+        self._turn_began = time.thread_time()
+        self._lines_in_turn = 0
+
+    async def _finish_answering(self) -> None:
+        await asyncio.sleep(0)  # This lets out what the consumer has just emitted.
+        while self.owes_answers() and not self._transport.is_closing() and not readers.has_hung_up(self._descriptor):
+            await asyncio.sleep(_HALF_CLOSED_POLL_SECONDS)
+
+    def _end(self) -> None:
+        self._has_ended = True
+        self._arrived.set()
+
+    def _note_buffered(self) -> None:
+        if not self._transport.is_closing():
+            self._listener.note_buffered(self, len(self._input) + self._transport.get_write_buffer_size())

@@ -95,3 +95,19 @@ def test_a_full_spool_refuses_the_next_message_and_drains_whole(own_mesh):
     mesh.hub.start()
     until(lambda: beta.cli("status")["spool"] == 0, "the spool to drain", 180)
     assert [entry["seq"] for entry in mesh.hub.cli("inbox", "--as-operator", "--after", 9999)["entries"]] == [10_000]
+
+
+def test_a_long_same_host_message_is_read_from_the_spool_by_its_recipient_and_sender_alone(own_mesh):
+    beta = own_mesh.host("beta")
+    ann, bob, cat = (beta.bare_agent() for _ in range(3))
+    own_mesh.hub.kill()
+    until(lambda: not bob.whoami()["connected"], "the link to drop")
+    id = ann.send_message(to=bob.address, message="0123456789" * 630)["id"]
+    assert bob.receive().attrs["truncated"] == "1"
+    until(lambda: bob.read_message(id=id)["state"] == "injected", "the acknowledgement")
+    from_spool = [each.read_message(id=id) for each in (ann, bob)]
+    assert cat.refusal("read_message", id=id) == "hub_unavailable"
+
+    own_mesh.hub.start()
+    until(lambda: bob.whoami()["connected"] and bob.read_message(id=id)["seq"], "the hub's answer")
+    assert from_spool == [each.read_message(id=id) | {"seq": None} for each in (ann, bob)]

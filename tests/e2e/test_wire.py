@@ -208,7 +208,7 @@ def test_any_frame_on_a_local_socket_leaves_the_daemon_serving(mesh):
     plausible = {"proto": [1], "harness": ["pi"], "session_id": ["a", "b"], "pid": [session.process.pid], "rid": [1, 2]}
     plausible |= {"capability": [session.capability], "id": ["tx_0123456789ab"], "status": ["busy"], "tool": ["whoami"]}
     plausible |= {"method": ["whoami", "status"], "caller": [{"name": "\0", "cwd": "\0", "pane_id": "\0"}]}
-    for vocabulary, name in ((agent.FROM_ADAPTER, "agent.sock"), (local.FROM_CLIENT, "transit.sock")):
+    for vocabulary, name in ((local.FROM_CLIENT, "transit.sock"), (agent.FROM_ADAPTER, "agent.sock")):
         send_each(session, name, frames_of(vocabulary, **plausible))
     assert mesh.beta.bare_agent().whoami()["connected"]
     assert_no_failure_was_logged(mesh)

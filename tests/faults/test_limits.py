@@ -10,7 +10,7 @@ import socket
 import psutil
 import pytest
 
-from mesh.protocol.limits import MIB
+from mesh.protocol.limits import CONNECTIONS_PER_CLIENT, MIB
 from tests.support.agents import Refused
 from tests.support.basics import TIMEOUT, until
 from tests.support.http import fetch
@@ -41,7 +41,8 @@ def many_descriptors():
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
-def assert_turns_away_the_excess(node, family, address):
+@contextlib.contextmanager
+def turning_away_the_excess(node, family, address, limit):
     def connect(stack):
         connection = stack.enter_context(socket.socket(family))
         connection.connect(address)
@@ -53,7 +54,7 @@ def assert_turns_away_the_excess(node, family, address):
         return bool(watched.poll(1000 * seconds)) and connection.recv(1) == b""
 
     with contextlib.ExitStack() as held:
-        first, *_ = [connect(held) for _ in range(CONNECTIONS)]
+        first, *_ = [connect(held) for _ in range(limit)]
         assert is_closed([connect(held) for _ in range(20)][-1], TIMEOUT)
         before = memory(node)
         for _ in range(200):
@@ -61,17 +62,19 @@ def assert_turns_away_the_excess(node, family, address):
                 assert is_closed(connect(one_more), TIMEOUT)
         assert memory(node) - before < 8 * MIB
         assert not is_closed(first, 0)
+        yield
 
 
-def test_a_daemon_turns_away_connections_past_its_limit(mesh, many_descriptors):
-    assert_turns_away_the_excess(mesh.beta, socket.AF_UNIX, os.path.realpath(mesh.beta.data / "agent.sock"))
-    until(lambda: mesh.beta.run("status").returncode == 0, "the daemon")
-    assert mesh.beta.bare_agent().whoami()["connected"]
+def test_a_daemon_turns_away_a_clients_connections_past_its_limit(mesh, many_descriptors):
+    path = os.path.realpath(mesh.beta.data / "agent.sock")
+    with turning_away_the_excess(mesh.beta, socket.AF_UNIX, path, CONNECTIONS_PER_CLIENT):
+        assert mesh.beta.bare_session().register()["t"] == "registered"
 
 
 def test_a_hub_turns_away_connections_past_its_limit(mesh, many_descriptors):
     port = int(mesh.hub.command[mesh.hub.command.index("--port") + 1])
-    assert_turns_away_the_excess(mesh.hub, socket.AF_INET, ("127.0.0.1", port))
+    with turning_away_the_excess(mesh.hub, socket.AF_INET, ("127.0.0.1", port), CONNECTIONS):
+        pass
     until(lambda: fetch(f"{mesh.url}/healthz")[0] == 200, "the hub")
 
 

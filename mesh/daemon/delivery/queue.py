@@ -7,8 +7,7 @@ A message never goes in ahead of an earlier one. The hub sends in order, so only
 - The same-host short cut. A message takes it only if the adapter has all earlier ones from its sender.
 """
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -29,11 +28,13 @@ class Adapter(Protocol):
     def hang_up(self) -> None: ...
 
 
-class Wait(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Wait:
     """Describes the messages that a running `wait_for_message` would return."""
 
     after: int | None
     reply_to: str | None
+    process: object = None  # of the session that called it
 
     def is_for(self, reply_to: str | None, seq: int) -> bool:
         """A message that the hub has yet to number has the seq 0."""
@@ -164,6 +165,12 @@ class DeliveryQueue:
                 held_senders.add(message.sender_id)
         return bool(held_senders)
 
+    def state_of(self, id: str) -> str | None:
+        """Gives the state of a same-host message that the hub does not have yet, if it is for this agent."""
+        if (id, 0) in self._injected:
+            return "injected"
+        return "queued" if id in self.same_host else None
+
     # Receipts from the adapter
 
     def acknowledge(self, id: str) -> None:
@@ -230,22 +237,26 @@ class DeliveryQueue:
 
     # `wait_for_message`
 
-    @contextlib.contextmanager
-    def waiting(self, wait: Wait) -> Iterator[None]:
-        """Holds back what a `wait_for_message` is about to return. Whatever it does not return is then pushed."""
+    def begin_wait(self, wait: Wait) -> None:
+        """Holds back what a `wait_for_message` is about to return, until its caller has the answer or never will."""
         self._waits.append(wait)
-        try:
-            yield
-        finally:
-            self._waits.remove(wait)
-            for delivery in self._take_parked():
-                self._admit(delivery)
 
-    def returned_by_wait(self, id: str, is_queued: bool) -> None:
-        if parked := self._parked.pop(id, None):
-            self._count_as_injected(id, parked.redelivery)
-        elif is_queued:
-            self._count_as_injected(id, 0)
+    def end_wait(self, wait: Wait, shown: Mapping[str, str]) -> None:
+        """Closes the entries that the caller was shown, given as their states by id, and pushes the rest."""
+        if wait not in self._waits:
+            return
+        self._waits.remove(wait)
+        for id, state in shown.items():
+            if parked := self._parked.pop(id, None):
+                self._count_as_injected(id, parked.redelivery)
+            elif state == "queued":
+                self._count_as_injected(id, 0)
+        for delivery in self._take_parked():
+            self._admit(delivery)
+
+    def keep_waits_of(self, process: object) -> None:
+        """Forgets the waits of any other process. What they return, the session in this one will not have."""
+        self._waits = [wait for wait in self._waits if wait.process == process]
 
     def _is_waited_for(self, reply_to: str | None, seq: int) -> bool:
         return any(wait.is_for(reply_to, seq) for wait in self._waits)

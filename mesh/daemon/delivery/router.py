@@ -42,6 +42,7 @@ class DeliveryRouter:
         return agent.queue
 
     def attach(self, agent: LocalAgent, adapter: Adapter) -> None:
+        self.queue(agent).keep_waits_of(agent.process)
         self.queue(agent).attach(adapter, _least_generation(), hub_redelivers=self._hub_link.connected)
         self.offer(agent)
 

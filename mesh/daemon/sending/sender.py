@@ -86,6 +86,10 @@ class Sender:
     def __len__(self) -> int:
         return len(self._unsent)
 
+    def unsent(self, id: str) -> wire.Send | None:
+        """Gives the message with this id, if the hub has yet to acknowledge it."""
+        return self._unsent[id].frame if id in self._unsent else None
+
     async def send(self, sender: LocalAgent | None, arguments: dict[str, Any]) -> dict[str, Any]:
         """Sends as `sender`, or as the operator if that is None. The arguments are checked already."""
         to = parse_address(arguments["to"])

@@ -30,6 +30,10 @@ class LocalAgent:
         return "idle" if pulling else "offline"
 
     @property
+    def process(self) -> Process | None:
+        return self.session.process if self.session else None
+
+    @property
     def adapter(self) -> str | None:
         return self.queue.adapter.harness if self.queue and self.queue.adapter else None
 

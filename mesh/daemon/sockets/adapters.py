@@ -14,11 +14,13 @@ from mesh.protocol import agent as protocol
 from mesh.protocol import frames, limits, wire
 from mesh.protocol.addresses import NAME
 from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.guards import RateLimiter
 from mesh.protocol.text import label
 from mesh.runtime.consumer import FrameConsumer
-from mesh.runtime.tasks import every
+from mesh.runtime.tasks import as_transit_error, every
 
 _EXIT_SECONDS = 0.05  # a dying process closes its sockets a moment before it is gone
+_STATUS_DELAY_SECONDS = 1
 
 
 class AdapterConsumer(FrameConsumer):
@@ -32,8 +34,10 @@ class AdapterConsumer(FrameConsumer):
         self._session: Session | None = None
         self._line: _Line | None = None
         self._capability = ""
+        self._delayed_status: protocol.Status | None = None
 
     async def connect(self) -> None:
+        self.scope["connection"].owes_answers = lambda: bool(self._line and not self._line.is_open)
         self.tasks.start(every(limits.PING_SECONDS, self._ping))
 
     def closed(self) -> None:
@@ -50,10 +54,13 @@ class AdapterConsumer(FrameConsumer):
 
     def on_register(self, frame: protocol.Register) -> None:
         try:
+            if not self._spend(self._daemon.allowances.registrations):
+                raise TransitError("rate_limited", "This process registers sessions too often; retry in a moment.")
             arrival = self._arrival(frame)
             self._let_go()
             session, warning = self._daemon.registry.register(arrival)
-        except TransitError as error:
+        except Exception as failure:
+            error = as_transit_error(failure)
             self.emit(protocol.RegisterErr(error.code, error.message))
             return
         assert session.agent
@@ -79,8 +86,14 @@ class AdapterConsumer(FrameConsumer):
         self._queue().refuse(nak.id, nak.code, nak.retryable)
 
     def on_status(self, frame: protocol.Status) -> None:
-        assert self._session
-        self._daemon.registry.report(self._session, _status(frame.status), frame.title)
+        if delayed := self._delayed_status:
+            delayed.status = frame.status
+            delayed.title = delayed.title if frame.title is None else frame.title
+        elif self._spend(self._daemon.allowances.status_changes):
+            self._report(frame)
+        else:
+            self._delayed_status = frame
+            asyncio.get_running_loop().call_later(_STATUS_DELAY_SECONDS, self._report_delayed_status)
 
     def on_calling(self, frame: protocol.Calling) -> None:
         assert self._session
@@ -89,6 +102,22 @@ class AdapterConsumer(FrameConsumer):
     def on_unregister(self, frame: protocol.Unregister) -> None:
         assert self._session
         self._daemon.registry.end(self._session)
+
+    def _spend(self, limiter: RateLimiter) -> bool:
+        """Counts one use against this client's rate, or says that there is none left."""
+        now = asyncio.get_running_loop().time()
+        if is_allowed := limiter.allows(self.scope["pid"], now):
+            limiter.spend(self.scope["pid"], now)
+        return is_allowed
+
+    def _report(self, frame: protocol.Status) -> None:
+        assert self._session
+        self._daemon.registry.report(self._session, _status(frame.status), frame.title)
+
+    def _report_delayed_status(self) -> None:
+        if self._delayed_status:
+            self._report(self._delayed_status)
+        self._delayed_status = None
 
     def _arrival(self, frame: protocol.Register) -> Arrival:
         harness = frame.harness.strip().lower()
@@ -129,6 +158,7 @@ class AdapterConsumer(FrameConsumer):
             self._daemon.registry.disconnect(self._session, self._line)
         self._session = None
         self._line = None
+        self._delayed_status = None
 
     async def _ping(self) -> None:
         if self._line:
@@ -145,6 +175,10 @@ class _Line:
         self.released = False
         self.refusals_heard = 0
         self._held: list[frames.Frame] | None = []
+
+    @property
+    def is_open(self) -> bool:
+        return self._held is None
 
     def open(self, answer: protocol.Registered) -> None:
         for frame in (answer, *(self._held or ())):

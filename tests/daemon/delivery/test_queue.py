@@ -149,17 +149,34 @@ def test_a_refused_message_that_took_the_short_cut_is_not_overtaken_by_way_of_th
     assert session.deliver(TWO, ONE, TWO) == [ONE.id, TWO.id]
 
 
-def test_what_a_wait_returns_is_not_pushed_and_the_rest_is_afterwards(session):
-    with session.queue.waiting(Wait(after=None, reply_to=None)):
-        assert session.deliver(ONE, TWO) == []
-        session.queue.returned_by_wait(ONE.id, is_queued=True)
-    assert session.pushed == [TWO.id]
+def test_what_a_wait_has_shown_is_not_pushed_and_the_rest_is_afterwards(session):
+    session.queue.begin_wait(wait := Wait(after=None, reply_to=None))
+    assert session.deliver(ONE, TWO) == session.receipts == []
+    session.queue.end_wait(wait, {ONE.id: "queued"})
+    assert (session.pushed, session.receipts) == ([TWO.id], [wire.DeliverAck(ONE.id, redelivery=0)])
+
+
+def test_what_a_wait_could_not_show_is_pushed_in_order(session):
+    session.queue.begin_wait(wait := Wait(after=None, reply_to="tx_0"))
+    answer = wire.Deliver("tx_1", "bob", "", seq=1, reply_to="tx_0")
+    assert session.deliver(answer, TWO) == []
+    session.queue.end_wait(wait, {})
+    assert (session.pushed, session.receipts) == ([answer.id, TWO.id], [])
+
+
+def test_the_wait_of_a_process_that_has_lost_the_session_holds_back_nothing_and_closes_nothing(session):
+    session.queue.begin_wait(wait := Wait(after=None, reply_to=None, process="suspended"))
+    session.queue.keep_waits_of("resumed")
+    assert session.deliver(ONE) == [ONE.id]
+    session.queue.end_wait(wait, {ONE.id: "queued"})
+    assert session.receipts == []
 
 
 def test_what_a_wait_held_does_not_overtake_a_message_that_was_refused_meanwhile(session):
     session.deliver(ONE)
-    with session.queue.waiting(Wait(after=None, reply_to=None)):
-        session.deliver(TWO)
-        session.refuse(ONE)
-        session.queue.hub_has_heard(session.queue.latest_unheard_refusal())
+    session.queue.begin_wait(wait := Wait(after=None, reply_to=None))
+    session.deliver(TWO)
+    session.refuse(ONE)
+    session.queue.hub_has_heard(session.queue.latest_unheard_refusal())
+    session.queue.end_wait(wait, {})
     assert session.pushed == []

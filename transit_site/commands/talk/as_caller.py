@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from mesh.client.daemon_client import call_daemon
@@ -12,6 +13,8 @@ from mesh.protocol.errors import TransitError
 from transit_site.commands.base import CliCommand, Options
 from transit_site.commands.hub import set_up_django
 
+Show = Callable[[dict[str, Any]], object]
+
 
 class CallerCommand(CliCommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
@@ -19,23 +22,29 @@ class CallerCommand(CliCommand):
             "--as-operator", action="store_true", help="act as operator@transit (the default in a person's terminal)"
         )
 
-    def call(self, options: Options, tool: str, **arguments: Any) -> dict[str, Any]:
-        """On the hub's machine the operator needs no daemon, and no running hub."""
+    def call(self, options: Options, tool: str, show: Show | None = None, **arguments: Any) -> dict[str, Any]:
+        """Calls the tool, and gives its result to `show` before the daemon hears that it has been shown.
+
+        On the hub's machine the operator needs no daemon, and no running hub.
+        """
         try:
-            return self._call_daemon(options, tool, arguments)
+            if not options.as_operator:
+                return self._call_as_session(tool, arguments, show)
+            result = call_daemon_as_operator(data_folder(), tool, arguments)
         except TransitError as error:
             if error.code != "daemon_unavailable" or not _may_use_the_ledger(options):
                 raise
-        set_up_django()
-        from transit_site.commands import ledger
+            set_up_django()
+            from transit_site.commands import ledger
 
-        return ledger.call_tool_as_operator(tool, arguments)
+            result = ledger.call_tool_as_operator(tool, arguments)
+        if show:
+            show(result)
+        return result
 
-    def _call_daemon(self, options: Options, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        if options.as_operator:
-            return call_daemon_as_operator(data_folder(), tool, arguments)
+    def _call_as_session(self, tool: str, arguments: dict[str, Any], show: Show | None) -> dict[str, Any]:
         try:
-            return call_daemon(data_folder(), tool, arguments, terminal=_is_in_a_persons_terminal())
+            return call_daemon(data_folder(), tool, arguments, show, terminal=_is_in_a_persons_terminal())
         except TransitError as error:
             if error.code != "no_identity":
                 raise

@@ -1,4 +1,5 @@
 import argparse
+import functools
 import json
 import sys
 import time
@@ -34,13 +35,13 @@ class Inbox(CallerCommand):
 
     def _follow(self, options: Options, page: dict, latest: int) -> NoReturn:
         seen = 0 if page["more"] else latest
+        _show(options, page)
         while True:
             if page["entries"]:
                 seen = max(seen, page["entries"][-1]["seq"])
-                say(json.dumps(page) if options.json else transcript(page["entries"]) + "\n")
                 self._close(options, page)
             try:
-                page = self.call(options, "wait_for_message", after=seen)
+                page = self.call(options, "wait_for_message", functools.partial(_show, options), after=seen)
             except TransitError as error:
                 if not error.retryable:
                     raise
@@ -53,3 +54,8 @@ class Inbox(CallerCommand):
         for entry in page["entries"] if options.mark_handled else ():
             if entry["kind"] != "channel":  # one of those must be read in full before it is settled
                 self.call(options, "mark_handled", delivery_id=entry["id"])
+
+
+def _show(options: Options, page: dict) -> None:
+    if page["entries"]:
+        say(json.dumps(page) if options.json else transcript(page["entries"]) + "\n")
