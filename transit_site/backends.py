@@ -15,11 +15,12 @@ _SQLITE_PRAGMAS = (
     *("wal_autocheckpoint=4000", "cache_size=-8000"),
 )
 _CONNECT_SECONDS = 5
-_POSTGRESQL_SESSION = {
-    "synchronous_commit": "on",
-    # A hub process that freezes while it writes must not keep the write lock from the others.
-    "idle_in_transaction_session_timeout": "10s",
-}
+# The timeout keeps a hub process that freezes while it writes from withholding the write lock. What the URL's own
+# `options` have set has the source `client`, and stays.
+_SET_UP_SESSION = """
+SELECT set_config(name, value, false)
+FROM (VALUES ('synchronous_commit', 'on'), ('idle_in_transaction_session_timeout', '10s')) AS wanted (name, value)
+JOIN pg_settings USING (name) WHERE source <> 'client'"""
 
 
 def database(folder: DataFolder, config: dict[str, Any]) -> dict[str, Any]:
@@ -68,6 +69,7 @@ def secret_key(folder: DataFolder, config: dict[str, Any]) -> str:
 def _postgresql(url: str) -> dict[str, Any]:
     _require_extra("TRANSIT_DATABASE_URL", "dj_database_url", "psycopg")
     import dj_database_url
+    from django.db.backends.signals import connection_created
 
     try:
         # With the default age, a page's connection ends with its request. The hub's own threads keep theirs.
@@ -81,10 +83,16 @@ def _postgresql(url: str) -> dict[str, Any]:
             "correct it, and percent-encode any punctuation in the password."
         )
     given = parsed.get("OPTIONS", {})
-    session = " ".join(f"-c {name}={value}" for name, value in _POSTGRESQL_SESSION.items())
     timeouts = {"connect_timeout": _CONNECT_SECONDS, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
-    options = {"application_name": "transit", **timeouts, **given, "options": f"{session} {given.get('options', '')}"}
-    return parsed | {"OPTIONS": options}
+    connection_created.connect(_set_up_session)
+    return parsed | {"OPTIONS": {"application_name": "transit", **timeouts, **given}}
+
+
+def _set_up_session(connection: Any, **ignored: Any) -> None:
+    """This is a statement, because a pooler such as PgBouncer refuses a connection that asks for settings at once."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(_SET_UP_SESSION)
 
 
 def _require_extra(variable: str, *modules: str) -> None:

@@ -1,5 +1,5 @@
-"""Finds PostgreSQL, Redis and HAProxy. What is missing is unpacked from Debian's or Ubuntu's packages into a folder of
-its own, which needs no root and starts no system service."""
+"""Finds PostgreSQL, PgBouncer, Redis and HAProxy. What is missing is unpacked from Debian's or Ubuntu's packages into a
+folder of its own, which needs no root and starts no system service."""
 
 import fcntl
 import functools
@@ -10,7 +10,13 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-PACKAGES = {"postgres": "postgresql", "initdb": "postgresql", "redis-server": "redis-server", "haproxy": "haproxy"}
+PACKAGES = {
+    "postgres": "postgresql",
+    "initdb": "postgresql",
+    "pgbouncer": "pgbouncer",
+    "redis-server": "redis-server",
+    "haproxy": "haproxy",
+}
 # Not under the home folder: for root, PostgreSQL runs as another user, who must be able to read it.
 CACHE = Path(os.environ.get("SERVICES_CACHE") or Path(tempfile.gettempdir(), f"transit-services-{os.getuid()}"))
 _UNPACKED = CACHE / "root"

@@ -1,4 +1,4 @@
-"""PostgreSQL, Redis and HAProxy as processes of a test, on loopback."""
+"""PostgreSQL, PgBouncer, Redis and HAProxy as processes of a test, on loopback."""
 
 import contextlib
 import os
@@ -10,6 +10,7 @@ import socket
 import subprocess
 import tempfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 import psycopg
@@ -40,6 +41,14 @@ class Service:
 
     def command(self):
         raise NotImplementedError
+
+    def leave_root(self):
+        """For a server that refuses to run as root."""
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            self.account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            for path in (self.folder, *self.folder.iterdir()):
+                os.chown(path, nobody.pw_uid, nobody.pw_gid)
 
     def answers(self):
         with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port), 1):
@@ -89,11 +98,7 @@ class Postgres(Service):
         password, self.data = secrets.token_hex(12), self.folder / "data"
         self.url = f"postgresql://transit:{password}@127.0.0.1:{self.port}"
         (self.folder / "password").write_text(password)
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
-            nobody = pwd.getpwnam("nobody")
-            self.account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            for path in (self.folder, self.folder / "password"):
-                os.chown(path, nobody.pw_uid, nobody.pw_gid)
+        self.leave_root()
         options = ["--username=transit", "--pwfile=password", "--auth=md5", "--encoding=UTF8", "--locale=C.UTF-8"]
         made = self.spawn([program("initdb"), "--pgdata", self.data, "--no-sync", *options])
         assert made.wait() == 0, self.log.read_text()
@@ -120,6 +125,32 @@ class Postgres(Service):
             self.process.send_signal(signal.SIGQUIT)
             self.process.wait(TIMEOUT)
         super().__exit__()
+
+
+class PgBouncer(Service):
+    """In session mode, with a pool that is large enough for two hub processes."""
+
+    def __init__(self, postgres):
+        super().__init__()
+        server = urlsplit(postgres.url)
+        self.url = postgres.url.removesuffix(str(postgres.port)) + str(self.port)
+        (self.folder / "users").write_text(f'"{server.username}" "{server.password}"\n')
+        (self.folder / "pgbouncer.ini").write_text(f"""\
+[databases]
+* = host=127.0.0.1 port={postgres.port}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {self.port}
+unix_socket_dir =
+auth_type = md5
+auth_file = users
+pool_mode = session
+default_pool_size = 50
+""")
+        self.leave_root()
+
+    def command(self):
+        return [program("pgbouncer"), "pgbouncer.ini"]
 
 
 def new_database(server_url, template="template1"):

@@ -1,6 +1,7 @@
 """Several processes as one hub. Hosts here are enrolled with one process each, so that every message crosses."""
 
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
@@ -10,9 +11,9 @@ from redis import Redis as Client
 
 from mesh.ledger.db import transactions
 from tests.postgres.cluster import ClusterMesh, HubProcess
-from tests.postgres.services import Postgres, Redis, new_database, query
+from tests.postgres.services import PgBouncer, Postgres, Redis, new_database, query
 from tests.support.agents import Refused
-from tests.support.basics import TIMEOUT, TRANSIT, until, uuid7
+from tests.support.basics import MANAGE, TIMEOUT, TRANSIT, until, uuid7
 from tests.support.http import fetch
 from tests.support.mesh import Mesh, Node
 
@@ -163,6 +164,19 @@ def test_a_writer_that_freezes_halfway_through_a_request_loses_the_lock(cluster)
     assert sent["status"] == "spooled"
     assert bob.receive(3 * TIMEOUT).id == sent["id"]
     frozen.finish()
+
+
+def test_a_hub_runs_behind_pgbouncer_with_its_own_settings(postgres, redis):
+    with PgBouncer(postgres) as pooler, ClusterMesh(pooler.url, redis.url) as mesh:
+        ann, bob = mesh.hub.bare_agent(), mesh.host("far", url=mesh.hub.second.url).bare_agent()
+        sent = ann.send_message(to=bob.address, message="through the pooler")
+        assert bob.receive().id == sent["id"]
+        assert [each["id"] for each in bob.search_messages(query="pooler")["entries"]] == [sent["id"]]
+        assert mesh.hub.cli("backup", mesh.root / "backup.zip")["bytes"]
+
+        show = "from django.db import connection as c; print(*c.cursor().execute('SHOW {}').fetchone())"
+        command = [*MANAGE, "shell", "-v", "0", "-c", show.format("idle_in_transaction_session_timeout")]
+        assert subprocess.check_output(command, env=mesh.hub.env(), text=True) == "10s\n"
 
 
 def test_hosts_and_guests_carry_on_when_the_process_that_serves_them_dies(unstarted):
