@@ -14,6 +14,7 @@ class Machine:
         self.data = root / "my data"
         self.env = {"HOME": str(self.home), "PATH": str(self.programs), "TRANSIT_DATA_DIR": str(self.data)}
         self.script = Path(sys.executable).with_name("transit")
+        self.launch = [str(self.script.with_name("python")), "-E", "-P", str(self.script)]
         self.home.mkdir()
         self.programs.mkdir()
 
@@ -25,6 +26,13 @@ class Machine:
         (file := self.home / path).parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
         return file
+
+    def another_pythons_variables(self):
+        """As in a shell that is set up for a project in `root`, which has packages with the names of Transit's."""
+        for package in ("adapters", "mesh", "msgspec"):
+            (self.root / package).mkdir()
+            (self.root / package / "__init__.py").write_text("raise SystemExit('the wrong package')")
+        return dict.fromkeys(["PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV"], str(self.root))
 
     def files(self):
         return {path: path.is_file() and path.read_bytes() for path in self.home.rglob("*")}

@@ -1,10 +1,15 @@
+import os
 import subprocess
 import tomllib
 
 import pytest
 
-from adapters.harnesses import installable
+from adapters.harnesses import installable, installer_for
+from adapters.harnesses.installing import installation
+from adapters.harnesses.installing.installer import Launch
+from mesh.client.folder import DataFolder
 from tests.support.basics import MANAGE
+from transit_site.commands.talk.checks import run_checks
 
 pytestmark = pytest.mark.processes
 
@@ -44,7 +49,26 @@ def test_what_is_installed_needs_no_path_and_knows_the_data_folder(machine):
     machine.json("install", "codex", TRANSIT_DATA_DIR="relative")
     server = tomllib.loads((machine.home / ".codex/config.toml").read_text())["mcp_servers"]["transit"]
     assert server["env"] == {"TRANSIT_DATA_DIR": str(machine.root / "relative")}
-    assert subprocess.check_output([server["command"], "--version"], env={}).startswith(b"transit ")
+    command = [server["command"], *server["args"], "--help"]
+    for shell in ({}, machine.another_pythons_variables()):
+        assert b"transit mcp" in subprocess.check_output(command, env=shell, cwd=machine.root)
+
+
+@pytest.mark.parametrize("name", installable())
+def test_what_an_earlier_version_installed_is_recognised_upgraded_and_removed(machine, monkeypatch, name):
+    def doctor():
+        [check] = [check for check in run_checks(DataFolder(machine.data)) if check.name == name]
+        return check.status
+
+    monkeypatch.setattr(os, "environ", machine.env)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Launch, "command", lambda launch, *arguments: [launch.program, *arguments])
+        installation.install(installer_for(name), Launch.current())
+    assert doctor() == "warning"
+    installation.install(installer_for(name), Launch.current())
+    assert doctor() == "ok"
+    installation.uninstall(installer_for(name))
+    assert machine.files() == {}
 
 
 def test_an_unknown_harness_is_wrong_usage_and_nothing_is_installed(machine):

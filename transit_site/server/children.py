@@ -26,7 +26,9 @@ class Child:
 
     def __init__(self, name: str, folder: DataFolder, *module_and_arguments: str, own_group: bool = False) -> None:
         self._name, self._folder, self._own_group = name, folder, own_group
-        self._command = [sys.executable, "-m", *module_and_arguments]
+        # A service ignores the user's PYTHONPATH and PYTHONHOME, which its children inherit all the same.
+        options = ["-E"] if sys.flags.ignore_environment else []
+        self._command = [sys.executable, *options, "-m", *module_and_arguments]
         self._process: subprocess.Popen[bytes] | None = None
 
     async def keep_running(self, delay_seconds: float = 0) -> NoReturn:

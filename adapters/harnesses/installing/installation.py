@@ -39,6 +39,19 @@ def outdated(installer: Installer, launch: Launch) -> list[Path]:
     return [file.path for file in _Plan(installer.home(), installer.parts(launch)).changed_files()]
 
 
+def still_works(installer: Installer, launch: Launch) -> bool:
+    """Tells whether all that an earlier version installed is there, and starts this Transit on this data folder."""
+    home = installer.home()
+    made = _read_receipt(UserFile(home / RECEIPT)).edits
+    files = {edit.path: UserFile(Path(os.path.normpath(home / edit.path))) for edit in made}
+    text = "".join(file.text or "" for file in files.values())
+    names_both = all(
+        json.dumps(path) in text or json.dumps(path, ensure_ascii=False) in text
+        for path in (launch.program, str(launch.folder.root))
+    )
+    return names_both and all(edits.holds(files[edit.path], edit) for edit in made)
+
+
 def is_installed(installer: Installer) -> bool:
     return (installer.home() / RECEIPT).exists()
 
@@ -51,7 +64,7 @@ class _Plan:
         self._files: dict[str, UserFile] = {}
         self._additions: dict[tuple[str, tuple[str, ...]], object] = {}
         self._receipt_file = UserFile(home / RECEIPT)
-        self._receipt = self._read_receipt()
+        self._receipt = _read_receipt(self._receipt_file)
         wanted = [(self._edit_for(part), part) for part in parts]
         self._undo_all_but([edit for edit, _ in wanted])
         for edit, part in wanted:
@@ -117,13 +130,6 @@ class _Plan:
             return Edit("item", name, part.keys, as_stored)
         return Edit("value", name, part.keys, as_stored, is_shared=part.is_shared)
 
-    def _read_receipt(self) -> Receipt:
-        try:
-            return msgspec.json.decode(self._receipt_file.text or "{}", type=Receipt)
-        except msgspec.DecodeError:
-            message = f"{self._receipt_file.path} is damaged; restore it from a backup, or delete it."
-            raise TransitError("not_set_up", message) from None
-
     def _write_receipt(self, files: list[UserFile]) -> None:
         if self._is_removal:
             self._receipt_file.text = None
@@ -139,6 +145,13 @@ class _Plan:
 
     def _path(self, name: str) -> Path:
         return Path(os.path.normpath(self._home / name))
+
+
+def _read_receipt(file: UserFile) -> Receipt:
+    try:
+        return msgspec.json.decode(file.text or "{}", type=Receipt)
+    except msgspec.DecodeError:
+        raise TransitError("not_set_up", f"{file.path} is damaged; restore it from a backup, or delete it.") from None
 
 
 def _save_all(files: list[UserFile]) -> None:

@@ -55,9 +55,9 @@ class Problem(NamedTuple):
 
 @dataclass(frozen=True)
 class Launch:
-    """How to start this Transit from a harness, whatever its PATH and environment."""
+    """How to start this Transit from a harness, whatever its PATH, its Python variables and its working folder."""
 
-    program: str
+    program: str  # the `transit` script
     folder: DataFolder
 
     @classmethod
@@ -69,8 +69,11 @@ class Launch:
         return {"TRANSIT_DATA_DIR": str(self.folder.root)}
 
     def command(self, *arguments: str) -> list[str]:
-        """To be run with `environment`."""
-        return [self.program, *arguments]
+        """To be run with `environment`. With -E, Python ignores PYTHONPATH, PYTHONHOME and their like.
+
+        -I would also hide a Transit that was installed with `pip install --user`.
+        """
+        return [_interpreter(), "-E", "-P", self.program, *arguments]
 
     def shell_command(self, *arguments: str) -> str:
         """A line for `sh` that sets the environment itself. It may follow `exec`."""
@@ -78,10 +81,16 @@ class Launch:
         return shlex.join(["/usr/bin/env", *variables, *self.command(*arguments)])
 
 
+def _interpreter() -> str:
+    """Gives the same path whether this runs as `python` or as `python3`, so that no install looks stale for that."""
+    plain = Path(sys.executable).with_name("python")
+    return str(plain) if plain.exists() and plain.samefile(sys.executable) else sys.executable
+
+
 def _transit_script() -> Path:
-    # Not `python -m`, which would import a `mesh` or `adapters` folder of the project that the agent works in.
     for script in (Path(sys.executable).with_name("transit"), Path(sys.argv[0]), Path(shutil.which("transit") or "")):
-        if script.name == "transit" and script.is_file():
+        # A version manager's shim has the same name, but is nothing that Python can run.
+        if script.name == "transit" and script.is_file() and b"transit_site" in script.read_bytes():
             return script.absolute()
     raise TransitError("not_set_up", "The `transit` program is not installed; run `pip install .` in its checkout.")
 

@@ -6,6 +6,8 @@ import { dataFolder } from "../javascript/adapter.js";
 import { onLines } from "../javascript/lines.js";
 
 const HANDSHAKE = { protocolVersion: "2025-06-18", capabilities: {}, clientInfo: { name: "transit-pi", version: "1" } };
+const DID_NOT_START = "Cannot run `transit mcp`, which ended as it started; repeat `transit install`.";
+const ENDED = "`transit mcp` ended before it answered, so the outcome is unknown.";
 
 export class McpClient {
   #settings;
@@ -33,6 +35,7 @@ class Server {
   #child;
   #pending = new Map();
   #lastId = 0;
+  #hasAnswered = false;
 
   constructor(settings) {
     const [program, ...args] = settings.command;
@@ -40,8 +43,9 @@ class Server {
     this.#child = spawn(program, args, { env, stdio: ["pipe", "pipe", "ignore"] });
     this.#child.stdin.on("error", () => {});
     this.#child.on("error", ({ code }) => this.#fail(`Cannot run ${program} (${code}); repeat \`transit install\`.`));
-    this.#child.on("close", () => this.#fail("`transit mcp` ended before it answered, so the outcome is unknown."));
+    this.#child.on("close", () => this.#fail(this.#hasAnswered ? ENDED : DID_NOT_START));
     onLines(this.#child.stdout, ({ id, method, result, error }) => {
+      this.#hasAnswered = true;
       if (!method) this.#settle(id, error && new Error(error.message), result);
     });
     this.ready = this.request("initialize", HANDSHAKE).then(() => this.#send({ method: "notifications/initialized" }));

@@ -14,7 +14,7 @@ async function configured(config) {
 test("the MCP server is added beside the user's, with the installed data folder", async () => {
   const { mcp } = await configured({ mcp: { mine: {} } });
   assert.deepEqual(Object.keys(mcp), ["mine", "transit"]);
-  assert.deepEqual(mcp.transit.command, ["transit", "mcp"]);
+  assert.deepEqual(mcp.transit.command.slice(1), ["-E", "-P", "transit", "mcp"]);
   assert.deepEqual(mcp.transit.environment, { TRANSIT_DATA_DIR: settings.folder });
 });
 

@@ -31,7 +31,7 @@ def test_the_extension_has_every_tool_and_says_when_transit_has_moved(launch, tm
     command = ["node", "--input-type=module", "--eval", LOAD, tmp_path / ".pi/agent/extensions/transit/index.js"]
     loaded = json.loads(subprocess.run(command, capture_output=True, check=True, timeout=60).stdout)
     assert loaded["names"] == [f"transit_{name}" for name in TOOLS]
-    assert loaded["failure"] == f"Cannot run {launch.program} (ENOENT); repeat `transit install`."
+    assert loaded["failure"] == "Cannot run `transit mcp`, which ended as it started; repeat `transit install`."
 
 
 def test_pi_and_omp_share_no_file_even_with_a_folder_chosen_for_both(launch, tmp_path, monkeypatch):
