@@ -25,6 +25,7 @@ class Launchd(Manager):
             "EnvironmentVariables": environment,
             "RunAtLoad": True,
             "KeepAlive": True,
+            "ProcessType": "Interactive",  # Otherwise launchd throttles its processor time and its disk.
             "ThrottleInterval": RESTART_SECONDS,
             "ExitTimeOut": _STOP_SECONDS,
             "StandardOutPath": str(self._log),

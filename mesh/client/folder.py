@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from mesh.client.system import flush_to_disk
 from mesh.protocol.errors import TransitError
 
 
@@ -58,7 +59,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         try:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            flush_to_disk(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -74,7 +75,7 @@ def sync(path: Path) -> None:
     """Puts a file, or a folder's list of names, on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        flush_to_disk(descriptor)
     except OSError as error:
         if error.errno != errno.EINVAL:  # some file systems cannot sync a folder
             raise

@@ -1,10 +1,12 @@
 """Questions about a process, which the daemon and the adapters both ask."""
 
 import contextlib
-import sys
-import time
+from pathlib import PurePath
 
 import psutil
+
+# Besides its own errors, psutil lets these two escape on macOS when the kernel withholds a process's arguments.
+_UNREADABLE = (psutil.Error, OSError, SystemError)
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -13,21 +15,36 @@ def is_alive(process: psutil.Process) -> bool:
     return False
 
 
-def start_stamp(process: psutil.Process) -> float:
-    """Gives the process's start time in a form that stays the same when the clock is set.
-
-    On Linux that is the time since boot, because psutil adds a boot time that moves with the clock.
-    """
-    return round(process.create_time() - (psutil.boot_time() if psutil.LINUX else 0), 2)
-
-
-def started_at(process: psutil.Process) -> float:
-    """Gives the process's start time by the clock. On Linux, psutil's own is up to a second too early."""
-    if sys.platform == "linux":
-        return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + start_stamp(process)
-    return start_stamp(process)
+def command_line(process: psutil.Process) -> list[str]:
+    with contextlib.suppress(*_UNREADABLE):
+        return process.cmdline()
+    return []
 
 
 def command_words(process: psutil.Process) -> list[str]:
     """Gives the process's command line, with `--option=value` as two words."""
-    return [part for word in process.cmdline() for part in word.split("=", 1)]
+    return [part for word in command_line(process) for part in word.split("=", 1)]
+
+
+def environment(process: psutil.Process) -> dict[str, str]:
+    """Gives the variables that it started with. On macOS, a process that has set its title seems to have none."""
+    with contextlib.suppress(*_UNREADABLE):
+        return process.environ()
+    return {}
+
+
+def executable(process: psutil.Process) -> str:
+    with contextlib.suppress(*_UNREADABLE):
+        return process.exe()
+    return ""
+
+
+def program_names(process: psutil.Process) -> set[str]:
+    """Gives the name that the kernel has for it, and the one that it was started by.
+
+    macOS names a process after the file that a link leads to, which may be a bare version such as `2.1.358`.
+    """
+    names = {PurePath(word).name for word in command_line(process)[:1]}
+    with contextlib.suppress(*_UNREADABLE):
+        names.add(process.name())
+    return names

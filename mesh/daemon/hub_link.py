@@ -4,11 +4,14 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import os
 import random
+import re
 import ssl
 import time
 from datetime import datetime
 from enum import Enum
+from socket import gaierror
 from typing import Any, NoReturn, Protocol
 
 from websockets.asyncio.client import connect
@@ -321,4 +324,13 @@ def _explain(failure: Exception, url: str) -> tuple[LinkState, str]:
         return LinkState.REJECTED, error
     if not isinstance(failure, _EXPECTED_FAILURES):
         return LinkState.UNREACHABLE, "The link failed unexpectedly, and is being made again; see the daemon's log."
-    return LinkState.UNREACHABLE, f"The hub at {url} is out of reach; messages are spooled until it is back."
+    reason = f" ({_systems_reason(failure)})" if isinstance(failure, OSError) else ""
+    return LinkState.UNREACHABLE, f"The hub at {url} is out of reach{reason}; messages are spooled until it is back."
+
+
+def _systems_reason(failure: OSError) -> str:
+    """asyncio puts words of its own in place of the system's, and joins the errors of several addresses as text."""
+    if isinstance(failure, gaierror | ssl.SSLError):  # Their numbers are not the system's.
+        return str(failure.strerror)
+    numbers = dict.fromkeys(re.findall(r"\[Errno (\d+)]", str(failure)))
+    return ", ".join(os.strerror(int(number)) for number in numbers) or "no answer"

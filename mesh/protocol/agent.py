@@ -26,6 +26,7 @@ class Register(Frame, tag="register"):
     name: str = ""
     replaces: str = ""
     features: list[str] = []
+    pane_id: str = ""  # Its HERDR_PANE_ID, which on macOS the daemon cannot read from a process that has set its title.
 
 
 class Signed(Frame, kw_only=True):

@@ -10,7 +10,7 @@ class Pane:
     """An agent running in a pane."""
 
     pane_id: str  # it changes when the pane moves
-    session_id: str  # the same for as long as this agent runs, even if the pane moves
+    session_id: str  # the same for as long as this agent runs, even if the pane moves, until the multiplexer is updated
     harness: str
     status: str  # idle or busy
     name: str = ""
@@ -41,6 +41,9 @@ class Fallback(Protocol):
 
     async def panes(self) -> Sequence[Pane]:
         """The agents there now; none while the multiplexer is not running. Raises NoAnswer."""
+
+    async def check_version(self) -> str | None:
+        """A sentence for `doctor`, if the multiplexer runs and is too old to be typed into safely."""
 
     async def locate(self, pane_id: str) -> Location:
         """Where the pane is now, given the id that its processes found in their environment when they started."""

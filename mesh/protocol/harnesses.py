@@ -27,6 +27,7 @@ class HarnessSpec(NamedTuple):
     # How its processes are recognised.
     programs: tuple[str, ...]  # The names of its executables.
     packages: tuple[str, ...] = ()  # Parts of its script's path, for when node or bun runs it.
+    versions_folder: str = ""  # The end of the folder in which its executables are named after their versions.
     shared_server_argument: str = ""  # A process with this argument runs the sessions of many windows.
 
     # Entry points. A harness without an installer has no adapter, and is reached by typing into its pane.
@@ -41,6 +42,10 @@ class HarnessSpec(NamedTuple):
     @property
     def has_adapter(self) -> bool:
         return bool(self.installer)
+
+    def is_a_version(self, executable: str) -> bool:
+        """Tells whether this path is one of its executables, though the file's name does not say so."""
+        return bool(self.versions_folder) and executable.rpartition("/")[0].endswith(self.versions_folder)
 
 
 def load_entry_point(entry_point: str) -> Any:

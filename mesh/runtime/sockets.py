@@ -4,8 +4,6 @@ import asyncio
 import contextlib
 import os
 import socket
-import struct
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -14,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from mesh.client import readers
+from mesh.client.system import peer_credentials
 from mesh.protocol import limits
 from mesh.runtime.tasks import Tasks
 
 _LONGEST_PATH = 100  # Linux allows 107 bytes, macOS 103
-_SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID = 0, 1, 2  # macOS's <sys/un.h>
 _LINES_PER_TURN = 16
 _COSTLY_TURN_SECONDS = 0.01
 _HALF_CLOSED_POLL_SECONDS = 0.02
@@ -39,15 +37,6 @@ async def serving(path: Path, consumer: Callable[[], Any]) -> AsyncIterator[None
         server.close()
         _remove(path)
         listener.close()
-
-
-def peer_credentials(connection: socket.socket) -> tuple[int, int]:
-    """The pid and user id of the process at the other end, as the kernel knows them."""
-    if sys.platform == "darwin":
-        _, uid = struct.unpack_from("II", connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERCRED, 76))
-        return connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID), uid
-    pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    return pid, uid
 
 
 def _bind(path: Path) -> socket.socket:

@@ -1,6 +1,7 @@
 import os
 import plistlib
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pytest
 from adapters.services.launchd import Launchd
 from adapters.services.systemd import Systemd
 from mesh.client.folder import DataFolder
+from tests.support.basics import TIMEOUT, until
+from tests.support.http import free_port
 
 pytestmark = pytest.mark.processes
 
@@ -35,7 +38,7 @@ def test_it_writes_a_private_unit_starts_it_and_takes_it_away_again(machine, sys
     assert {f'Environment="TRANSIT_DATA_DIR={machine.data}"', "Environment=TRANSIT_SECRET_KEY=hunter2"} <= set(lines)
     [start] = [shlex.split(line.removeprefix("ExecStart=")) for line in lines if line.startswith("ExecStart=")]
     tls = ["--tls-cert", f"{machine.root}/c.pem", "--tls-key", f"{machine.root}/k.pem"]
-    assert start == [str(machine.script), "serve", "--port", "9000", *tls]
+    assert start == [*machine.launch, "serve", "--port", "9000", *tls]
     assert systemctl() == ["--user daemon-reload", f"--user enable {unit.name}", f"--user restart {unit.name}"]
 
     again = machine.run(*install, TRANSIT_SECRET_KEY="hunter2").stdout
@@ -53,13 +56,30 @@ def test_an_enrolled_machine_gets_the_daemon_and_never_a_second_hub(machine):
     machine.json("service", "install", "--port", "9000", status=2)
     assert machine.files() == {}
     made = machine.json("service", "install")
-    assert (made["command"], made["started"]) == ([str(machine.script), "daemon"], False)
+    assert (made["command"], made["started"]) == ([*machine.launch, "daemon"], False)
 
 
 @on_linux
 def test_a_service_that_cannot_be_started_is_a_failure(machine):
     machine.program("systemctl", '[ "$2" != enable ] || { echo Unit is masked >&2; exit 1; }')
     assert "Unit is masked" in machine.json("service", "install", status=1)["error"]["message"]
+
+
+def test_it_keeps_the_shells_proxy_and_certificates_and_shows_no_password(machine):
+    variables = {"HTTPS_PROXY": "http://me:hunter2@proxy:3128", "no_proxy": "intranet", "SSL_CERT_FILE": "/ca.pem"}
+    assert "hunter2" not in machine.run("service", "install", **variables).stdout
+    [definition] = [content.decode() for content in machine.files().values() if content]
+    assert all(name in definition and value in definition for name, value in variables.items())
+
+
+def test_the_service_and_its_daemon_run_whatever_the_python_variables(machine):
+    command = machine.json("service", "install", "--port", str(free_port()))["command"]
+    with subprocess.Popen(command, env=machine.env | machine.another_pythons_variables(), cwd=machine.root) as hub:
+        try:
+            until(lambda: hub.poll() is not None or (machine.data / "transit.sock").exists(), "the daemon", 6 * TIMEOUT)
+            assert hub.poll() is None
+        finally:
+            hub.terminate()
 
 
 def test_a_bad_setting_is_refused_before_anything_is_written(machine):
@@ -87,6 +107,7 @@ def test_a_launchd_agent_is_replaced_in_the_users_own_domain(machine, monkeypatc
     launchd = Launchd(DataFolder(machine.home / ".local/share/transit"))
     agent = plistlib.loads(launchd.definition(["/a b/transit", "daemon"], {"X": "<&>"}).encode())
     assert (agent["ProgramArguments"], agent["EnvironmentVariables"]) == (["/a b/transit", "daemon"], {"X": "<&>"})
+    assert agent["ProcessType"] == "Interactive"
     assert launchd.path == machine.home / "Library/LaunchAgents" / f"{agent['Label']}.plist"
     launchd.start()
     domain = f"gui/{os.getuid()}"

@@ -82,13 +82,15 @@ class Session(Tools):
 
     child = (TRANSIT, "mcp")
 
-    def __init__(self, node, env=None, program="harness.py"):
+    def __init__(self, node, env=None, program="harness.py", without_variables=False):
         self.node, self.session_id = node, str(uuid.uuid4())
         self.acks, self.adapter, self.address, self.capability = True, None, None, None
         self.deliveries = queue.Queue()
         self._replies, self._ids, self._lock = {}, itertools.count(1), threading.Lock()
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         harness = [sys.executable, "-S", node.mesh.program(program), str(theirs.fileno())]
+        if without_variables:
+            harness = ["env", "-i", *harness]
         with theirs:
             self.process = node.spawn(
                 [*harness, *self.child], env,

@@ -7,6 +7,7 @@ SPEC = HarnessSpec(
     title="Claude Code",
     programs=("claude",),
     packages=("/claude-code/",),
+    versions_folder="/claude/versions",
     installer=f"{__name__}.installer:ClaudeInstaller",
     listen=f"{__name__}.roles:monitor",
     roles={

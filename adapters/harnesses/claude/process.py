@@ -8,7 +8,9 @@ from pathlib import Path
 
 import psutil
 
-from mesh.client.processes import command_words, is_alive, started_at
+from adapters.harnesses.claude import SPEC
+from mesh.client.processes import command_words, executable, is_alive, program_names
+from mesh.client.system import started_at
 from mesh.protocol.errors import TransitError
 
 _SHELLS = frozenset({"sh", "ash", "bash", "dash", "zsh", "ksh", "fish", "env"})
@@ -29,8 +31,9 @@ class ClaudeProcess:
         ancestors = [process for process in psutil.Process().parents() if process.pid != 1]
         claimed = [process for process in ancestors if str(process.pid) == os.environ.get("CLAUDE_PID")]
         for process in ancestors:
-            name = process.name()
-            if (process in claimed or name.startswith("claude")) if claimed else name not in _SHELLS:
+            names = program_names(process)
+            is_claude = any(name.startswith("claude") for name in names) or SPEC.is_a_version(executable(process))
+            if (process in claimed or is_claude) if claimed else not names <= _SHELLS:
                 return cls(process)
         raise TransitError("no_identity", "Claude Code did not start this; run `transit install claude` instead.")
 

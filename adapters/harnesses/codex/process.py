@@ -8,7 +8,8 @@ from typing import NamedTuple
 import psutil
 
 from adapters.harnesses.codex import SPEC
-from mesh.client.processes import command_words, is_alive, started_at
+from mesh.client.processes import command_line, command_words, environment, is_alive, program_names
+from mesh.client.system import started_at
 from mesh.protocol.errors import TransitError
 
 _LOCKS = "thread-writer-locks"
@@ -33,12 +34,12 @@ class CodexProcess:
         self.pid = process.pid
         self.started = started_at(process)
         self.program = process.exe()
-        self.is_server = SPEC.shared_server_argument in process.cmdline()
+        self.is_server = SPEC.shared_server_argument in command_line(process)
 
     @classmethod
     def above(cls) -> "CodexProcess":
         parent = psutil.Process(os.getppid())
-        if not parent.name().startswith("codex"):
+        if not any(name.startswith("codex") for name in program_names(parent)):
             raise TransitError("no_identity", "Codex did not start this; run `transit install codex` instead.")
         return cls(parent)
 
@@ -57,7 +58,7 @@ class CodexProcess:
         """Those in the folder, or with None, those anywhere."""
         if not self.is_server:
             return [Window(self._process, os.environ.get("TRANSIT_AGENT_NAME", ""))]
-        candidates = (process for process in psutil.process_iter(["name"]) if process.info["name"] == "codex")
+        candidates = (process for process in psutil.process_iter() if "codex" in program_names(process))
         return [window for process in candidates if (window := _as_window(process, folder, home))]
 
 
@@ -66,7 +67,7 @@ def _as_window(process: psutil.Process, folder: str | None, home: Path) -> Windo
         words = command_words(process)
         if not words or _WINDOWLESS_COMMANDS.intersection(words[1:2]) or _OTHER_SERVER.intersection(words):
             return None
-        env = process.environ()
+        env = environment(process)
         its_home = env.get("CODEX_HOME") or f"{env.get('HOME')}/.codex"
         chosen = [words[index + 1] for index, word in enumerate(words[:-1]) if word in ("-C", "--cd")]
         is_there = folder is None or Path(process.cwd(), *chosen).resolve() == Path(folder).resolve()

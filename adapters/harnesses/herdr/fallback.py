@@ -17,6 +17,8 @@ from mesh.protocol.text import label, one_line, printable
 # Herdr gives the agent five seconds to react, and only then can it say that the prompt has stalled.
 _REACTION_SECONDS = 6
 _MOST_LINES = 1000
+_LONG_READ_SECONDS = 20  # Herdr scrolls a full-screen agent back for up to 15 s, and takes up to 5 s to return.
+_GUARDS_DIALOGS_FROM = (0, 8, 2)
 _ALREADY_TYPED = {"agent_prompt_stalled", "timeout", "agent_not_running", NO_ANSWER}
 _NOT_NOW = {NOT_RUNNING, "server_unavailable", "agent_not_found"}
 _ONLY_AN_ENVELOPE = re.compile(r"<transit from=.*</transit>|\[paste[^\]]*\]", re.IGNORECASE)  # or its folded form
@@ -71,6 +73,19 @@ class Herdr:
     async def panes(self) -> Sequence[Pane]:
         return [agent.as_pane() for agent in await self._agents()]
 
+    async def check_version(self) -> str | None:
+        try:
+            version = str((await call(self._socket, "ping", {})).get("version"))
+        except HerdrError:
+            return None
+        numbers = re.match(r"(\d+)\.(\d+)\.(\d+)", version)
+        if not numbers or tuple(map(int, numbers.groups())) >= _GUARDS_DIALOGS_FROM:
+            return None
+        return (
+            f"Herdr {numbers[0]} types into a dialog that has just opened, where a message can approve a command; "
+            f"update it to {'.'.join(map(str, _GUARDS_DIALOGS_FROM))} or later."
+        )
+
     async def locate(self, pane_id: str) -> Location:
         try:
             found = (await call(self._socket, "pane.process_info", {"pane_id": pane_id}))["process_info"]
@@ -109,7 +124,7 @@ class Herdr:
             await self._submit_if_stuck(pane)
 
     async def shows(self, pane: Pane, word: str) -> bool:
-        output = await self._read(pane.pane_id, source="recent_unwrapped", lines=_MOST_LINES)
+        output = await self._read(pane.pane_id, _LONG_READ_SECONDS, source="recent_unwrapped", lines=_MOST_LINES)
         return word in "".join(output.split())  # the harness may have wrapped it
 
     async def rename(self, pane: Pane, name: str) -> None:
@@ -139,9 +154,9 @@ class Herdr:
     async def _screen(self, pane_id: str) -> str:
         return await self._read(pane_id, source="visible", format="ansi", strip_ansi=False)
 
-    async def _read(self, pane_id: str, **how: object) -> str:
+    async def _read(self, pane_id: str, waits: float = 0, **how: object) -> str:
         try:
-            return (await call(self._socket, "pane.read", {"pane_id": pane_id, **how}))["read"]["text"]
+            return (await call(self._socket, "pane.read", {"pane_id": pane_id, **how}, waits))["read"]["text"]
         except (HerdrError, LookupError):
             raise NotInjected("not_ready") from None
 

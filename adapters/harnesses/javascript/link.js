@@ -92,8 +92,9 @@ export class Link {
     socket.on("connect", () => {
       connectedAt = Date.now();
       const name = process.env.TRANSIT_AGENT_NAME?.trim() || undefined;
+      const pane_id = process.env.HERDR_PANE_ID || undefined;
       const announced = { ...this.#session };
-      this.#write({ t: "register", proto: 1, pid: process.pid, name, ...announced });
+      this.#write({ t: "register", proto: 1, pid: process.pid, name, pane_id, ...announced });
       onLines(socket, (frame) => {
         if (this.#closed) return;
         this.#receive(frame, announced);

@@ -5,7 +5,7 @@ import time
 
 import psutil
 
-from mesh.client.processes import started_at
+from mesh.client.system import started_at
 
 _QUIET_SECONDS = 0.3
 _RESTART_SECONDS = 5

@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 import psutil
 
 from mesh.client.folder import DataFolder
-from mesh.client.processes import is_alive, started_at
+from mesh.client.processes import is_alive
+from mesh.client.system import started_at
 
 _CLOCK_SLACK_SECONDS = 2
 

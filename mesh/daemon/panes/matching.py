@@ -23,9 +23,16 @@ class TrackedPane:
 
     pane: Pane
     pane_ids: set[str] = field(default_factory=set)  # every id that it has had, since a pane that moves gets a new one
+    shell_pid: int | None = None
     stand_in: Session | None = None
+    predecessor: Session | None = None  # This stood in for the same agent, when the multiplexer gave that another id.
     typing_adapter: TypingAdapter | None = None
     adapter_seen_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def traits(self) -> tuple[object, ...]:
+        """Gives what stays the same when Herdr is updated in place, which keeps the processes but renews their ids."""
+        return (self.pane.harness, self.pane.pane_id, self.pane.name, self.pane.cwd, self.shell_pid)
 
 
 class Origin(NamedTuple):
@@ -45,6 +52,7 @@ class TrackedPanes:
         self._registry = registry
         self.by_session_id: dict[str, TrackedPane] = {}
         self._origins: dict[Process, Origin] = {}
+        self._told: dict[Process, str] = {}
 
     def all(self) -> list[TrackedPane]:
         return list(self.by_session_id.values())
@@ -53,12 +61,22 @@ class TrackedPanes:
         panes = [tracked for tracked in self.all() if pane_id in tracked.pane_ids]
         return max(panes, key=lambda tracked: tracked.pane.pane_id == pane_id, default=None)
 
+    def note_pane_id(self, process: Process, told: str, connecting: Process) -> None:
+        """Keeps an adapter's word on its session's pane, for a process whose own variables cannot be read.
+
+        An adapter that says nothing, and is a process of its own, has inherited them.
+        """
+        if not process.environment() and (pane_id := told or self._pane_id_of(connecting)):
+            self._told = {each: its_pane for each, its_pane in self._told.items() if each.is_running()}
+            self._told[process] = pane_id
+            self._origins.pop(process, None)
+
     def origin(self, harness: str, process: Process, above: list[Ancestor]) -> Origin:
-        if not (pane_id := process.variable(_PANE_VARIABLE)):
+        if not (pane_id := self._pane_id_of(process)):
             return Origin()
         if self._harnesses.is_shared_server(harness, process):
             return Origin(is_shared=True)
-        above = list(takewhile(lambda each: each.process.variable(_PANE_VARIABLE) == pane_id, above))
+        above = list(takewhile(lambda each: self._pane_id_of(each.process) in (pane_id, None), above))
         is_native = self._harnesses.has_adapter(harness)
         is_own = self._harnesses.is_panes_own(harness, [Ancestor(process, is_native, is_native), *above])
         is_under_a_session = any(self._registry.in_process(each.process) for each in above)
@@ -95,6 +113,11 @@ class TrackedPanes:
 
     def pin(self, pane: Pane) -> str:
         return pinned_name(self._folder, pane.cwd) or ""
+
+    def _pane_id_of(self, process: Process) -> str | None:
+        """Gives the pane that the process started in, "" for none, or None where that cannot be told."""
+        variables = process.environment()
+        return variables.get(_PANE_VARIABLE, "") if variables else self._told.get(process)
 
     def _registered(self) -> list[tuple[Origin, LocalAgent, Session]]:
         known = self._origins

@@ -1,6 +1,7 @@
 """Agents in a multiplexer's panes. A pane's agent has a stand-in session, until one of its own registers."""
 
 import asyncio
+import dataclasses
 import logging
 import time
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from mesh.daemon.delivery.router import DeliveryRouter
 from mesh.daemon.panes.matching import TrackedPane, TrackedPanes
 from mesh.daemon.panes.typing_adapter import TypingAdapter, TypingLog
 from mesh.daemon.sessions.model import LocalAgent, Session
-from mesh.daemon.sessions.processes import Ancestor, KnownHarnesses
+from mesh.daemon.sessions.processes import Ancestor, KnownHarnesses, Process
 from mesh.daemon.sessions.registry import Arrival, Registry
 from mesh.daemon.spool.database import Spool
 from mesh.protocol.addresses import parse_name
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 _POLL_SECONDS = 2
 _RECONNECT_SECONDS = 6  # an adapter that has lost its daemon is back within this time
 _DRAFT_REPORT_SECONDS = 10
+_DEPARTED_KEPT = 256
 _FOLLOWS_THE_PANE = ("auto", "herdr", "claim")
 
 
@@ -49,13 +51,16 @@ class PaneWatcher:
         self._tracked = TrackedPanes(folder, registry, harnesses)
         self._typing_log = TypingLog(spool)
         self._ahead_of_their_panes: set[tuple[str, str]] = set()
+        self._departed: dict[tuple[object, ...], TrackedPane] = {}  # by their traits
         self._problem: str | None = None
+        self._version_problem: str | None = None
         self._refreshing = asyncio.Lock()
 
     async def run(self) -> None:
         while True:
             try:
                 await self._refresh()
+                self._version_problem = await self._fallback.check_version()
             except Exception as failure:
                 self._problem = as_transit_error(failure).message
             await asyncio.sleep(_POLL_SECONDS)
@@ -75,9 +80,10 @@ class PaneWatcher:
         is_own = self._harnesses.is_panes_own(tracked.pane.harness, ancestors[: len(inside) + 1])
         return tracked.stand_in.agent if is_own else None
 
-    def place(self, arrival: Arrival, ancestors: list[Ancestor]) -> Arrival:
+    def place(self, arrival: Arrival, ancestors: list[Ancestor], told_pane_id: str, connecting: Process) -> Arrival:
         """Lets a native session take over from its pane's stand-in. `ancestors` are those above its process."""
         assert arrival.process
+        self._tracked.note_pane_id(arrival.process, told_pane_id, connecting)
         origin = self._tracked.origin(arrival.harness, arrival.process, ancestors)
         earlier = self._registry.find(arrival.harness, arrival.id) or arrival.replaces
         if origin.pane_id and any(each is not earlier for each in self._registry.in_process(arrival.process)):
@@ -105,7 +111,8 @@ class PaneWatcher:
                 await self._fallback.rename(tracked.pane, name)
 
     def problems(self) -> list[str]:
-        return [problem for problem in (self._problem, *map(_problem_of, self._tracked.all())) if problem]
+        problems = [self._problem, self._version_problem, *map(_problem_of, self._tracked.all())]
+        return [problem for problem in problems if problem]
 
     async def _refresh(self) -> None:
         async with self._refreshing:
@@ -128,12 +135,22 @@ class PaneWatcher:
         for session_id in by_session_id.keys() - {pane.session_id for pane in panes}:
             self._leave(by_session_id.pop(session_id))
         for pane in panes:
-            tracked = by_session_id.setdefault(pane.session_id, TrackedPane(pane))
+            if pane.session_id not in by_session_id:
+                by_session_id[pane.session_id] = await self._arrive(pane)
+            tracked = by_session_id[pane.session_id]
             tracked.pane = pane
             tracked.pane_ids.add(pane.pane_id)
         for former_id in self._tracked.unknown_pane_ids():
             if moved := self._tracked.at((await self._fallback.locate(former_id)).pane_id):
                 moved.pane_ids.add(former_id)
+
+    async def _arrive(self, pane: Pane) -> TrackedPane:
+        tracked = TrackedPane(pane, shell_pid=(await self._fallback.locate(pane.pane_id)).shell_pid)
+        departed = self._departed.pop(tracked.traits, None)
+        if departed and departed.pane.session_id != pane.session_id:
+            tracked.predecessor = departed.stand_in
+            tracked.pane_ids = departed.pane_ids
+        return tracked
 
     def _occupant(self, tracked: TrackedPane, natives: list[Session]) -> Session | None:
         """Gives the session that the pane shows, where that can be told."""
@@ -141,20 +158,26 @@ class PaneWatcher:
             self._dismiss(tracked)
             return natives[0] if self._tracked.is_surely_in(tracked, natives) else None
         if not (tracked.stand_in and tracked.stand_in.is_live):
-            tracked.stand_in = self._register(tracked.pane)
+            tracked.stand_in = self._register(tracked.pane, tracked.predecessor)
+            tracked.predecessor = None
         tracked.stand_in.pane_id = tracked.pane.pane_id
         self._registry.report(tracked.stand_in, tracked.pane.status, tracked.pane.title)
         return tracked.stand_in
 
-    def _register(self, pane: Pane) -> Session:
+    def _register(self, pane: Pane, predecessor: Session | None) -> Session:
         arrival = Arrival(pane.harness, pane.session_id, None, pane.cwd, pane.title, pane.status, pane_id=pane.pane_id)
-        arrival = arrival._replace(pinned_name=self._tracked.pin(pane), pane_name=pane.name)
+        arrival = arrival._replace(pinned_name=self._tracked.pin(pane), pane_name=pane.name, replaces=predecessor)
         session, warning = self._registry.register(arrival)
+        if predecessor:
+            self._registry.forget(predecessor)
         if warning:
             logger.warning("Pane %s: %s", pane.pane_id, warning)
         return session
 
     def _leave(self, tracked: TrackedPane) -> None:
+        self._departed[tracked.traits] = dataclasses.replace(tracked, typing_adapter=None)
+        if len(self._departed) > _DEPARTED_KEPT:
+            del self._departed[next(iter(self._departed))]
         if tracked.pane.name:
             self._dismiss(tracked)  # Herdr has cleared the name, and the next agent there must not inherit its mail.
         elif tracked.stand_in:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import psutil
 
-from mesh.client.processes import is_alive, start_stamp
+from mesh.client.processes import command_line, environment, executable, is_alive, program_names
+from mesh.client.system import start_stamp
 from mesh.protocol.harnesses import HarnessSpec
 
 INTERPRETERS = ("bash", "bun", "dash", "deno", "node", "python", "sh", "zsh")
@@ -31,11 +32,11 @@ class Process(NamedTuple):
         except psutil.Error:
             return False
 
-    def variable(self, name: str) -> str:
+    def environment(self) -> dict[str, str]:
         try:
-            return psutil.Process(self.pid).environ().get(name, "")
+            return environment(psutil.Process(self.pid))
         except psutil.Error:
-            return ""
+            return {}
 
 
 class Ancestor(NamedTuple):
@@ -98,14 +99,16 @@ class KnownHarnesses:
         return spec.shared_server_argument in _command_line(process)
 
     def _recognise(self, process: psutil.Process) -> HarnessSpec | None:
-        words = process.cmdline() or [""]
-        programs = [process.name(), words[0]]
+        words = command_line(process) or [""]
+        programs = [*program_names(process), words[0]]
         if PurePath(words[0]).name.startswith(INTERPRETERS) and "-c" not in words[:3]:
             programs += [word for word in words[1:] if not word.startswith("-")][:1]
         names = {_program_name(program) for program in programs}
         scripts = [program for program in programs if program.endswith(_SCRIPT_SUFFIXES)]
+        path = executable(process)
         for spec in self._specs.values():
-            if names & set(spec.programs) or any(package in script for script in scripts for package in spec.packages):
+            runs_its_package = any(package in script for script in scripts for package in spec.packages)
+            if names & set(spec.programs) or runs_its_package or spec.is_a_version(path):
                 return spec
         return None
 
@@ -127,6 +130,6 @@ def _programs(process: Process) -> list[str]:
 
 def _command_line(process: Process) -> list[str]:
     try:
-        return psutil.Process(process.pid).cmdline()
+        return command_line(psutil.Process(process.pid))
     except psutil.Error:
         return []

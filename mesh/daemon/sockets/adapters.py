@@ -142,7 +142,7 @@ class AdapterConsumer(FrameConsumer):
             replaces=replaced if replaced and process in (replaced.process, replaced.last_process) else None,
             pinned_name=pinned_name(self._daemon.folder, cwd) or "",
         )
-        return self._daemon.panes.place(arrival, ancestors[depth + 1 :])
+        return self._daemon.panes.place(arrival, ancestors[depth + 1 :], label(frame.pane_id), ancestors[0].process)
 
     def _is_genuine(self, frame: protocol.Signed) -> bool:
         return bool(self._line) and hmac.compare_digest(frame.capability.encode(), self._capability.encode())

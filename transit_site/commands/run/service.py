@@ -23,6 +23,9 @@ _CARRIED = (
     "HERDR_SESSION",
     "HERDR_SOCKET_PATH",
     "XDG_CONFIG_HOME",
+    *("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("https_proxy", "http_proxy", "all_proxy", "no_proxy"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "AWS_CA_BUNDLE"),
 )
 
 

@@ -16,6 +16,7 @@ from mesh import __version__
 from mesh.client.config import load_config
 from mesh.client.daemon_client import encode_call, exchange, unwrap
 from mesh.client.folder import DataFolder, read_record
+from mesh.client.system import advice_on_connecting
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import MIB
 
@@ -153,7 +154,7 @@ def _hub(status: Status) -> Check:
     finding = _finding("hub", "failed", status.get("link_error") or f"Not connected to {url}.")
     check_hub = "Check that `transit serve` runs there, and that this machine can reach it."
     if not finding.fix or status.get("link_state") == "unreachable":
-        finding = finding._replace(fix=check_hub)
+        finding = finding._replace(fix=f"{check_hub} {advice_on_connecting(finding.detail)}".strip())
     elif "link_state" not in status:
         # A 0.1.0 daemon does not name the cause, so both steps are offered.
         finding = finding._replace(fix=f"{finding.fix} {check_hub}")
@@ -186,7 +187,9 @@ def _harness(installer: Installer) -> Iterator[Check]:
         yield Check(name, "warning", f"{installer.spec.title} is here, but not connected.", fix)
         return
     problems = [Check(name, "failed", *problem) for problem in installer.problems()]
-    if stale:
+    if stale and installation.still_works(installer, Launch.current()):
+        problems.append(Check(name, "warning", "Its plugin works, but is from another version of Transit.", fix))
+    elif stale:
         files = f"{stale[0]}{f' and {len(stale) - 1} more' if stale[1:] else ''}"
         detail = f"Its plugin is stale, or belongs to another Transit or data folder ({files})."
         problems.insert(0, Check(name, "failed", detail, fix))

@@ -11,6 +11,7 @@ import uuid
 RULE = "─" * 40
 # method: (required, optional). Herdr ignores other parameters, but a misspelt one should fail a test.
 PARAMETERS = {
+    "ping": (set(), set()),
     "agent.list": (set(), set()),
     "agent.rename": ({"target"}, {"name"}),
     "agent.prompt": ({"target", "text"}, {"wait"}),
@@ -64,6 +65,7 @@ class Agent:
 class FakeHerdr:
     def __init__(self, path):
         self.path, self.agents, self.methods, self.is_confused = path, [], [], False
+        self.version = "0.8.2"
         self.start()
 
     def start(self):
@@ -82,6 +84,11 @@ class FakeHerdr:
     def open(self, kind="gemini", name=None, **more):
         self.agents.append(agent := Agent(kind, name, **more))
         return agent
+
+    def update(self):
+        """A live update keeps the panes and their processes, and gives every terminal a new id."""
+        for agent in self.agents:
+            agent.terminal_id = f"term_{uuid.uuid4().hex[:14]}"
 
     def _serve(self, connection, address, server):
         with connection.makefile("rb") as lines, contextlib.suppress(HangUp, OSError, ValueError):
@@ -111,6 +118,9 @@ class FakeHerdr:
             if pane_id in (agent.pane_id, *agent.former_ids):
                 return agent
         raise Refusal("pane_not_found")
+
+    def ping(self):
+        return {"type": "pong", "version": self.version, "protocol": 20}
 
     def agent_list(self):
         return {"type": "agent_list", "agents": [agent.info() for agent in self.agents]}

@@ -217,6 +217,41 @@ def test_the_next_agent_in_a_terminal_does_not_inherit_the_name_that_herdr_clear
     assert desk.until(lambda: desk.live(pane), "the next agent")[0]["address"] != pane.address
 
 
+@pytest.mark.parametrize("is_seen_stopped", [False, True])
+def test_addresses_outlast_a_live_update_of_herdr(desk, is_seen_stopped):
+    panes = [desk.open(named=named, shell_pid=os.getpid()) for named in (False, True)]
+    other_shell = desk.open(named=False, shell_pid=os.getpid())
+    if is_seen_stopped:
+        desk.herdr.close()
+        desk.poll()
+    other_shell.shell_pid = os.getppid()
+    desk.herdr.update()
+    if is_seen_stopped:
+        desk.herdr.start()
+    desk.poll()
+    for pane in panes:
+        desk.arrives(id := desk.send(pane))
+        assert (ids_typed(pane), [agent["address"] for agent in desk.live(pane)]) == ([id], [pane.address])
+    until(lambda: [each for each in desk.live(other_shell) if each["address"] != other_shell.address], "a new agent")
+
+
+def test_a_herdr_that_would_type_into_a_dialog_is_reported(desk):
+    desk.herdr.version = "0.8.0"
+    until(lambda: "update it to 0.8.2" in desk.problems(), "the warning")
+    desk.herdr.version = "0.10.0-preview"
+    until(lambda: "0.8.2" not in desk.problems(), "the warning to go")
+
+
+def test_a_session_whose_variables_cannot_be_read_is_in_the_pane_that_its_adapter_names(desk):
+    pane = desk.open("pi", named=False)
+    # On macOS, this is what a process looks like once it has set its title.
+    session = BareSession(desk.node, without_variables=True)
+    session.register(harness="pi", cwd=pane.cwd, pane_id=pane.pane_id)
+    desk.poll()
+    assert session.address == pane.address
+    assert [agent["address"] for agent in desk.live(pane)] == [pane.address]
+
+
 def test_a_crash_of_the_daemon_while_typing_types_nothing_twice(desk):
     pane, crashed = desk.open(named=False), threading.Event()
     pane.after_typing = [crashed.wait]

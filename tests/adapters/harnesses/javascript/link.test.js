@@ -37,6 +37,11 @@ async function accept(capability) {
   return { socket, next, registration };
 }
 
+test("it names its pane, which the daemon cannot read from a process that has set its title on macOS", async () => {
+  process.env.HERDR_PANE_ID = "w1:p2";
+  assert.equal((await accept("one")).registration.pane_id, "w1:p2");
+});
+
 test("it registers again after a restart, as it now is, and replaces only once", async () => {
   const first = await accept("one");
   assert.equal(first.registration.replaces, "old");
