@@ -19,6 +19,7 @@ from mesh.runtime import processes
 from mesh.runtime.sockets import serving
 from mesh.runtime.tasks import Tasks, every
 
+_STOP_SECONDS = 4
 _SWEEP_SECONDS = 2
 _SENT_LOG_SWEEP_SECONDS = 3600
 
@@ -54,10 +55,11 @@ async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback,
         serving(folder.daemon_socket, lambda: ClientConsumer(daemon)),
         serving(folder.agent_socket, lambda: AdapterConsumer(daemon)),
     ):
-        tasks.start(daemon.hub_link.run(daemon))
-        tasks.start(daemon.panes.run())
+        tasks.keep_running(daemon.hub_link.run, daemon)
+        tasks.keep_running(daemon.panes.run)
         tasks.start(every(_SWEEP_SECONDS, sweep_sessions))
         tasks.start(every(_SENT_LOG_SWEEP_SECONDS, sweep_sent_log))
         await stop.wait()
+        processes.end_within(_STOP_SECONDS)
         tasks.cancel()
     await daemon.spool.flush()

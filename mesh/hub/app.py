@@ -19,7 +19,8 @@ from mesh.runtime.tasks import settle
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_READERS = 4
+READERS = 4
+_SEARCHERS = 2
 
 
 class Hub:
@@ -29,7 +30,8 @@ class Hub:
     def __init__(self) -> None:
         self.ready = False
         self.wakeups = Wakeups()
-        self._readers = ThreadPoolExecutor(_READERS, "ledger reader")
+        self._readers = ThreadPoolExecutor(READERS, "ledger reader")
+        self._searchers = ThreadPoolExecutor(_SEARCHERS, "ledger searcher")
 
     def open(self) -> None:
         """Call it on the loop that will serve."""
@@ -50,6 +52,11 @@ class Hub:
         """Runs a ledger function beside the writer, so that a slow one holds up no send."""
         call = functools.partial(function, *arguments, **options)
         return await asyncio.get_running_loop().run_in_executor(self._readers, _read, call)
+
+    async def search(self, function: Callable[P, R], *arguments: P.args, **options: P.kwargs) -> R:
+        """Runs a search apart from the other reads, since it first waits for the index to catch up."""
+        call = functools.partial(function, *arguments, **options)
+        return await asyncio.get_running_loop().run_in_executor(self._searchers, _read, call)
 
     def _changed(self, change: wakeups.Change) -> None:
         self.wakeups.publish(change)

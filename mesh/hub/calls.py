@@ -1,20 +1,30 @@
 """A tool call at the hub, from a daemon or over HTTP alike."""
 
+import contextlib
 import time
+from collections.abc import AsyncIterator
 from typing import Any
 
-from mesh.hub.app import hub
+from mesh.hub.app import READERS, hub
 from mesh.hub.wakeups.subscriptions import wait_for
 from mesh.ledger.agents.callers import Caller
 from mesh.ledger.db import wakeups
 from mesh.ledger.handlers import authorise, run_tool
 from mesh.ledger.messaging.sending import Outgoing, Rejection
-from mesh.protocol.tools import Handlers, Place, Tool
+from mesh.protocol import limits
+from mesh.protocol.tools import TOOLS, Handlers, Place, Tool
+from mesh.runtime.sharing import Allowance, Turns
 
 _LOOK_AGAIN_SECONDS = 5  # in case a wake-up was lost
 
+# Each door counts a call here for as long as it runs.
+CALLS_UNDER_WAY = Allowance(limits.CALLS_PER_AGENT, "calls under way at the hub")
+# Neither an agent nor a host can occupy all the readers, or fill the writer's queue.
+_agents_turns = Turns(2)
+_hosts_turns = Turns(READERS - 1)
+_search_turns = Turns(1)
 
-# A handler here takes the place of the ledger's, for a tool that joins the writer's group commit.
+# A handler here takes the place of the ledger's, for a tool that joins the group commit or has threads of its own.
 HANDLERS = Handlers(Place.HUB)
 
 
@@ -24,8 +34,7 @@ async def call_tool(caller: Caller, tool: Tool, given: dict[str, Any]) -> dict[s
         return await handler(caller, **arguments)
     if tool.waits:
         return await _wait(caller, tool, arguments)
-    run = hub.read if tool.read_only else hub.write
-    return await run(run_tool, caller, tool, arguments)
+    return await _run(caller, tool, arguments)
 
 
 @HANDLERS.register
@@ -37,13 +46,31 @@ async def send_message(caller: Caller, **arguments: Any) -> dict[str, Any]:
     return outcome.as_result(request.key)
 
 
+@HANDLERS.register
+async def search_messages(caller: Caller, **arguments: Any) -> dict[str, Any]:
+    async with _search_turns.of(caller.host_pk or caller):
+        return await hub.search(run_tool, caller, TOOLS["search_messages"], arguments)
+
+
+@contextlib.asynccontextmanager
+async def turn_of(caller: Caller) -> AsyncIterator[None]:
+    async with _agents_turns.of(caller), _hosts_turns.of(caller.host_pk or caller):
+        yield
+
+
+async def _run(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    async with turn_of(caller):
+        return await (hub.read if tool.read_only else hub.write)(run_tool, caller, tool, arguments)
+
+
 async def _wait(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
     """Runs the tool whenever the caller's inbox grows, until it finds `entries` or its time is up."""
     deadline = time.monotonic() + arguments["timeout_seconds"]
-    agent = await hub.read(authorise, caller, tool)
+    async with turn_of(caller):
+        agent = await hub.read(authorise, caller, tool)
     with hub.wakeups.watching(wakeups.ENTRIES, wakeups.AGENTS, pk=agent.pk) as changed:
         while True:
-            result = await hub.read(run_tool, caller, tool, arguments)
+            result = await _run(caller, tool, arguments)
             left = deadline - time.monotonic()
             if result["entries"] or left <= 0:
                 return result

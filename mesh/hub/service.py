@@ -26,7 +26,7 @@ async def run() -> None:
         tasks.start(every(limits.PING_SECONDS, _sweep))
         if settings.TRANSIT["database_url"]:
             tasks.start(every(limits.PING_SECONDS, lambda: hub.read(transactions.end_frozen_writer)))
-        tasks.start(channels.run(hub))
+        tasks.keep_running(channels.run, hub)
         await (hub.relay.run(catch_up=_catch_up) if hub.relay else _hear_nudges())
     finally:
         tasks.cancel()

@@ -1,6 +1,7 @@
 """Runs the hub's one writing thread. It only gathers sends and receipts into batches; the rules are the ledger's."""
 
 import asyncio
+import contextlib
 import functools
 import itertools
 import threading
@@ -62,7 +63,9 @@ class Writer:
         self._thread = threading.get_ident()
         *earlier, last = _groups(jobs)
         for group in earlier:
-            self._loop.call_soon_threadsafe(self._commit_group(group))
+            report = self._commit_group(group)
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(report)
         return self._commit_group(last)
 
     def _commit_group(self, jobs: list[_Job]) -> Report:

@@ -11,7 +11,6 @@ from mesh.protocol.errors import TransitError, invalid
 from mesh.runtime.tasks import Tasks, as_transit_error, log_unexpected
 
 _UNSENT_FRAMES = 20_000
-_CALLS_AT_ONCE = 1000
 
 Answer = Callable[..., frames.Frame]
 
@@ -21,12 +20,14 @@ class FrameConsumer(AsyncWebsocketConsumer):
 
     vocabulary: ClassVar[frames.Vocabulary]
     batching = False
+    calls_at_once = 1000
     scope: Any
 
     def __init__(self) -> None:
         super().__init__()
-        self.tasks = Tasks()
+        self.tasks = Tasks(on_failure=self._give_up)
         self.closing = False
+        self._has_given_up = False
         self._close_code: int | None = None
         self._unsent: list[frames.Frame] = []
         self._has_work = asyncio.Event()
@@ -82,9 +83,9 @@ class FrameConsumer(AsyncWebsocketConsumer):
 
     def serve_call(self, rid: int | str, work: Callable[[], Awaitable[dict[str, Any]]], answer: Answer) -> None:
         """Runs a call beside the others, and emits `answer(rid, result=...)` or `answer(rid, error=...)`."""
-        if len(self._calls) >= _CALLS_AT_ONCE:
-            error = TransitError("rate_limited", f"{_CALLS_AT_ONCE:,} calls are under way; retry when some have ended.")
-            self.emit(answer(rid, error=error.as_dict()))
+        if len(self._calls) >= self.calls_at_once:
+            message = f"{self.calls_at_once:,} calls are under way; retry when some have ended."
+            self.emit(answer(rid, error=TransitError("rate_limited", message).as_dict()))
         elif rid in self._calls:
             self.emit(answer(rid, error=invalid("A call with this rid is under way; use another.").as_dict()))
         else:
@@ -93,6 +94,12 @@ class FrameConsumer(AsyncWebsocketConsumer):
     def cancel_call(self, rid: int | str) -> None:
         if call := self._calls.pop(rid, None):
             call.cancel()
+
+    def _give_up(self) -> None:
+        """Closes a connection that has lost one of its tasks, so that the peer makes a new one."""
+        if not self._has_given_up:
+            self.closing = self._has_given_up = True
+            self.tasks.start(self.close())
 
     async def _answer(self, rid: int | str, work: Callable[[], Awaitable[dict[str, Any]]], answer: Answer) -> None:
         try:

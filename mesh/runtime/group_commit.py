@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from mesh.runtime.tasks import vital
+
 Job = TypeVar("Job")
 Report = Callable[[], object]
 
@@ -24,6 +26,7 @@ class GroupCommitter(Generic[Job]):
         """While a commit takes less than `quick_seconds`, the loop makes the next itself, and saves two wake-ups."""
         self._quick_seconds, self._last_seconds = quick_seconds, math.inf
         self._commit, self._loop = commit, asyncio.get_running_loop()
+        self._name = name
         self._waiting: list[Job] = []
         self._is_busy = False
         self._batches: queue.SimpleQueue[list[Job]] = queue.SimpleQueue()
@@ -51,7 +54,8 @@ class GroupCommitter(Generic[Job]):
 
     def _timed_commit(self, batch: list[Job]) -> Report:
         started = time.monotonic()
-        report = self._commit(batch)
+        with vital(self._name):
+            report = self._commit(batch)
         self._last_seconds = time.monotonic() - started
         return report
 

@@ -1,6 +1,7 @@
 """One owner for a data folder, and children that never outlive their parent."""
 
 import fcntl
+import logging
 import os
 import resource
 import sys
@@ -8,6 +9,10 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+from mesh.runtime.tasks import vital
+
+logger = logging.getLogger(__name__)
 
 SUPERVISED = "TRANSIT_SUPERVISED"
 
@@ -37,9 +42,10 @@ def when_supervisor_ends(action: Callable[[], object], in_forks_too: bool = Fals
     pipe = os.dup(sys.stdin.fileno())
 
     def watch() -> None:
-        while os.read(pipe, 1):
-            pass
-        action()
+        with vital("watch on the supervisor"):
+            while os.read(pipe, 1):
+                pass
+            action()
 
     def start_watching() -> None:
         threading.Thread(target=watch, name="supervisor", daemon=True).start()
@@ -47,6 +53,19 @@ def when_supervisor_ends(action: Callable[[], object], in_forks_too: bool = Fals
     start_watching()
     if in_forks_too:
         os.register_at_fork(after_in_child=start_watching)
+
+
+def end_within(seconds: float, is_tidy: bool = False) -> None:
+    """Ends this process if it is still there by then, whatever its threads wait for. It may have tidied up already."""
+
+    def end() -> None:
+        if not is_tidy:
+            logger.error("This process has not stopped in %g s, so it ends now", seconds)
+        os._exit(0 if is_tidy else 1)
+
+    timer = threading.Timer(seconds, end)
+    timer.daemon = True
+    timer.start()
 
 
 def prepare_to_serve() -> None:

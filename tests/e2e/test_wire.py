@@ -12,6 +12,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from mesh.protocol import agent, local, wire
+from mesh.protocol.limits import CALLS_PER_AGENT
 from mesh.protocol.tools import TOOLS
 from tests.support.agents import Refused
 from tests.support.basics import TIMEOUT, has, unique
@@ -101,13 +102,13 @@ def assert_no_failure_was_logged(mesh):
 def test_a_host_that_reads_late_gets_every_answer_whole(mesh, host):
     bob, body = mesh.beta.bare_agent(), "é" * 30_000
     id = host.send(bob.address, body=body)["id"]
-    for rid in range(400):  # far more than the sockets hold
+    for rid in range(CALLS_PER_AGENT):  # far more than the sockets hold
         host.tell(t="rpc", rid=rid, method="read_message", params={"id": id}, agent="eve")
     host.tell(**{"t": "send", "id": f"tx_{os.urandom(6).hex()}", "from": host.address, "to": bob.address, "body": "hi"})
     assert [bob.receive().body[:2] for _ in range(2)] == ["éé", "hi"]
     bob.check_inbox()  # which queues behind those calls, so the hub has now answered them
-    answers = {frame["rid"]: frame for frame in (host.expect("rpc_result") for _ in range(400))}
-    assert all(answers[rid]["result"]["body"] == body for rid in range(400))
+    answers = {frame["rid"]: frame for frame in (host.expect("rpc_result") for _ in range(CALLS_PER_AGENT))}
+    assert all(answers[rid]["result"]["body"] == body for rid in range(CALLS_PER_AGENT))
 
 
 def test_the_core_frames_are_enough_to_be_a_host(mesh, host):

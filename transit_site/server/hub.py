@@ -14,6 +14,7 @@ from mesh.hub.app import hub
 from mesh.hub.wakeups.subscriptions import wait_for
 from mesh.ledger.db import wakeups
 from mesh.ledger.membership import hosts
+from mesh.runtime import processes
 from mesh.runtime.tasks import Tasks
 from transit_site.asgi import application
 from transit_site.server.address import Address
@@ -21,6 +22,7 @@ from transit_site.server.children import Child
 from transit_site.server.web import run_daphne
 
 _DAEMON_START_SECONDS = 15
+_LAST_THREADS_SECONDS = 2
 _CLUSTER_DELAY_SECONDS = 15  # nothing of its work is urgent, while hosts that come back have backlogs to send
 
 
@@ -34,11 +36,11 @@ def run_hub(folder: DataFolder, address: Address, enrolment: Enrolment | None, r
         try:
             running = tasks.start(service.run())
             if enrolment:
-                tasks.start(daemon.keep_running())
+                tasks.keep_running(daemon.keep_running)
                 await _until_connected(enrolment)
             hub.ready = True
             ready()
-            tasks.start(cluster.keep_running(_CLUSTER_DELAY_SECONDS))
+            tasks.keep_running(cluster.keep_running, _CLUSTER_DELAY_SECONDS)
             await running
         finally:
             tasks.cancel()
@@ -52,6 +54,8 @@ def run_hub(folder: DataFolder, address: Address, enrolment: Enrolment | None, r
         cluster.stop()
         daemon.stop()
         wakeups.subscribe(lambda change: None)
+    # Python would wait for every request's thread, and one may be waiting for the loop that has stopped.
+    processes.end_within(_LAST_THREADS_SECONDS, is_tidy=True)
 
 
 async def _until_connected(enrolment: Enrolment) -> None:

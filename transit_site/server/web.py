@@ -12,11 +12,14 @@ from typing import Any
 from daphne import http_protocol
 from daphne.server import Server, twisted_loop
 from OpenSSL import SSL
+from twisted.internet.defer import Deferred
 from twisted.protocols.tls import TLSMemoryBIOFactory
 
 from mesh.hub.hosts.downlink import SOCKET
 from mesh.hub.http.asgi import Receive, Send
 from mesh.protocol import limits
+from mesh.runtime import processes
+from mesh.runtime.tasks import log_unexpected
 from transit_site.server.address import Address
 from transit_site.server.certificates import Certificate
 from transit_site.server.links import LinkSocket
@@ -25,6 +28,8 @@ from transit_site.server.requests import PacedRequest
 CONNECTIONS = 4096
 
 _REQUEST = "transit.request"
+_REQUESTS_END_SECONDS = 2
+_STOP_SECONDS = 15
 
 
 def run_daphne(application: Any, address: Address, beside: Callable[[], Coroutine[Any, Any, None]]) -> None:
@@ -51,8 +56,36 @@ def run_daphne(application: Any, address: Address, beside: Callable[[], Coroutin
 
 
 class _Server(Server):
+    def kill_all_applications(self) -> Deferred[Any]:
+        """Twisted calls this as it begins to stop. daphne's own would wait for ever for a request that does not end."""
+        processes.end_within(_STOP_SECONDS)
+        running = [task for each in self.connections.values() if (task := each.get("application_instance"))]
+        return Deferred.fromFuture(twisted_loop.create_task(_cancel(running)))
+
+    def application_checker(self) -> None:
+        _keep_checking(super().application_checker, self.application_checker)
+
+    def timeout_checker(self) -> None:
+        _keep_checking(super().timeout_checker, self.timeout_checker)
+
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> Any:
         return super().create_application(protocol, scope | {_REQUEST: protocol})
+
+
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        await asyncio.wait(tasks, timeout=_REQUESTS_END_SECONDS)
+
+
+def _keep_checking(check: Callable[[], None], again: Callable[[], None]) -> None:
+    """Each of daphne's checks schedules its next round last of all, and Twisted's log goes nowhere."""
+    try:
+        check()
+    except Exception as failure:
+        log_unexpected(failure)
+        twisted_loop.call_later(1, again)
 
 
 async def _paced(application: Any, scope: dict[str, Any], receive: Receive, send: Send) -> None:

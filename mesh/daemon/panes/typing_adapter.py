@@ -59,7 +59,7 @@ class TypingAdapter:
         self._has_work = asyncio.Event()
         self._held_by_draft_at: float | None = None
         self._tasks = Tasks()
-        self._tasks.start(self._run())
+        self._tasks.keep_running(self._run)
 
     def push(self, delivery: wire.Deliver) -> None:
         self._waiting.append(delivery)

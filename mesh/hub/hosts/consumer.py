@@ -8,14 +8,14 @@ from django.utils import timezone
 
 from mesh import __version__
 from mesh.hub.app import hub
-from mesh.hub.calls import call_tool
+from mesh.hub.calls import CALLS_UNDER_WAY, call_tool, turn_of
 from mesh.hub.hosts.authority import HostClaims
 from mesh.hub.hosts.downlink import SOCKET, Downlink, Socket
 from mesh.hub.hosts.operator import OperatorCalls
 from mesh.hub.hosts.push import Dispatcher
 from mesh.hub.http.asgi import bearer_token
 from mesh.hub.writer import Stream, Work
-from mesh.ledger.agents.callers import OPERATOR_CALLER
+from mesh.ledger.agents.callers import OPERATOR_CALLER, Caller
 from mesh.ledger.db import wakeups
 from mesh.ledger.delivery import due
 from mesh.ledger.delivery.receipts import Receipt
@@ -37,6 +37,7 @@ _IDS = Argument("ids", "array", required=True, parse=parse_id)
 
 class HostConsumer(FrameConsumer):
     vocabulary = wire.UP
+    calls_at_once = limits.CALLS_PER_HOST
     connected: ClassVar[dict[str, "HostConsumer"]] = {}
     _last_pulses: ClassVar[dict[int, Pulse]] = {}  # of each host's latest link to this process
 
@@ -76,6 +77,8 @@ class HostConsumer(FrameConsumer):
 
     def sent(self, size: int) -> None:
         self._downlink.sent(size)
+        if self._downlink.pacer.bytes_on_the_way > limits.UNREAD_BYTES_PER_HOST:
+            self.hang_up(wire.CLOSE_RETRY)
 
     def handle(self, frame: frames.Frame) -> None:
         is_hello = isinstance(frame, wire.Hello)
@@ -231,9 +234,14 @@ class HostConsumer(FrameConsumer):
 
     async def _call(self, rpc: wire.Rpc) -> dict[str, Any]:
         caller = self._claims.caller(rpc.agent, rpc.agent_id)
+        with CALLS_UNDER_WAY.using(caller):
+            return await self._call_as(caller, rpc)
+
+    async def _call_as(self, caller: Caller, rpc: wire.Rpc) -> dict[str, Any]:
         await self._catch_up()  # a call sees everything that the daemon sent before it
         if rpc.method == "still_queued":
-            ids = await hub.read(due.still_queued, caller, _IDS.read(rpc.params.get("ids")))
+            async with turn_of(caller):
+                ids = await hub.read(due.still_queued, caller, _IDS.read(rpc.params.get("ids")))
             await self._downlink.flush()  # The answer tells the daemon that every earlier delivery has arrived.
             return {"ids": ids}
         if rpc.method in self._operator.methods and caller == OPERATOR_CALLER:

@@ -13,11 +13,14 @@ from mesh.hub.http.asgi import Receive, Scope, Send, departure, endpoint, respon
 from mesh.ledger.messaging.attachments import access, files, tickets
 from mesh.models import Attachment
 from mesh.protocol import limits
+from mesh.runtime.sharing import Allowance
 
 R = TypeVar("R")
 
 _PIECE_BYTES = 256 * limits.KIB
+_SENT_PIECE_BYTES = 64 * limits.KIB  # A client that takes a minute over one piece counts as stalled.
 _threads = ThreadPoolExecutor(4, "attachments")
+_transfers = Allowance(limits.TRANSFERS_PER_AGENT, "uploads and downloads under way")
 
 
 def declared_size(method: str, path: str) -> int | None:
@@ -29,7 +32,10 @@ def declared_size(method: str, path: str) -> int | None:
 async def upload(scope: Scope, receive: Receive, send: Send) -> None:
     uid, _ = tickets.UPLOAD.read(scope["path"])
     attachment = await hub.read(access.awaiting_bytes, uid)
-    with contextlib.closing(await _in_thread(files.Arrival, attachment)) as arrival:
+    with (
+        _transfers.using(attachment.owner_id),
+        contextlib.closing(await _in_thread(files.Arrival, attachment)) as arrival,
+    ):
         if not await _take_body(receive, arrival):
             return
         if not arrival.is_as_declared():
@@ -44,13 +50,14 @@ async def upload(scope: Scope, receive: Receive, send: Send) -> None:
 
 @endpoint("GET", "HEAD")
 async def download(scope: Scope, receive: Receive, send: Send) -> None:
-    attachment = await hub.read(access.fetchable_with_ticket, *tickets.DOWNLOAD.read(scope["path"]))
-    with contextlib.closing(await _in_thread(files.open_file, attachment)) as file:
+    uid, agent_pk = tickets.DOWNLOAD.read(scope["path"])
+    attachment = await hub.read(access.fetchable_with_ticket, uid, agent_pk)
+    with _transfers.using(agent_pk), contextlib.closing(await _in_thread(files.open_file, attachment)) as file:
         await send({"type": "http.response.start", "status": 200, "headers": _never_rendered(attachment)})
         with departure(receive) as gone:
             left = attachment.size if scope["method"] == "GET" else 0
             while left and not gone.done():
-                piece = await _in_thread(files.read, file, min(left, _PIECE_BYTES))
+                piece = await _in_thread(files.read, file, min(left, _SENT_PIECE_BYTES))
                 left -= len(piece)
                 await send({"type": "http.response.body", "body": piece, "more_body": True})
     await send({"type": "http.response.body"})

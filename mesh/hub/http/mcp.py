@@ -7,19 +7,25 @@ from types import ModuleType
 from typing import Any
 
 from mesh.hub.app import hub
-from mesh.hub.calls import call_tool
+from mesh.hub.calls import CALLS_UNDER_WAY, call_tool
 from mesh.hub.http.asgi import Receive, Scope, Send, bearer_token, departure, endpoint
 from mesh.ledger.agents.callers import Caller
 from mesh.ledger.db import wakeups
 from mesh.ledger.membership import guests
 from mesh.models import Agent
+from mesh.protocol import limits
 from mesh.protocol.tools import Tool
+from mesh.runtime.sharing import Allowance, Turns
+
+_waits = Allowance(limits.WAITS_PER_GUEST, "waits under way")
+_turns = Turns(1)  # A flood of requests with one token thus queues here, and not ahead of everybody's.
 
 
 @endpoint("POST")
 async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
     token = bearer_token(scope)
-    guest = await hub.read(guests.authenticate, token)
+    async with _turns.of(token):
+        guest = await hub.read(guests.authenticate, token)
     transport = await asyncio.shield(_transport())
     await transport.answer(scope, receive, send, functools.partial(_call, guest, token, receive))
 
@@ -31,9 +37,15 @@ def _transport() -> "asyncio.Future[ModuleType]":
 
 
 async def _call(guest: Agent, token: str, receive: Receive, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-    if not tool.waits:
-        return await call_tool(Caller.of(guest), tool, arguments)
-    # A wait can outlast the token that began it, and its client.
+    with CALLS_UNDER_WAY.using(Caller.of(guest)):
+        if not tool.waits:
+            return await call_tool(Caller.of(guest), tool, arguments)
+        with _waits.using(guest.pk):
+            return await _wait(guest, token, receive, tool, arguments)
+
+
+async def _wait(guest: Agent, token: str, receive: Receive, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Ends the wait if it outlasts the token that began it, or its client."""
     waiting = asyncio.ensure_future(call_tool(Caller.of(guest), tool, arguments))
     try:
         with hub.wakeups.watching(wakeups.AGENTS, pk=guest.pk) as changed, departure(receive, changed) as gone:

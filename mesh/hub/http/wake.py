@@ -1,8 +1,6 @@
 """`GET /api/wake`: server-sent events that say "look at your inbox", and nothing more."""
 
 import contextlib
-from collections import Counter
-from collections.abc import Iterator
 
 from mesh.hub.app import hub
 from mesh.hub.http.asgi import Receive, Scope, Send, bearer_token, departure, endpoint
@@ -11,9 +9,10 @@ from mesh.ledger.agents.visibility import require_permission
 from mesh.ledger.db import wakeups
 from mesh.ledger.membership import guests
 from mesh.models import Agent
+from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
+from mesh.runtime.sharing import Allowance
 
-STREAMS_PER_GUEST = 8
 KEEP_ALIVE_SECONDS = 15
 
 _WAKE = b"event: wake\ndata: {}\n\n"
@@ -24,7 +23,7 @@ _HEADERS = [
     (b"x-accel-buffering", b"no"),  # or nginx holds the events back
 ]
 
-_streams: Counter[int] = Counter()
+_streams = Allowance(limits.STREAMS_PER_GUEST, "wake streams")
 
 
 @endpoint("GET")
@@ -32,7 +31,7 @@ async def wake(scope: Scope, receive: Receive, send: Send) -> None:
     token = bearer_token(scope)
     guest = await hub.read(_listener, token)
     with (
-        _one_more_stream(guest),
+        _streams.using(guest.pk),
         hub.wakeups.watching(wakeups.ENTRIES, wakeups.AGENTS, pk=guest.pk) as changed,
         departure(receive, changed) as gone,
         contextlib.suppress(TransitError),
@@ -53,16 +52,3 @@ def _listener(token: str) -> Agent:
     guest = guests.authenticate(token)
     require_permission(guest, "inbox")
     return guest
-
-
-@contextlib.contextmanager
-def _one_more_stream(guest: Agent) -> Iterator[None]:
-    if _streams[guest.pk] >= STREAMS_PER_GUEST:
-        raise TransitError("rate_limited", f"You hold {STREAMS_PER_GUEST} wake streams already; close one.")
-    _streams[guest.pk] += 1
-    try:
-        yield
-    finally:
-        _streams[guest.pk] -= 1
-        if not _streams[guest.pk]:
-            del _streams[guest.pk]

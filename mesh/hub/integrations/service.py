@@ -1,6 +1,5 @@
 """Runs what a hub process does for integrations besides answering their webhooks."""
 
-import asyncio
 import contextlib
 
 from django.conf import settings
@@ -10,10 +9,11 @@ from mesh.hub.integrations.listeners import Listeners
 from mesh.hub.integrations.replies import ReplySender
 from mesh.ledger.integrations import manage
 from mesh.protocol.errors import TransitError
+from mesh.runtime.tasks import first_to_end
 
 
 async def run(hub: Hub) -> None:
     if settings.SECRET_KEY_FALLBACKS:
         with contextlib.suppress(TransitError):  # The previous secret key still opens them.
             await hub.write(manage.reseal)
-    await asyncio.gather(Listeners(hub).run(), ReplySender(hub).run())
+    await first_to_end(Listeners(hub).run(), ReplySender(hub).run())

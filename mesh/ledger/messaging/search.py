@@ -6,11 +6,12 @@ and every search first lets it catch up. The migration that makes the index desc
 
 import contextlib
 import re
+import threading
 import unicodedata
 from typing import Any
 
 from django.db import connection
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, Max, OuterRef, Q, QuerySet
 
 from mesh.ledger.agents.callers import tool_handler
 from mesh.ledger.agents.lookup import own_pks, unknown_room
@@ -35,6 +36,7 @@ _MESSAGES_PER_STEP = 500
 _CHARACTERS_PER_STEP = 100_000
 _PAGES_PER_STEP = 64
 _UNINDEXED = "FROM mesh_message WHERE id > (SELECT up_to FROM mesh_message_indexed)"
+_indexing = threading.Lock()
 
 
 def newest_matches(query: str, most: int, before: int | None = None, among: QuerySet[Any] | None = None) -> list[int]:
@@ -91,12 +93,20 @@ def _history(agent_pks: list[int], room: str | None) -> QuerySet[Any]:
 
 
 def update_index() -> None:
-    """Adds the newest messages to the index. With nothing to add, it takes no lock."""
-    if connection.vendor == "sqlite":
-        with connection.cursor() as cursor:
-            is_behind = cursor.execute(f"SELECT 1 {_UNINDEXED} LIMIT 1").fetchone()
-        if is_behind:
-            in_batches(index_some)
+    """Adds the messages that there are now to the index. With nothing to add, it takes no lock."""
+    if connection.vendor != "sqlite":
+        return
+    newest = Message.objects.aggregate(pk=Max("pk", default=0))["pk"]
+    if _is_indexed(newest):
+        return
+    # A second thread would take the write lock in the pauses that the first leaves for sends.
+    with _indexing:
+        in_batches(lambda: not _is_indexed(newest) and index_some())
+
+
+def _is_indexed(pk: int) -> bool:
+    with connection.cursor() as cursor:
+        return not cursor.execute(f"SELECT 1 {_UNINDEXED} AND id <= %s LIMIT 1", [pk]).fetchone()
 
 
 def rewrite_index() -> None:
