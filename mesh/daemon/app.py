@@ -14,6 +14,7 @@ from mesh.daemon.panes.watcher import PaneWatcher
 from mesh.daemon.sending.guards import SendGuards
 from mesh.daemon.sending.sender import Sender
 from mesh.daemon.sessions.caller import CallerIdentifier
+from mesh.daemon.sessions.census import Census
 from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.sessions.names import Names
 from mesh.daemon.sessions.processes import KnownHarnesses
@@ -51,6 +52,7 @@ class Daemon:
         self.names = Names(self.spool, self.sent_log, self.outbox)
         self.router = DeliveryRouter(self.names, self.sent_log, self.outbox, self.hub_link, clock)
         self.registry = Registry(self.spool, self.names, self.router, self._publish)
+        self.census = Census(self.names, self.registry, self.outbox)
         until_briefed = wire.Briefing(config["send_rate"], config["loop_limit"], operator=folder.hub_record.exists())
         self.guards = SendGuards(self.spool, self.outbox, until_briefed)
         self.sender = Sender(
@@ -64,12 +66,12 @@ class Daemon:
     def address(self, agent: LocalAgent) -> str:
         return f"{agent.name}@{self.host}"
 
-    def link_up(self) -> None:
-        # The roster queues behind the spool, so the hub hears of names and receipts before it delivers anything.
+    def link_up(self, features: list[str]) -> None:
         self.sender.link_up()
-        entries = [agent.roster_entry() for agent in self.registry.present()]
-        for start in range(0, len(entries), _ROSTER_ENTRIES_PER_FRAME):
-            self.outbox.add(wire.Roster(entries[start : start + _ROSTER_ENTRIES_PER_FRAME], partial=bool(start)))
+        if "census" in features:
+            self.census.start()
+        else:
+            self._publish_all()
 
     def link_down(self) -> None:
         self.sender.link_down()
@@ -83,11 +85,16 @@ class Daemon:
             case wire.SendNak():
                 self.sender.rejected(frame)
             case wire.NameAck():
-                self.outbox.answered(frame.id)
+                self.names.acknowledged(frame)
+            case wire.Differences():
+                if self.census.hear(frame):
+                    self._publish_all()
             case wire.Briefing():
                 self.guards.brief(frame)
                 for rename in frame.renames:
                     self.registry.obey(rename)
+                if frame.wants_names:
+                    self.outbox.add(wire.NamesTold())
 
     def status(self) -> dict[str, Any]:
         return {
@@ -115,6 +122,12 @@ class Daemon:
             "duplicated": self.hub_link.is_duplicated,
             "problems": self.spool.problems() + self.sender.problems + self.panes.problems(),
         }
+
+    def _publish_all(self) -> None:
+        # The roster queues behind the spool, so the hub hears of names and receipts before it delivers anything.
+        entries = [agent.roster_entry() for agent in self.registry.present()]
+        for start in range(0, len(entries) or 1, _ROSTER_ENTRIES_PER_FRAME):
+            self.outbox.add(wire.Roster(entries[start : start + _ROSTER_ENTRIES_PER_FRAME], partial=bool(start)))
 
     def _publish(self, agent: LocalAgent) -> None:
         if self.hub_link.connected:

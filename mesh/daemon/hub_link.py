@@ -57,7 +57,7 @@ class LinkState(Enum):
 class LinkEvents(Protocol):
     """Is told when the link comes and goes, and what the hub says."""
 
-    def link_up(self) -> None: ...
+    def link_up(self, features: list[str]) -> None: ...
     def link_down(self) -> None: ...
     def hear(self, frame: frames.Frame) -> None: ...
 
@@ -235,7 +235,7 @@ class HubLink:
         self.clock_skew_seconds = _clock_skew(hello.ts)
         self.progress.link_up()
         logger.info("Connected to %s as %s", self.enrolment.url, self.enrolment.host)
-        events.link_up()
+        events.link_up(hello.features)
         self.first_try_over.set()
 
     def _hear(self, frame: frames.Frame, events: LinkEvents) -> None:

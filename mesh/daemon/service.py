@@ -21,6 +21,7 @@ from mesh.runtime.tasks import Tasks, every
 
 _STOP_SECONDS = 4
 _SWEEP_SECONDS = 2
+_FORGET_SECONDS = 60
 _SENT_LOG_SWEEP_SECONDS = 3600
 
 
@@ -46,6 +47,9 @@ async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback,
     async def sweep_sessions() -> None:
         daemon.registry.sweep()
 
+    async def forget_sessions() -> None:
+        daemon.registry.forget_unresumable()
+
     async def sweep_sent_log() -> None:
         daemon.sent_log.forget_old(daemon.guards.briefing.retention_days)
         for agent in daemon.names.agents():
@@ -58,6 +62,7 @@ async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback,
         tasks.keep_running(daemon.hub_link.run, daemon)
         tasks.keep_running(daemon.panes.run)
         tasks.start(every(_SWEEP_SECONDS, sweep_sessions))
+        tasks.start(every(_FORGET_SECONDS, forget_sessions))
         tasks.start(every(_SENT_LOG_SWEEP_SECONDS, sweep_sent_log))
         await stop.wait()
         processes.end_within(_STOP_SECONDS)

@@ -6,7 +6,7 @@ from django_q.models import Schedule
 
 from mesh.ledger import retention
 from mesh.ledger.db.transactions import atomic, in_batches
-from mesh.ledger.messaging import search
+from mesh.ledger.messaging import search, unrouted
 from mesh.ledger.operator import traffic
 
 
@@ -19,6 +19,7 @@ def prune() -> dict[str, int]:
 
 
 def catch_up() -> None:
+    unrouted.give_up_overdue()
     in_batches(traffic.roll_up_some)
     search.update_index()
 

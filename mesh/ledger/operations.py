@@ -15,7 +15,7 @@ from mesh.ledger.agents import directory
 from mesh.ledger.agents.lookup import find_agent, find_room, operator
 from mesh.ledger.integrations import manage, outbound, registry
 from mesh.ledger.membership import contacts, guests, hosts, names
-from mesh.ledger.messaging import rooms
+from mesh.ledger.messaging import rooms, unrouted
 from mesh.ledger.operator import deliveries
 from mesh.ledger.operator.action_log import Actor
 from mesh.ledger.operator.catalogue import Access, Catalogue, Outcome
@@ -70,7 +70,7 @@ def list_names(actor: Actor) -> Outcome:
 @operation("name.rename", Access.WRITE)
 def rename_agent(actor: Actor, address: str, new: str) -> Outcome:
     former = find_agent(address).address
-    agent = names.rename(address, new)
+    agent = unrouted.file_after(lambda: names.rename(address, new))
     return Outcome({"address": agent.address}, f"Renamed {former} to {agent}.", agent)
 
 

@@ -21,8 +21,13 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="agent",
-            name="named_at",
-            field=models.FloatField(default=0, help_text="When it got its name, in Unix time by its daemon's clock."),
+            name="changed_at",
+            field=models.FloatField(default=0, help_text="Its daemon's stamp on the last change of name or session."),
+        ),
+        migrations.AddField(
+            model_name="agent",
+            name="session_ended",
+            field=models.BooleanField(default=False, help_text="Its daemon said so; the host is not merely away."),
         ),
         migrations.AddField(
             model_name="agent",
@@ -51,8 +56,13 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="host",
-            name="reported_at",
-            field=models.DateTimeField(help_text="When its daemon listed its agents on the present link.", null=True),
+            name="told_at",
+            field=models.DateTimeField(help_text="When it last told all its agents' names.", null=True),
+        ),
+        migrations.AddField(
+            model_name="membership",
+            name="missed_from",
+            field=models.BigIntegerField(help_text="The first post that made no entry while it was away.", null=True),
         ),
         migrations.AddField(
             model_name="user",

@@ -39,7 +39,7 @@ class Agent(models.Model):
     # The hub has changed the name. Until the daemon confirms the change, the name that it reports is ignored.
     overridden = models.BooleanField(default=False)
 
-    named_at = models.FloatField(default=0, help_text="When it got its name, in Unix time by its daemon's clock.")
+    changed_at = models.FloatField(default=0, help_text="Its daemon's stamp on the last change of name or session.")
     session_id = models.TextField(blank=True, help_text="The session that played it last.")
     asked_name = models.TextField(blank=True, help_text="The name that this session registered with.")
     last_seq = models.BigIntegerField(default=0)
@@ -47,6 +47,7 @@ class Agent(models.Model):
 
     status = models.CharField(max_length=8, choices=Status.choices, default=Status.OFFLINE.value)
     push = models.BooleanField(default=False, help_text="An adapter is there to take deliveries.")
+    session_ended = models.BooleanField(default=False, help_text="Its daemon said so; the host is not merely away.")
     harness = models.CharField(max_length=32, blank=True)
     cwd = models.TextField("folder", blank=True)
     title = models.TextField(blank=True)

@@ -12,9 +12,14 @@ class DeliveryQuerySet(models.QuerySet["Delivery"]):
         """Keeps the agent's deliveries, with those that were closed under an agent that it took over."""
         return self.filter(Q(agent=agent) | Q(agent__merged_into=agent))
 
+    def unrouted(self, host_name: str = "") -> Self:
+        """Keeps those that wait for the hub to learn of their address, on this host or on any."""
+        waiting = self.filter(open=True, agent=None)
+        return waiting.filter(message__to_address__endswith=f"@{host_name}") if host_name else waiting
+
 
 class Delivery(models.Model):
-    """One message in one agent's inbox. A dead letter that reached no inbox has neither agent nor seq."""
+    """One message in one agent's inbox. One that has reached no inbox, dead or unrouted, has neither agent nor seq."""
 
     class State(models.TextChoices):
         QUEUED = "queued"

@@ -25,7 +25,7 @@ class Host(models.Model):
     link = models.CharField(max_length=32, null=True)
     answered_link = models.CharField(max_length=32, null=True, help_text="The last link on which a daemon answered.")
     seen_at = models.DateTimeField(null=True)
-    reported_at = models.DateTimeField(null=True, help_text="When its daemon listed its agents on the present link.")
+    told_at = models.DateTimeField(null=True, help_text="When it last told all its agents' names.")
     duplicated_at = models.DateTimeField(null=True, help_text="When a second daemon last came with its token.")
     # The last name change taken from the daemon's spool. Applying an older one again would undo later ones.
     spool = models.CharField(max_length=80, blank=True)

@@ -45,6 +45,7 @@ class Membership(models.Model):
     room = models.ForeignKey(Room, models.CASCADE, related_name="memberships", db_index=False)
     agent = models.ForeignKey("Agent", models.CASCADE, related_name="memberships")
     notify = models.CharField(max_length=8, choices=Notify.choices, default=Notify.ALL.value)
+    missed_from = models.BigIntegerField(null=True, help_text="The first post that made no entry while it was away.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["room", "agent"], name="one_membership_per_agent")]

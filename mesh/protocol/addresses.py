@@ -88,6 +88,10 @@ def host_name_for(machine: str) -> str:
     return f"{host}-host" if host in RESERVED_HOSTS else host
 
 
+def is_agent_name(name: str) -> bool:
+    return bool(NAME.fullmatch(name)) and name not in RESERVED_NAMES
+
+
 def automatic_name(harness: str, is_taken: Callable[[str], object]) -> str:
     while True:
         suffix = "".join(UNMISTAKABLE_ALPHABET[byte % len(UNMISTAKABLE_ALPHABET)] for byte in os.urandom(4))

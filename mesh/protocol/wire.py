@@ -1,6 +1,7 @@
 """`transit-wire/1`: the frames between a daemon and the hub. docs/protocols.md explains them."""
 
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
 
 from msgspec import Meta, Struct
 
@@ -10,7 +11,7 @@ from mesh.protocol.frames import Frame, Ping, Pong, Vocabulary
 PROTO = 1
 PATH = "/api/daemon/ws"
 ENROL_PATH = "/api/daemon/enroll"
-FEATURES = ["batch", "briefing", "pacing"]
+FEATURES = ["batch", "briefing", "census", "pacing"]
 OPERATOR_ID = "operator"
 
 CLOSE_REVOKED = 4001
@@ -23,6 +24,8 @@ CURE_FOR_DUPLICATE = "stop one of them, or enrol the copy under a name of its ow
 
 Word = Annotated[str, Meta(max_length=80, pattern=r"\A[!-~]*\Z")]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
+
+_RECORDS_PER_FRAME = 50
 
 
 class Hello(Frame, tag="hello"):
@@ -54,7 +57,7 @@ class Roster(Frame, tag="roster"):
 
 
 class Name(Frame, tag="name"):
-    """An agent has this name now, or with none, is forgotten. It may have taken over from the agent `absorbs`."""
+    """An agent has this name and session now, or with no name, has ended. It may have taken over from `absorbs`."""
 
     id: Annotated[int, Meta(ge=0, lt=2**62)]  # its place in the spool
     spool: Word
@@ -63,6 +66,54 @@ class Name(Frame, tag="name"):
     named_by: str = ""
     kind: str = ""
     absorbs: Word | None = None
+    changed_at: float = 0
+    session_id: str = ""
+    asked_name: str = ""
+
+
+class AgentRecord(Struct, omit_defaults=True):
+    """Who an agent is, as its daemon or the hub has it."""
+
+    agent_id: Word
+    name: Word = ""  # The hub leaves it out for an agent that it has never heard of.
+    changed_at: float = 0  # by the daemon's clock; each change of name or session has a later one
+    named_by: str = ""
+    kind: str = ""
+    cwd: str = ""
+    session_id: str = ""  # of the session that played it last
+    asked_name: str = ""  # what that session registered with
+    aliases: Annotated[list[Word], Meta(max_length=limits.ALIASES_PER_AGENT)] = []
+    ended: bool = False
+    absorbed_into: Word | None = None  # An agent that has ended without this was released.
+
+
+class Records(Frame):
+    """One part of a list of agents. `more` says that another part follows."""
+
+    agents: Annotated[list[AgentRecord], Meta(max_length=_RECORDS_PER_FRAME)] = []
+    more: bool = False
+
+    @classmethod
+    def in_parts(cls, agents: list[AgentRecord]) -> Iterator[Self]:
+        for start in range(0, len(agents) or 1, _RECORDS_PER_FRAME):
+            end = start + _RECORDS_PER_FRAME
+            yield cls(agents[start:end], more=end < len(agents))
+
+
+class Census(Records, tag="census"):
+    """Every agent that the daemon knows, with its `name` and `changed_at`. It opens each link."""
+
+
+class Differences(Records, tag="differences"):
+    """The hub's answer to a census: its own record of each agent on which the two disagree."""
+
+
+class Corrections(Records, tag="corrections"):
+    """The daemon's last word on those agents, and on any whose changes had not gone up."""
+
+
+class NamesTold(Frame, tag="names_told"):
+    """Every name of this host went up before this frame. It answers a briefing with `wants_names`."""
 
 
 class Send(Frame, tag="send", rename={"sender": "from"}):
@@ -142,6 +193,7 @@ class Briefing(Frame, tag="briefing"):
     blocks: list[tuple[str, str]] = []
     renames: list[Rename] = []
     duplicated: bool = False  # a second daemon with this host's token is standing back
+    wants_names: bool = False  # A message waits for an address of this host that the hub does not know.
 
 
 class Deliver(Frame, tag="deliver"):
@@ -179,5 +231,7 @@ class RpcResult(Frame, tag="rpc_result"):
     error: dict[str, Any] | None = None
 
 
-UP = Vocabulary(Hello, Roster, Name, Send, DeliverAck, DeliverNak, LoopStopped, Rpc, RpcCancel, Pong)
-DOWN = Vocabulary(HelloOk, HelloErr, Briefing, Deliver, NameAck, SendAck, SendNak, RpcResult, Ping)
+UP = Vocabulary(
+    Hello, Census, Corrections, Roster, Name, NamesTold, Send, DeliverAck, DeliverNak, LoopStopped, Rpc, RpcCancel, Pong
+)
+DOWN = Vocabulary(HelloOk, HelloErr, Differences, Briefing, Deliver, NameAck, SendAck, SendNak, RpcResult, Ping)

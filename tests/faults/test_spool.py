@@ -5,7 +5,8 @@ import sqlite3
 
 import pytest
 
-from mesh.daemon.spool.database import VERSION, Spool
+from mesh.daemon.spool.database import Spool
+from mesh.daemon.spool.schema import VERSION
 from mesh.protocol import frames, wire
 from mesh.protocol.errors import TransitError
 from tests.support.basics import until

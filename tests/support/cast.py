@@ -3,7 +3,7 @@
 from mesh.ledger.agents.callers import Caller, find_callers
 from mesh.ledger.delivery import due, receipts
 from mesh.ledger.handlers import run_tool
-from mesh.ledger.membership import hosts, names, presence
+from mesh.ledger.membership import census, hosts, presence
 from mesh.ledger.messaging import sending
 from mesh.models import Host
 from mesh.protocol import wire
@@ -79,7 +79,7 @@ class Machine:
     def name(self, uid, name, **more):
         self._position += 1
         change = wire.Name(self._position, "spool_test", uid, name, **more)
-        names.apply_change(self.pk, change)
+        census.apply_change(self.pk, change)
         return change
 
     def report(self, player, status):
@@ -90,6 +90,6 @@ class Machine:
     def player(self, name, status="idle", named_by="env"):
         uid = new_id("ag")
         self.name(uid, name, named_by=named_by)
-        player = Player(find_callers([Caller(self.pk, uid)])[Caller(self.pk, uid)])
-        self.report(player, status)
-        return player
+        entry = wire.RosterEntry(name, "pi", status=status, agent_id=uid, cwd="/project", named_by=named_by)
+        [agent] = presence.apply_roster(self.pk, self.link, wire.Roster([entry], partial=True))
+        return Player(agent)

@@ -64,6 +64,19 @@ class SteppedDaemon:
             lambda: Daemon(_NOWHERE, _MemorySpool(self._disk), enrolment, _CONFIG, None, _HARNESSES, self.loop.time)
         )
 
+    def copy_disk(self):
+        self.wait(1)
+        self.commit()
+        return self._disk.serialize()
+
+    def start_from(self, copy):
+        """Starts the daemon on a copy of its disk, or with None, on an empty one."""
+        self._disk.close()
+        self._disk = database._open(Path(":memory:"))
+        if copy:
+            self._disk.deserialize(copy)
+        self.start()
+
     def close(self):
         self._end_tasks()
         self.loop.close()
@@ -93,8 +106,8 @@ class SteppedDaemon:
         arguments = {"to": to, "message": message, "message_id": message_id, "reply_to": None, "attachments": []}
         return self.run(self.loop.create_task, self.daemon.sender.send(sender, arguments))
 
-    def connect(self):
-        self.run(self.daemon.hub_link._greeted, wire.HelloOk("host_1", "org"), self.daemon)
+    def connect(self, features=()):
+        self.run(self.daemon.hub_link._greeted, wire.HelloOk("host_1", "org", list(features)), self.daemon)
 
     def cut(self):
         self.daemon.hub_link._note(ConnectionResetError())

@@ -58,8 +58,9 @@ class DeliveryRouter:
 
     def hand_over(self, former: LocalAgent, agent: LocalAgent) -> None:
         """Moves a session's adapter and its waiting mail to the agent that the session has become."""
-        queue = self.queue(former)
-        queue.take_over(self.queue(agent), _least_generation())
+        with_adapter, without = (agent, former) if agent.session else (former, agent)
+        queue = self.queue(with_adapter)
+        queue.take_over(self.queue(without), _least_generation())
         queue.answer = functools.partial(self._send_receipt, agent)
         former.queue = None
         agent.queue = queue

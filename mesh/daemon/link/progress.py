@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from mesh.protocol import frames, limits, wire
 
-_ANSWERS = (wire.SendAck, wire.SendNak, wire.NameAck)
+_ANSWERS = (wire.SendAck, wire.SendNak, wire.NameAck, wire.Differences)
 # What comes with every greeting proves nothing, since a link may fail right after it each time.
 _SIGNS_OF_LIFE = (*_ANSWERS, wire.Deliver, wire.RpcResult, frames.Ping)
 

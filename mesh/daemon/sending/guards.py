@@ -25,7 +25,7 @@ class SendGuards:
         self._adopt(msgspec.json.decode(stored, type=wire.Briefing) if stored else default)
 
     def brief(self, briefing: wire.Briefing) -> None:
-        briefing = msgspec.structs.replace(briefing, renames=[])
+        briefing = msgspec.structs.replace(briefing, renames=[], wants_names=False)
         if briefing != self.briefing:
             self._spool.defer("INSERT OR REPLACE INTO facts VALUES ('briefing', ?)", frames.encode(briefing).decode())
             self._spool.write([])

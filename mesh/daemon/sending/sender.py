@@ -116,7 +116,9 @@ class Sender:
             frame.id = earlier.id
             if to.is_bare and not neighbour:
                 frame.to = earlier.to
-            return _result(frame, "spooled" if frame.id in self._unsent else "committed", neighbour)
+            if frame.id in self._unsent:
+                return _result(frame, "spooled", neighbour)
+            return await _owe_answer(self._spool_again(frame, neighbour))
 
         self._admit(frame, sender, neighbour, to)
         return await _owe_answer(self._spool_it(frame, neighbour))
@@ -195,13 +197,18 @@ class Sender:
             raise guards.idempotency_conflict(retry.message_id or "")
 
     def _admit(self, frame: wire.Send, sender: LocalAgent | None, neighbour: LocalAgent | None, to: Address) -> None:
-        if self._hub_link.is_barred or (not self._hub_link.connected and to.is_bare and not neighbour):
+        if not self._hub_link.connected and to.is_bare and not neighbour:
+            raise self._hub_link.unavailable()
+        self._check_room()
+        if sender:
+            self._guards.admit(sender, neighbour, frame.to, frame.body)
+
+    def _check_room(self) -> None:
+        if self._hub_link.is_barred:
             raise self._hub_link.unavailable()
         if len(self._unsent) >= limits.SPOOL_MESSAGES:
             message = f"{limits.SPOOL_MESSAGES:,} messages are waiting for the hub; retry once it is back."
             raise TransitError("spool_full", message)
-        if sender:
-            self._guards.admit(sender, neighbour, frame.to, frame.body)
 
     def _spool_it(self, frame: wire.Send, neighbour: LocalAgent | None) -> _Unsent:
         assert frame.agent_id and frame.message_id
@@ -213,6 +220,14 @@ class Sender:
         if neighbour:
             unsent.same_host = SameHostMessage(frame.id, frame.agent_id, frame.message_id)
             self._router.expect(neighbour, unsent.same_host)
+        self._track(unsent)
+        return unsent
+
+    def _spool_again(self, retry: wire.Send, neighbour: LocalAgent | None) -> _Unsent:
+        """Sends a retry up under its first id. The hub had the message, but may have been restored since."""
+        self._check_room()
+        item = self._outbox.add_send(retry, [], functools.partial(self._written, retry.id))
+        unsent = _Unsent(retry, item, _State.WRITING, neighbour)
         self._track(unsent)
         return unsent
 

@@ -18,6 +18,10 @@ class LocalAgent:
     named_by: str = ""
     harness: str = ""
     cwd: str = ""  # where it last worked
+    named_at: float = 0  # the stamp of its last change of name
+    changed_at: float = 0  # the stamp of its last change of any kind that the hub is told of
+    session_id: str = ""  # of the session that played it last; empty if it last pulled
+    asked_name: str = ""  # what that session registered with
     session: "Session | None" = None  # the live one
     pulled_at: float | None = None  # its last call, if it is known by TRANSIT_AGENT_NAME alone
     queue: DeliveryQueue | None = None
@@ -64,6 +68,7 @@ class Session:
     id: str
     agent: LocalAgent | None = None
     asked_name: str = ""
+    seen_at: float = 0  # when it last began or ended, in Unix time
     process: Process | None = None  # while it is live
     last_process: Process | None = None
     status: str = "idle"

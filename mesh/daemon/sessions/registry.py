@@ -46,12 +46,15 @@ class Registry:
         self._sessions: dict[tuple[str, str], Session] = {}
         self._by_process: dict[Process, list[Session]] = defaultdict(list)
         self._pullers: set[LocalAgent] = set()
-        for harness, id, agent_id, asked_name, pid, started in spool.query("SELECT * FROM sessions"):
-            session = self._sessions[harness, id] = Session(harness, id, names.by_id.get(agent_id), asked_name)
+        for harness, id, agent_id, asked_name, pid, started, seen_at in spool.query("SELECT * FROM sessions"):
+            session = Session(harness, id, names.by_id.get(agent_id), asked_name, seen_at)
+            self._sessions[harness, id] = session
             if pid and session.agent and not session.agent.session and (process := Process(pid, started)).is_running():
                 session.agent.session = session
                 session.process = process
                 self._by_process[process].append(session)
+            elif pid:
+                self._save(session)  # It ended while no daemon ran, and its time to be resumed starts now.
 
     def find(self, harness: str, id: str) -> Session | None:
         return self._sessions.get((harness, id))
@@ -114,6 +117,7 @@ class Registry:
     def end(self, session: Session) -> None:
         if session.is_live and session.agent:
             self._vacate(session)
+            self._save(session)
             self._publish(session.agent)
 
     def forget(self, session: Session) -> None:
@@ -124,14 +128,16 @@ class Registry:
     def pull_as(self, typed: str, cwd: str) -> LocalAgent:
         """Gives the agent of a caller that is known by TRANSIT_AGENT_NAME alone."""
         name = parse_name(typed)
-        agent = self._names.holder(name) or self._names.create(name, "env")
+        agent = self._names.resolve(name)
+        # A caller that pulls follows its agent through a rename. A name that a session has left is free to take.
+        if not agent or (agent.name != name and agent.session_id):
+            agent = self._names.create(name, "env")
         if self._is_held(agent):
             raise TransitError("name_taken", f"A live session is called {name}; set another TRANSIT_AGENT_NAME.")
         was_offline = agent.status == "offline"
         agent.pulled_at = time.monotonic()
         if was_offline:
-            agent.cwd = label(cwd) or agent.cwd
-            self._names.save(agent)
+            self._names.play(agent, agent.harness, "", "", label(cwd) or agent.cwd)
             self._pullers.add(agent)
             self._publish(agent)
         return agent
@@ -159,18 +165,62 @@ class Registry:
 
     def obey(self, rename: wire.Rename) -> None:
         """Applies the hub's rename or release of an agent. In a conflict the hub wins."""
-        agent = self._names.by_id.get(rename.agent_id)
         if not rename.name:
-            self._names.forget(rename.agent_id)
-            if agent:
-                self._replace_released(agent)
+            self.release(rename.agent_id)
             return
+        if rename.agent_id in self._names.ended:
+            return  # The hub has yet to hear of that.
+        agent = self._names.by_id.get(rename.agent_id)
         if (holder := self._names.holder(rename.name)) and holder is not agent:
             self._names.rename(holder, self._names.automatic(holder.harness), "auto")
             self._publish(holder)
-        if agent:
-            self._names.rename(agent, rename.name, "operator")
-        self._publish(agent or self._names.adopt(rename.agent_id, rename.name))
+        agent = agent or self._names.create(rename.name, "operator", agent_id=rename.agent_id)
+        self._names.rename(agent, rename.name, "operator")
+        self._publish(agent)
+
+    def release(self, agent_id: str) -> None:
+        """Ends an agent. A session that still plays it, unknown to whoever released it, gets a new one."""
+        released = self._names.by_id.get(agent_id)
+        self._names.release(agent_id)
+        if not released:
+            return
+        self._router.forget(released)
+        if session := released.session:
+            agent = self._names.create(self._names.automatic(session.harness), "auto", session.harness)
+            self._router.hand_over(released, agent)
+            self._bind(session, agent, released.cwd)
+
+    def merge(self, former: LocalAgent, agent: LocalAgent) -> None:
+        """Has `agent` absorb `former`, with its sessions. At most one of the two may be live."""
+        live = former.session
+        self._absorb(former, agent)
+        if live:
+            self._bind(live, agent, former.cwd)
+
+    def move(self, session: Session, agent: LocalAgent) -> None:
+        """Has the session play another agent, which must be free if the session is live. No mail goes along."""
+        if session.is_live and (former := session.agent):
+            self._router.detach(former)  # The adapter registers again, and learns its address.
+            former.session = None
+            self._bind(session, agent, former.cwd)
+        else:
+            session.agent = agent
+            self._sessions[session.harness, session.id] = session
+            self._save(session)
+
+    def forget_unresumable(self) -> None:
+        """Forgets the sessions that ended long ago, and releases the automatically named agents that have none left."""
+        ended = sorted((each for each in self._sessions.values() if not each.is_live), key=lambda each: -each.seen_at)
+        cutoff = time.time() - limits.RESUMABLE_SECONDS
+        for rank, session in enumerate(ended):
+            agent = session.agent
+            holds_a_chosen_name = agent and agent.named_by != "auto" and agent.session_id == session.id
+            if (rank >= limits.RESUMABLE_SESSIONS or session.seen_at < cutoff) and not holds_a_chosen_name:
+                self.forget(session)
+        resumable = {session.agent for session in self._sessions.values()}
+        for agent in list(self._names.agents()):
+            if agent.named_by == "auto" and agent.status == "offline" and agent not in resumable:
+                self.release(agent.id)
 
     def sweep(self) -> None:
         """Notices the processes that have ended and the pullers that have gone quiet."""
@@ -224,22 +274,23 @@ class Registry:
         if (agent.name, agent.named_by) != (name, named_by):
             self._names.rename(agent, name, named_by)
         if own and own is not agent:
-            self._names.absorb(own, agent)
-            self._router.hand_over(own, agent)
-            own.session = None
-            for session in self._sessions.values():
-                if session.agent is own:
-                    session.agent = agent
-                    self._save(session)
+            self._absorb(own, agent)
         return agent
+
+    def _absorb(self, former: LocalAgent, agent: LocalAgent) -> None:
+        self._names.absorb(former, agent)
+        self._router.hand_over(former, agent)
+        former.session = None
+        for session in self._sessions.values():
+            if session.agent is former:
+                session.agent = agent
+                self._save(session)
 
     def _bind(self, session: Session, agent: LocalAgent, cwd: str) -> None:
         session.agent = agent
         agent.session = session
         agent.pulled_at = None
-        agent.harness = session.harness
-        agent.cwd = cwd
-        self._names.save(agent)
+        self._names.play(agent, session.harness, session.id, session.asked_name, cwd)
         self._save(session)
         self._publish(agent)
 
@@ -255,15 +306,8 @@ class Registry:
             session.last_process = process
             self._save(session)
 
-    def _replace_released(self, released: LocalAgent) -> None:
-        """Makes a new agent for a session that came back just as its name was released."""
-        self._router.forget(released)
-        if session := released.session:
-            agent = self._names.create(self._names.automatic(session.harness), "auto", session.harness)
-            self._router.hand_over(released, agent)
-            self._bind(session, agent, released.cwd)
-
     def _save(self, session: Session) -> None:
+        session.seen_at = time.time()
         pid, started = session.process or (None, None)
         row = (session.harness, session.id, session.agent.id if session.agent else "", session.asked_name, pid, started)
-        self._spool.defer("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?)", *row)
+        self._spool.defer("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?)", *row, session.seen_at)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from mesh.daemon.spool import schema
 from mesh.protocol import wire
 from mesh.protocol.errors import TransitError, storage_full
 from mesh.protocol.ids import new_id
@@ -19,22 +20,6 @@ from mesh.runtime.group_commit import GroupCommitter, Report
 
 logger = logging.getLogger(__name__)
 
-VERSION = 1
-_SCHEMA = """
-CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE agents (id TEXT PRIMARY KEY, name TEXT NOT NULL, named_by TEXT NOT NULL, harness TEXT NOT NULL,
-                     cwd TEXT NOT NULL);
-CREATE TABLE aliases (name TEXT PRIMARY KEY, agent TEXT NOT NULL);
-CREATE TABLE sessions (harness TEXT, id TEXT, agent TEXT NOT NULL, asked_name TEXT NOT NULL, pid INTEGER,
-                       started REAL, PRIMARY KEY (harness, id));
--- Frames that the hub has not acknowledged. AUTOINCREMENT, because the hub remembers how far it has got.
-CREATE TABLE outbox (position INTEGER PRIMARY KEY AUTOINCREMENT, frame BLOB NOT NULL);
--- Idempotency keys. `awaited_by` is a same-host recipient whose session does not have the message yet.
-CREATE TABLE sent (sender TEXT, key TEXT, id TEXT NOT NULL, address TEXT NOT NULL, digest TEXT NOT NULL,
-                   position INTEGER NOT NULL, at REAL NOT NULL, awaited_by TEXT, PRIMARY KEY (key, sender))
-                   WITHOUT ROWID;
-CREATE INDEX awaited ON sent (position) WHERE awaited_by IS NOT NULL;
-"""
 _DEFERRAL_SECONDS = 0.25
 _IDLE_SECONDS = 1
 _QUICK_COMMIT_SECONDS = 0.005
@@ -171,15 +156,13 @@ def _open(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     try:
         [(version,)] = connection.execute("PRAGMA user_version")
-        if version > VERSION:
+        if version > schema.VERSION:
             raise TransitError("not_set_up", f"{path} was written by a newer Transit; upgrade this machine's.")
         if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(verdict)
         connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON")
         connection.execute("PRAGMA secure_delete=ON")  # a body that has been sent leaves nothing behind
-        if not version:
-            identity = f"INSERT INTO facts VALUES ('id', '{new_id('spool')}');"
-            connection.executescript(f"BEGIN; {_SCHEMA} {identity} PRAGMA user_version={VERSION}; COMMIT")
+        schema.upgrade(connection, version)
         _check_frames(connection)
     except BaseException:
         connection.close()

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 import msgspec
 
@@ -31,11 +32,17 @@ class Outbox:
         self._queue = deque(Item(_stored.decode(frame), position) for position, frame in rows)
         self._unanswered: dict[int, Item] = {}
         self._ahead: list[frames.Frame] = []
+        self._opening: list[frames.Frame] = []
+        self.is_held = False
         self._position = max((last for (last,) in spool.query("SELECT seq FROM sqlite_sequence")), default=0)
         self.has_work = asyncio.Event()
 
     def stored(self) -> Iterator[Item]:
         return (item for item in self._queue if item.position)
+
+    def waiting(self) -> list[frames.Frame]:
+        """Lists the frames that have not gone up on this link."""
+        return self._ahead + [item.frame for item in self._queue]
 
     def next_position(self) -> int:
         return self._position + 1
@@ -71,16 +78,38 @@ class Outbox:
         self._spool.write([], lambda failure: self._release(item))
 
     def awaits_answers(self) -> bool:
-        return bool(self._unanswered)
+        return bool(self._unanswered) or self.is_held
 
     def take_receipts(self) -> list[frames.Frame]:
         """Takes the receipts that go ahead of the rest."""
+        if self.is_held or self._opening:
+            return []
         receipts, self._ahead = self._ahead, []
         return receipts
 
+    def hold(self, opening: Iterable[frames.Frame]) -> None:
+        """Sends these frames on a link that is new, and then nothing until `release`."""
+        self._opening = list(opening)
+        self.is_held = True
+        self.has_work.set()
+
+    def release(self, opening: Iterable[frames.Frame], is_superseded: Callable[[frames.Frame], bool]) -> None:
+        """Sends these frames first, in place of the waiting ones that they supersede, and then the rest."""
+        for item in self._queue:
+            if item.position and is_superseded(item.frame):
+                self.answered(item.position)
+        self._queue = deque(item for item in self._queue if not is_superseded(item.frame))
+        self._opening += opening
+        self.is_held = False
+        self.has_work.set()
+
     def take(self) -> list[frames.Frame]:
         """Takes the frames that may go up now."""
-        ready = self.take_receipts()
+        ready = self._opening
+        self._opening = []
+        if self.is_held:
+            return ready
+        ready += self.take_receipts()
         while self._queue and self._queue[0].committed and len(self._unanswered) < _UNANSWERED:
             item = self._queue.popleft()
             if item.position:
@@ -88,10 +117,12 @@ class Outbox:
             ready.append(item.frame)
         return ready
 
-    def answered(self, position: int) -> None:
-        """Drops a frame that the hub has. Should the row outlive a crash, the hub recognises the repeat."""
+    def answered(self, position: int) -> frames.Frame | None:
+        """Drops a frame that the hub has, and gives it. Should its row outlive a crash, the hub knows the repeat."""
+        item = self._unanswered.get(position)
         self.stop_waiting(position)
         self._spool.defer("DELETE FROM outbox WHERE position = ?", position)
+        return item.frame if item else None
 
     def stop_waiting(self, position: int) -> None:
         if self._unanswered.pop(position, None) and self._queue:
@@ -100,7 +131,8 @@ class Outbox:
     def send_again(self, item: Item) -> None:
         self.stop_waiting(item.position)
         self._spool.defer("UPDATE outbox SET frame = ? WHERE position = ?", frames.encode(item.frame), item.position)
-        self._queue.appendleft(item)
+        earlier = takewhile(lambda other: 0 < other.position < item.position, self._queue)
+        self._queue.insert(len(list(earlier)), item)
         self.has_work.set()
 
     def rewind(self, still_matters: Callable[[frames.Frame], bool]) -> None:
@@ -108,6 +140,8 @@ class Outbox:
         kept = [item for item in self._queue if item.position or still_matters(item.frame)]
         self._queue = deque([*sorted(self._unanswered.values(), key=lambda item: item.position), *kept])
         self._unanswered = {}
+        self._opening = []
+        self.is_held = False
 
     def _enqueue(self, frame: frames.Frame) -> Item:
         self._position += 1

@@ -11,6 +11,7 @@ from mesh.hub.app import hub
 from mesh.hub.calls import CALLS_UNDER_WAY, call_tool, turn_of
 from mesh.hub.hosts.authority import HostClaims
 from mesh.hub.hosts.downlink import SOCKET, Downlink, Socket
+from mesh.hub.hosts.naming import Naming
 from mesh.hub.hosts.operator import OperatorCalls
 from mesh.hub.hosts.push import Dispatcher
 from mesh.hub.http.asgi import bearer_token
@@ -19,7 +20,7 @@ from mesh.ledger.agents.callers import OPERATOR_CALLER, Caller
 from mesh.ledger.db import wakeups
 from mesh.ledger.delivery import due
 from mesh.ledger.delivery.receipts import Receipt
-from mesh.ledger.membership import clones, hosts, names, presence
+from mesh.ledger.membership import clones, hosts, presence
 from mesh.ledger.messaging import loop_guard
 from mesh.ledger.messaging.sending import Rejection, Sent
 from mesh.models import Agent, Host
@@ -102,18 +103,26 @@ class HostConsumer(FrameConsumer):
             self._admit(hello)
 
     def on_pong(self, pong: frames.Pong) -> None:
-        pass
+        self._naming.pong()
+
+    def on_census(self, part: wire.Census) -> None:
+        self._naming.census(part)
+
+    def on_corrections(self, part: wire.Corrections) -> None:
+        self._naming.corrections(part)
+
+    def on_names_told(self, frame: wire.NamesTold) -> None:
+        self._naming.told()
 
     def on_roster(self, roster: wire.Roster) -> None:
         def recorded(agents: list[Agent | None] | TransitError) -> None:
             if not self.closing and not isinstance(agents, TransitError):
                 self.dispatcher.follow(roster, agents)
 
-        self._submit(functools.partial(presence.apply_roster, self._claims.host.pk, self.link, roster), recorded)
+        self._naming.roster(roster, recorded)
 
     def on_name(self, change: wire.Name) -> None:
-        work = functools.partial(names.apply_change, self._claims.host.pk, change)
-        self._submit(work, lambda outcome: self.emit(wire.NameAck(change.id)))
+        self._naming.change(change)
 
     def on_send(self, send: wire.Send) -> None:
         try:
@@ -170,6 +179,7 @@ class HostConsumer(FrameConsumer):
         hub.wakeups.subscribe(wakeups.HOSTS, host.pk, self.brief)
         self._features = set(hello.features)
         self.batching = "batch" in self._features
+        self._naming = Naming(host, self.link, "census" in self._features, self._submit, self.emit)
         if "pacing" in self._features:
             self._socket.allow_slow_close(limits.SILENCE_SECONDS)  # The close code may wait behind other frames.
         self.emit(wire.HelloOk(host.uid, hosts.org(), self._offer_features(), __version__, timestamp(timezone.now())))
@@ -231,6 +241,8 @@ class HostConsumer(FrameConsumer):
             self.hang_up(wire.CLOSE_RETRY)
         elif "briefing" in self._features:
             self.emit(briefing)
+        if briefing.wants_names:
+            self._naming.want_names()
 
     async def _call(self, rpc: wire.Rpc) -> dict[str, Any]:
         caller = self._claims.caller(rpc.agent, rpc.agent_id)

@@ -19,6 +19,7 @@ _EXPLANATIONS: dict[str, str] = {
     Reason.CANCELLED: "the operator cancelled it",
     Reason.EXPIRED: "nobody took it before it expired",
     Reason.RELEASED: "the operator released that name",
+    Reason.FORGOTTEN: "the recipient's session has ended for good",
     Reason.REVOKED: "the recipient or its host was revoked",
     Reason.TOO_MANY_ATTEMPTS: f"the recipient's session refused it {limits.DELIVERY_ATTEMPTS} times",
     Reason.NO_ROUTE: "there is no such address",

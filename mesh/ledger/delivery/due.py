@@ -90,6 +90,19 @@ def agents_with_work() -> set[int]:
     }
 
 
+@atomic
+def tell_of_missed_posts(agent: Agent) -> None:
+    """Has an agent that returns get posts again, with a backlog notice for each room in which it was passed over."""
+    passed_over = agent.memberships.exclude(missed_from=None)
+    filing = Filing()
+    for room, first in [(each.room, each.missed_from or 1) for each in passed_over.select_related("room")]:
+        call = f'read_room(room="{room}", after={first - 1})'
+        body = f"Posts are waiting in {room}. Read them with {call}."
+        filing.file_notice(Message.Kind.ROOM_BACKLOG, agent, body, room=room)
+    passed_over.update(missed_from=None)
+    filing.save()
+
+
 def _waiting(agent_pk: int, time_field: str, order: str, most: int) -> list[_Waiting]:
     waiting = Delivery.objects.filter(agent=agent_pk, **{f"{time_field}__isnull": False}).order_by(order)
     columns = waiting.values_list("pk", "message__uid", time_field, "message__kind", "message__room")

@@ -56,6 +56,11 @@ class Filing:
         from_address = about.address if about else SYSTEM
         self.file(Message(uid=new_id("tx"), kind=kind, from_address=from_address, body=body, **fields), to)
 
+    def file_unrouted(self, message: Message) -> None:
+        """Records a message that waits for the hub to learn of its address."""
+        self._messages[message.uid] = message
+        self._deliveries.append(lifecycle.new_unrouted(message, self.now))
+
     def file_dead(self, message: Message, reason: str) -> None:
         """Records a message that reached no inbox."""
         self._messages[message.uid] = message
@@ -64,6 +69,7 @@ class Filing:
     def save(self) -> None:
         """Saves everything, and wakes the recipients. Call it once."""
         fast_sql.update(self._rooms_posted_to, "last_seq")
+        fast_sql.update(self._routes.newly_passed_over, "missed_from")
         new = [message for message in self._messages.values() if message.id is None]
         stored = [message for message in self._messages.values() if message.id is not None]
         fast_sql.insert(new)

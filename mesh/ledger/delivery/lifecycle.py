@@ -2,6 +2,7 @@
 
     Transition       From               To
     new_queued                          queued
+    new_unrouted                        queued, but in no inbox and not due
     new_dead                            dead
     mark_injected    queued             injected; closed, unless its kind must be settled
                      injected, read     the same, with one more reminder counted
@@ -58,6 +59,7 @@ class Reason(StrEnum):
     CANCELLED = "cancelled"
     EXPIRED = "expired"
     RELEASED = "released"
+    FORGOTTEN = "forgotten"
     REVOKED = "revoked"
     TOO_MANY_ATTEMPTS = "too_many_attempts"
     NO_ROUTE = "no_route"
@@ -87,6 +89,11 @@ class Batch:
 def new_queued(message: Message, agent: Agent, now: datetime) -> Delivery:
     """Makes an unsaved delivery that is due at once."""
     return fast_sql.new(Delivery, message=message, agent=agent, queued_at=now, due_at=now)
+
+
+def new_unrouted(message: Message, now: datetime) -> Delivery:
+    """Makes an unsaved delivery that waits for the hub to learn of its address."""
+    return Delivery(message=message, queued_at=now)
 
 
 def new_dead(message: Message, reason: str, now: datetime) -> Delivery:

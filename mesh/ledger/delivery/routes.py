@@ -14,7 +14,7 @@ from mesh.protocol.addresses import mentions
 
 class _Member(NamedTuple):
     agent: Agent
-    notify: str
+    membership: Membership
 
 
 class Routes:
@@ -27,6 +27,7 @@ class Routes:
         self._members = _members_of({target.id for target in targets if isinstance(target, Room)})
         recipient_pks = [target.id for target in targets if isinstance(target, Agent)]
         recipient_pks += [pk for members in self._members.values() for pk in members]
+        self.newly_passed_over: list[Membership] = []  # The caller saves their `missed_from`.
         self.relations = Relations([sender.id for sender in senders], recipient_pks)
 
     def is_member(self, agent: Agent, room: Room) -> bool:
@@ -41,13 +42,32 @@ class Routes:
         sender = message.sender
         assert sender, "Every post has a sender."
         forgotten_before = now - timedelta(seconds=limits.AUTOMATIC_AGENT_ROOM_SECONDS)
-        return [
-            agent
-            for agent in _notified(members, message)
-            if agent.id != sender.id
-            and not _is_forgotten(agent, forgotten_before)
-            and not self.relations.blocked(sender, agent)
+        notified = [
+            member
+            for member in _notified(members, message)
+            if member.agent.id != sender.id
+            and not _is_forgotten(member.agent, forgotten_before)
+            and not self.relations.blocked(sender, member.agent)
         ]
+        self._pass_over_ended(notified, message)
+        return [agent for agent, membership in notified if membership.missed_from is None]
+
+    def _pass_over_ended(self, members: list[_Member], post: Message) -> None:
+        """Bounds the entries for automatically named agents whose sessions have ended, since few of them return.
+
+        Those that ended longest ago get none from here on. One that does return is told where to read on.
+        """
+        ended = [
+            member
+            for member in members
+            if member.agent.session_ended
+            and member.agent.named_by == Agent.NAMED_AUTOMATICALLY
+            and member.membership.missed_from is None
+        ]
+        ended.sort(key=lambda member: member.agent.seen_at, reverse=True)
+        for _, membership in ended[limits.ENDED_AUTOMATIC_MEMBERS :]:
+            membership.missed_from = post.room_seq
+            self.newly_passed_over.append(membership)
 
 
 def _members_of(room_pks: set[int]) -> dict[int, dict[int, _Member]]:
@@ -55,21 +75,21 @@ def _members_of(room_pks: set[int]) -> dict[int, dict[int, _Member]]:
     if memberships := row_cache.fetch(Membership, "room_id", room_pks):
         agents = {agent.id: agent for agent in row_cache.fetch(Agent, "id", {each.agent_id for each in memberships})}
         for each in memberships:
-            members[each.room_id][each.agent_id] = _Member(agents[each.agent_id], each.notify)
+            members[each.room_id][each.agent_id] = _Member(agents[each.agent_id], each)
     return members
 
 
-def _notified(members: Collection[_Member], post: Message) -> list[Agent]:
+def _notified(members: Collection[_Member], post: Message) -> list[_Member]:
     """Gives the members who asked for every post, and those who asked for mentions if it mentions or answers them."""
     called_on: set[str | int] = set()
-    if any(member.notify == Membership.Notify.MENTIONS for member in members):
+    if any(member.membership.notify == Membership.Notify.MENTIONS for member in members):
         answered = fast_sql.values_list(Message, ("sender_id",), uid=[post.reply_to] if post.reply_to else [])
         called_on = {*mentions(post.body or ""), *(message.sender_id for message in answered)}
     return [
-        agent
-        for agent, notify in members
-        if notify == Membership.Notify.ALL
-        or (notify == Membership.Notify.MENTIONS and called_on & {agent.id, agent.name, agent.address})
+        _Member(agent, membership)
+        for agent, membership in members
+        if membership.notify == Membership.Notify.ALL
+        or (membership.notify == Membership.Notify.MENTIONS and called_on & {agent.id, agent.name, agent.address})
     ]
 
 

@@ -1,8 +1,10 @@
 """Gives agents their names, and renames, retires and merges them.
 
-A daemon names its own agents, also while the hub is away; in a conflict the hub wins. When a session takes over a
-name that has an inbox, its former agent is merged into the holder of that name.
+A daemon names its own agents, also while the hub is away; in a conflict with the operator, the operator wins. When a
+session takes over a name that has an inbox, its former agent is merged into the holder of that name.
 """
+
+from typing import NamedTuple
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -12,71 +14,51 @@ from mesh.ledger.agents.lookup import find_agent
 from mesh.ledger.agents.visibility import Exposure, exposes
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery import dead_letters, lifecycle
+from mesh.ledger.delivery import dead_letters, due, lifecycle
 from mesh.ledger.delivery.filing import move_to_inbox
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.membership import blocks
 from mesh.models import Agent, Alias, Block, Contact, Host, Membership, Message
-from mesh.protocol import addresses, wire
+from mesh.protocol import addresses
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_id
 from mesh.protocol.text import label
 
 
-@atomic
-def apply_change(host_pk: int, change: wire.Name) -> None:
-    """Takes the next name change from a daemon's spool, once."""
-    host = Host.objects.get(pk=host_pk)
-    if host.revoked_at or (host.spool == change.spool and change.id <= host.spool_position):
-        return
-    host.spool = change.spool
-    host.spool_position = change.id
-    host.save(update_fields=["spool", "spool_position"])
-    if not change.name:
-        host.agents.filter(uid=change.agent_id).exclude(retired_at=None).update(overridden=False)
-        return
-    agent = assert_name(host, change.agent_id, change.name, change.named_by, change.kind)
-    absorbed = host.agents.current().filter(uid=change.absorbs).first() if change.absorbs else None
-    if agent and absorbed and absorbed != agent:
-        merge(absorbed, agent)
+class Claim(NamedTuple):
+    """A daemon's word that its agent has this name."""
+
+    uid: str | None
+    name: str
+    named_by: str = ""
+    harness: str = ""
 
 
 @atomic
 def introduce(caller: Caller) -> Agent | None:
     """Records the agent behind a send that came before any news of it, as happens after a restore from a backup."""
     host = Host.objects.current().filter(pk=caller.host_pk or 0).first()
-    return assert_name(host, caller.uid, caller.address.partition("@")[0]) if host else None
+    return record_claims(host, [Claim(caller.uid, caller.address.partition("@")[0])])[0] if host else None
 
 
-def assert_name(host: Host, uid: str | None, name: str, named_by: str = "", harness: str = "") -> Agent | None:
-    """Records a daemon's word that its agent has this name. Gives None if the agent is gone or the name is invalid."""
-    if not addresses.NAME.fullmatch(name) or name in addresses.RESERVED_NAMES:
-        return None
-    address = f"{name}@{host.name}"
-    holder = Agent.objects.current().filter(address=address).first()
-    agent = host.agents.filter(uid=uid).first() if uid else holder
-    if agent and agent.retired_at:
-        if not agent.merged_into_id:
-            _override(agent)
-        return None
-    if agent and agent.overridden and agent != holder:
-        return agent
+def record_claims(host: Host, claims: list[Claim], are_live: bool = False) -> list[Agent | None]:
+    """Records names that hold together, and gives each claim's agent: None if it is released or the name is invalid.
 
-    if holder and holder != agent and holder.overridden:
-        # The operator gave the name to `holder` before the daemon heard of it.
-        agent = agent or _create(host, uid, _automatic_address(host, harness), Agent.NAMED_AUTOMATICALLY, harness)
-        _override(agent)
-        return agent
-    if holder and holder != agent:
-        agent = _adopt(holder, agent, uid)
-    elif not agent:
-        return _create(host, uid, address, named_by, harness)
-    elif not holder:
-        _change_address(agent, address)
-    agent.overridden = False
-    agent.named_by = label(named_by)[:16] or agent.named_by
-    agent.save(update_fields=["overridden", "named_by"])
-    return agent
+    A name that the ledger has for another agent is not given away. But with `are_live`, a claimant takes over from a
+    holder that is offline: its daemon has lost the spool that knew the holder, and takes no census.
+    """
+    claimed = {f"{claim.name}@{host.name}" for claim in claims}
+    wanted = {claim.uid: claim.name for claim in claims if claim.uid}
+    stopgaps = []
+    # Names may go round in a circle, so an agent whose name another claims leaves it first.
+    for agent in host.agents.current().filter(address__in=claimed, overridden=False):
+        if wanted.get(agent.uid, agent.name) != agent.name:
+            agent.address = _automatic_address(host, agent.harness)
+            agent.save(update_fields=["address"])
+            stopgaps.append(agent.address)
+    agents = [_record_claim(host, claim, are_live) for claim in claims]
+    Alias.objects.filter(address__in=stopgaps).delete()
+    return agents
 
 
 @atomic
@@ -144,9 +126,16 @@ def merge(former: Agent, agent: Agent) -> None:
     former.status = Agent.Status.OFFLINE
     former.push = former.overridden = False
     former.save(update_fields=["retired_at", "merged_into", "status", "push", "overridden"])
-    Alias.objects.create(address=former.address, agent=agent)
+    forward(former.address, agent)
+    due.tell_of_missed_posts(agent)
     wakeups.announce(wakeups.AGENTS, [former.pk, agent.pk])
     wakeups.announce(wakeups.HOSTS, [agent.host_id])
+
+
+def forward(address: str, agent: Agent) -> None:
+    """Has an address lead to the agent, unless somebody has it."""
+    if not Agent.objects.current().filter(address=address).exists():
+        Alias.objects.update_or_create(address=address, defaults={"agent": agent})
 
 
 def take_address(address: str) -> None:
@@ -159,6 +148,48 @@ def _administrable(typed: str) -> Agent:
     if not exposes(agent, Exposure.RENAME):
         raise TransitError("reserved_name", f"{agent} is fixed; name another agent.")
     return agent
+
+
+def _record_claim(host: Host, claim: Claim, is_live: bool) -> Agent | None:
+    if not addresses.is_agent_name(claim.name):
+        return None
+    address = f"{claim.name}@{host.name}"
+    holder = Agent.objects.current().filter(address=address).first()
+    agent = host.agents.filter(uid=claim.uid).first() if claim.uid else holder
+    if agent and agent.retired_at and not agent.merged_into_id:
+        _override(agent)
+        return None
+    if agent and agent.retired_at:
+        _revive(agent, _automatic_address(host, claim.harness) if holder else address)
+        holder = holder or agent
+    if agent and agent.overridden and agent != holder:
+        return agent
+
+    if holder and holder != agent:
+        if holder.overridden or not is_live or holder.status != Agent.Status.OFFLINE:
+            stopgap = _automatic_address(host, claim.harness)
+            agent = agent or _create(host, claim.uid, stopgap, Agent.NAMED_AUTOMATICALLY, claim.harness)
+            if holder.overridden:  # The operator gave the name to `holder` before the daemon heard of it.
+                _override(agent)
+            return agent
+        agent = _adopt(holder, agent, claim.uid)
+    elif not agent:
+        return _create(host, claim.uid, address, claim.named_by, claim.harness)
+    elif not holder:
+        _change_address(agent, address)
+    agent.overridden = False
+    agent.named_by = label(claim.named_by)[:16] or agent.named_by
+    agent.save(update_fields=["overridden", "named_by"])
+    return agent
+
+
+def _revive(agent: Agent, address: str) -> None:
+    """Parts an agent from the one that absorbed it. A host that was rolled back has a live session for each."""
+    take_address(address)
+    agent.address = address
+    agent.retired_at = agent.merged_into = None
+    agent.save(update_fields=["address", "retired_at", "merged_into"])
+    blocks.bind_blocks(agent)
 
 
 def _create(host: Host, uid: str | None, address: str, named_by: str, harness: str) -> Agent:

@@ -1,7 +1,7 @@
 """Records which hosts are connected, and which of their agents are live."""
 
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db.models import F, QuerySet
@@ -10,8 +10,9 @@ from django.utils import timezone
 from mesh.ledger.agents.callers import Caller, find_callers
 from mesh.ledger.db import fast_sql, wakeups
 from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery import due
 from mesh.ledger.membership import names
-from mesh.models import Agent, Block, Host
+from mesh.models import Agent, Block, Delivery, Host
 from mesh.protocol import limits, wire
 from mesh.protocol.text import label
 
@@ -61,24 +62,23 @@ def apply_roster(host_pk: int, link: str, roster: wire.Roster) -> list[Agent | N
     now = timezone.now()
     callers = [Caller(host_pk, entry.agent_id, f"{entry.name}@{host.name}") for entry in roster.agents]
     known = find_callers(callers)
-    agents: list[Agent | None] = []
-    for caller, entry in zip(callers, roster.agents, strict=True):
-        agent = known.get(caller)
-        if not agent or agent.retired_at or agent.address != caller.address:
-            agent = names.assert_name(host, entry.agent_id, entry.name, entry.named_by or "", entry.kind or "")
+    agents = [known.get(caller) for caller in callers]
+    news = [index for index, caller in enumerate(callers) if not _is_as_reported(agents[index], caller)]
+    if news:
+        entries = [roster.agents[index] for index in news]
+        claims = [names.Claim(each.agent_id, each.name, each.named_by or "", each.kind or "") for each in entries]
+        for index, agent in zip(news, names.record_claims(host, claims, are_live=True), strict=True):
+            agents[index] = agent
+    for agent, entry in zip(agents, roster.agents, strict=True):
         if agent:
-            agent.status = _status(entry.status)
-            agent.push = entry.push and agent.status != Agent.Status.OFFLINE
-            agent.seen_at = now
-            agent.harness = label(entry.kind or "")[:32]
-            agent.cwd = label(entry.cwd or "")
-            agent.title = label(entry.title or "")[:_TITLE_CODE_POINTS]
-        agents.append(agent)
+            _note_presence(agent, entry, now)
     present = [agent for agent in agents if agent]
     # Every turn of every agent brings a roster, and sends wait behind it.
-    fast_sql.update(present, "status", "push", "seen_at", "harness", "cwd", "title")
+    fast_sql.update(present, "status", "push", "session_ended", "seen_at", "harness", "cwd", "title")
     if not roster.partial:
-        _set_offline(host.agents.exclude(pk__in=[agent.pk for agent in present]))
+        absent = host.agents.current().exclude(pk__in=[agent.pk for agent in present])
+        _set_offline(absent)
+        absent.filter(session_ended=False).update(session_ended=True)
     wakeups.announce(wakeups.AGENTS, (agent.pk for agent in present))
     return agents
 
@@ -98,7 +98,27 @@ def briefing(host_pk: int) -> tuple[Host, wire.Briefing]:
             wire.Rename(agent.uid, None if agent.retired_at else agent.name)
             for agent in host.agents.filter(overridden=True)
         ],
+        wants_names=Delivery.objects.unrouted(host.name).exists(),
     )
+
+
+def _is_as_reported(agent: Agent | None, caller: Caller) -> bool:
+    if not agent or agent.retired_at:
+        return False
+    return agent.address == caller.address and caller.uid in (None, agent.uid)
+
+
+def _note_presence(agent: Agent, entry: wire.RosterEntry, now: datetime) -> None:
+    agent.status = _status(entry.status)
+    is_live = agent.status != Agent.Status.OFFLINE
+    if is_live and agent.session_ended:
+        due.tell_of_missed_posts(agent)
+    agent.session_ended = not is_live
+    agent.push = entry.push and is_live
+    agent.seen_at = now
+    agent.harness = label(entry.kind or "")[:32]
+    agent.cwd = label(entry.cwd or "")
+    agent.title = label(entry.title or "")[:_TITLE_CODE_POINTS]
 
 
 def _status(reported: str | None) -> Agent.Status:

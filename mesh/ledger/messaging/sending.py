@@ -15,6 +15,7 @@ from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.dead_letters import notify_sender
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.membership import names
+from mesh.ledger.messaging import unrouted
 from mesh.ledger.messaging.attachments import access
 from mesh.ledger.messaging.loop_guard import LoopGuard
 from mesh.ledger.messaging.recipients import Recipients, Target
@@ -110,6 +111,7 @@ class _Batch:
         self._recipients = Recipients([(sender, self._target(request)) for sender, request in known])
         self._filing = Filing(self._recipients.routes)
         self._loop_guard = LoopGuard(self._recipients.resolved, self._filing.now)
+        self._waiting_room = unrouted.WaitingRoom()
         self._with_attachments: list[Message] = []
 
         self._by_id: dict[str, Any] = {
@@ -130,6 +132,9 @@ class _Batch:
         except TransitError as error:
             if not request.spooled or request.id in self._by_id:
                 return Rejection(error)
+            if error.code == "no_route" and self._may_wait(sender, request):
+                self._filing.file_unrouted(self._message(sender, request))
+                return Sent(request.id, str(request.to))
             self._file_dead(sender, request, error)
             return Rejection(error, dead=True)
 
@@ -156,7 +161,7 @@ class _Batch:
         return Sent(first.uid, first.to_address) if first else None
 
     def _accept(self, sender: Agent, request: Outgoing) -> Sent:
-        if request.refused:
+        if request.refused and not self._may_try_again(sender, request):
             raise TransitError(request.refused, "The hub refused it after the daemon had answered spooled.")
         # The daemon judged a send between two of its agents, and may have injected it already.
         judged = request.neighbour is not None
@@ -178,6 +183,22 @@ class _Batch:
         if isinstance(target, Agent) and sees_presence(sender, target):
             return Sent(message.uid, message.to_address, target.status)
         return Sent(message.uid, message.to_address)
+
+    def _may_try_again(self, sender: Agent, request: Outgoing) -> bool:
+        """Says whether a send that was rejected too late, for want of a route, can go without overtaking another."""
+        if request.refused != "no_route" or request.refused_id or not request.sent_at or not request.to.host:
+            return False
+        sent_at = request.sent_at
+        unsaved = [each for each in self._by_id.values() if isinstance(each, Message) and each.sender_id == sender.id]
+        later = Message.objects.filter(sender=sender, key__isnull=False, sent_at__gt=sent_at)
+        addresses = [each.to_address for each in unsaved if each.sent_at > sent_at]
+        addresses += later.values_list("to_address", flat=True).distinct()
+        return not any(self._recipients.is_same(sender, request.to, address) for address in addresses if "@" in address)
+
+    def _may_wait(self, sender: Agent, request: Outgoing) -> bool:
+        if request.refused and not self._may_try_again(sender, request):
+            return False
+        return self._waiting_room.admits(sender, request.to, request.sent_at)
 
     def _file_dead(self, sender: Agent, request: Outgoing, error: TransitError) -> None:
         if (sender.pk, request.key) in self._by_key:
@@ -216,6 +237,7 @@ def _find_parties(requests: list[Outgoing]) -> dict[Caller, Agent]:
         agent = agents.get(caller)
         if not agent and caller.host_pk and (introduced := names.introduce(caller)):
             agents[caller] = introduced
+            unrouted.file_known()
         elif agent and agent.retired_at and (not agent.host or agent.host.revoked_at):
             # What an agent spooled before its name was released still goes out; nothing does after a revocation.
             del agents[caller]

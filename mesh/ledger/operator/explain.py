@@ -19,6 +19,8 @@ def explain(delivery: Delivery) -> str:
         return f"It is in {delivery.recipient}, where nobody was to be notified of it."
     if delivery.state == Delivery.State.HANDLED and delivery.reason == Reason.WITHDRAWN:
         return "It was withdrawn, because the message that it is about was requeued."
+    if delivery.open and not agent:
+        return f"The hub knows no {delivery.recipient}, so it waits a while for that host to say which agents it has."
     if delivery.state == Delivery.State.DEAD or not agent:
         return f"It was not delivered: {dead_letters.explain(delivery.reason)}."
     if settlement := settlement_of(delivery):

@@ -26,7 +26,10 @@ def test_a_retry_waits_with_the_first_try_and_both_get_the_hubs_answer(host, sen
     [frame] = sends(host)
     assert not first.done() and not retry.done()
     host.hear(wire.SendAck(frame.id))
-    assert first.result() == retry.result() == send().result()
+    later = send()
+    assert [each.id for each in sends(host)] == [frame.id]
+    host.hear(wire.SendAck(frame.id))
+    assert first.result() == retry.result() == later.result()
     assert (first.result()["id"], first.result()["status"]) == (frame.id, "committed")
 
 

@@ -82,7 +82,7 @@ def machine(host, monkeypatch):
 class TestRegistration:
     def test_the_hub_hears_of_the_name_before_the_session(self, machine):
         agent = machine.register("s1", "ann", title="work").agent
-        name, roster = machine.told(wire.Name | wire.Roster)
+        _empty_roster, name, roster = machine.told(wire.Name | wire.Roster)
         assert (name.agent_id, name.name, name.named_by) == (agent.id, "ann", "env")
         assert [(each.name, each.status, each.title, each.push) for each in roster.agents] == [
             ("ann", "idle", "work", False)
@@ -204,7 +204,7 @@ class TestTakeOver:
         own, adapter = session.agent, machine.connect(session)
         machine.call("claim", own, "ann", False)
         assert session.agent is ann is machine.resolve("temp")
-        assert machine.told(wire.Name)[-1].absorbs == own.id
+        assert [change.absorbs for change in machine.told(wire.Name) if change.absorbs] == [own.id]
         machine.host.hear(wire.Deliver("tx_1", "ann", "", ann.id, generation=ann.generation))
         machine.host.run(ann.queue.acknowledge, *adapter.pushed)
         assert [(ack.id, ack.agent_id) for ack in machine.told(wire.DeliverAck)] == [("tx_1", ann.id)]

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from mesh.ledger.membership import hosts, names, presence
+from mesh.ledger.membership import census, hosts, names, presence
 from mesh.models import Host
 from mesh.protocol import wire
 from mesh.protocol.errors import TransitError
@@ -37,7 +37,7 @@ def test_a_replayed_name_change_does_not_undo_later_ones(bob, beta):
     first = beta.name(bob.caller.uid, "first")
     beta.name(bob.caller.uid, "second")
     other = beta.player("first")
-    names.apply_change(beta.pk, first)
+    census.apply_change(beta.pk, first)
     assert (bob.address, other.address) == ("second@beta", "first@beta")
 
 
@@ -67,6 +67,7 @@ def test_a_takeover_appends_open_mail_and_keeps_both_agents_rooms_and_blocks(ann
 
 def test_a_daemon_that_lost_its_spool_gets_its_agents_back_by_name(ann, bob, beta):
     ann.tell(bob, "kept")
+    beta.report(bob, "offline")
     assert beta.player("bob").bodies() == ["kept"]
 
 

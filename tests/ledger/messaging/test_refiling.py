@@ -2,12 +2,10 @@
 
 import pytest
 
-from mesh.ledger.delivery import lifecycle
 from mesh.ledger.integrations import inbound, manage
 from mesh.ledger.membership import guests, hosts, names
-from mesh.ledger.messaging import rooms, sending
+from mesh.ledger.messaging import rooms, sending, unrouted
 from mesh.ledger.messaging.loop_guard import chat_pk
-from mesh.ledger.messaging.refiling import refile
 from mesh.ledger.operator import alerts, conversations, deliveries
 from mesh.models import Delivery, Message
 from mesh.protocol.connectors import Event
@@ -18,8 +16,9 @@ from tests.support.guest_cast import add_guest, attach
 def spool(sender, to, **arguments):
     """Sends what the sender was told is `spooled`, to an address that turns it down."""
     request = sender.outgoing(to, arguments=arguments, spooled=True)
-    [rejection] = sending.send_all([request])
-    assert rejection.dead
+    sending.send_all([request])
+    unrouted.names_told(request.to.host)
+    assert Delivery.objects.get(message__uid=request.id).state == "dead"
     return request.id
 
 
@@ -74,15 +73,6 @@ def test_a_message_to_a_new_address_has_its_attachment_and_its_chat(ann, beta):
     assert dan.download_attachment(attachment_id=file)["filename"] == "file.txt"
     assert said_between(ann, dan) == [id]
     assert [each.agent for each in deliveries.find_deliveries(id)] == [dan.agent]
-
-
-def test_an_open_delivery_without_an_agent_is_filed_too(ann, beta):
-    [waiting] = deliveries.find_deliveries(id := spool(ann, "dan@beta"))
-    lifecycle.requeue(waiting)
-    dan = beta.player("dan")
-    refile(waiting)
-    assert dan.due() == [id]
-    assert not Delivery.objects.filter(agent=None).exists()
 
 
 def test_another_agents_attachment_does_not_get_through(ann, bob, cat):
