@@ -92,6 +92,7 @@ SETTINGS = {
         Setting("send_rate", 20, _number(0, 1_000_000)),
         Setting("loop_limit", 20, _number(0, 1_000_000, whole=True)),
         Setting("redelivery_seconds", 300, _number(0.01, 1_000_000)),
+        Setting("stall_seconds", 60, _number(0.01, 1_000_000)),
         Setting("retention_days", 30, _number(0, 36_500)),
         Setting("metrics_token", None, _TEXT, secret=True),
         Setting("attachment_bytes", 100 * MIB, _number(1, 2**40, whole=True)),

@@ -23,6 +23,7 @@ from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.outbox import Outbox
 from mesh.daemon.spool.sent_log import SentLog
 from mesh.protocol import frames, wire
+from mesh.protocol.errors import invalid
 from mesh.protocol.fallback import Fallback
 
 _ROSTER_ENTRIES_PER_FRAME = 50
@@ -46,6 +47,7 @@ class Daemon:
         self.harnesses = harnesses
         self.allowances = Allowances()
         self.spool = spool
+        self.hub_features = spool.fact("hub_features").split()  # as of the last link
         self.sent_log = SentLog(self.spool)
         self.outbox = Outbox(self.spool)
         self.hub_link = HubLink(folder, enrolment, self.outbox)
@@ -66,7 +68,18 @@ class Daemon:
     def address(self, agent: LocalAgent) -> str:
         return f"{agent.name}@{self.host}"
 
+    def require_hub_feature(self, feature: str, what: str) -> None:
+        """Raises unless the hub has the feature. An older hub would drop a field that it does not know in silence."""
+        if feature in self.hub_features:
+            return
+        if not self.hub_link.connected:
+            raise self.hub_link.unavailable()
+        raise invalid(f"{what} needs a newer hub; have Transit upgraded at {self.hub_link.enrolment.url}.")
+
     def link_up(self, features: list[str]) -> None:
+        if features != self.hub_features:
+            self.hub_features = features
+            self.spool.defer("INSERT OR REPLACE INTO facts VALUES ('hub_features', ?)", " ".join(features))
         self.sender.link_up()
         if "census" in features:
             self.census.start()

@@ -24,9 +24,11 @@ _CONFIRM_NAME_SECONDS = 2
 
 async def call_tool(daemon: Daemon, agent: LocalAgent | None, tool: Tool, given: dict[str, Any]) -> Result | Handover:
     arguments = tool.read_arguments(given)
+    for feature, what in tool.features_needed(arguments).items():
+        daemon.require_hub_feature(feature, what)
     if Place.DAEMON in tool.runs_on:
         return await HANDLERS[tool.name](daemon, agent, **arguments)
-    params = {name: value for name, value in arguments.items() if value is not None}
+    params = tool.without_defaults(arguments)
     return await ask_hub(daemon, agent, tool.name, params, arguments["timeout_seconds"] if tool.waits else 0)
 
 
@@ -102,7 +104,7 @@ def _spooled_entry(daemon: Daemon, reader: LocalAgent | None, id: str) -> Result
         state = "injected"  # before this daemon started
     if not state and reader_id != send.agent_id:
         return None
-    return {
+    entry = {
         "seq": None,
         "id": send.id,
         "kind": "dm",
@@ -117,6 +119,7 @@ def _spooled_entry(daemon: Daemon, reader: LocalAgent | None, id: str) -> Result
         "attachments": send.attachments,
         "external_untrusted": True,
     }
+    return entry | ({"reply_by": send.reply_by} if send.reply_by else {}) | ({} if send.final else {"final": False})
 
 
 @HANDLERS.register

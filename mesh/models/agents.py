@@ -29,6 +29,10 @@ class Agent(models.Model):
         BUSY = "busy"
         OFFLINE = "offline"
 
+    class Attention(models.TextChoices):
+        BLOCKED = "blocked"
+        FAILED = "failed"
+
     NAMED_AUTOMATICALLY = "auto"  # This is the `named_by` of an agent whose name nobody chose.
 
     uid = models.CharField("agent id", max_length=80)
@@ -46,6 +50,9 @@ class Agent(models.Model):
     bookmark = models.BigIntegerField(default=0)
 
     status = models.CharField(max_length=8, choices=Status.choices, default=Status.OFFLINE.value)
+    attention = models.CharField(max_length=8, choices=Attention.choices, blank=True)
+    detail = models.CharField(max_length=200, blank=True, help_text="Its adapter's words on what needs attention.")
+    since = models.DateTimeField(default=timezone.now, help_text="When its status or attention last changed.")
     push = models.BooleanField(default=False, help_text="An adapter is there to take deliveries.")
     session_ended = models.BooleanField(default=False, help_text="Its daemon said so; the host is not merely away.")
     harness = models.CharField(max_length=32, blank=True)

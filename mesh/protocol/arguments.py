@@ -25,6 +25,8 @@ class Argument(NamedTuple):
     maximum: int | None = None  # a larger number is lowered to this
     longest: int | None = limits.LABEL_CODE_POINTS
     parse: Callable[[str], Any] | None = None
+    most: int | None = None  # a larger number is refused
+    feature: str = ""  # what the hub must list in `hello_ok` for any value but the default to count
 
     def schema(self) -> dict[str, Any]:
         schema: dict[str, Any] = {"type": self.type}
@@ -74,10 +76,11 @@ class Argument(NamedTuple):
         if (
             isinstance(value, bool)
             or not isinstance(value, int | float)
-            or not self.minimum <= value <= _LARGEST_INTEGER
+            or not self.minimum <= value <= (self.most or _LARGEST_INTEGER)
             or (whole and value != math.floor(value))
         ):
-            raise self._expected(f"a {'whole ' if whole else ''}number from {self.minimum} up")
+            upper = f"to {self.most:,}" if self.most else "up"
+            raise self._expected(f"a {'whole ' if whole else ''}number from {self.minimum} {upper}")
         value = value if self.maximum is None else min(value, self.maximum)
         return int(value) if whole else value
 

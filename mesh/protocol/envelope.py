@@ -52,6 +52,9 @@ class Envelope:
     attachments: Sequence[str] = ()
     answer_to: str | None = None  # The reply hint points here, if not at the sender.
     channel: Channel | None = None
+    reply_by: str | None = None
+    final: bool = True
+    reason: str | None = None  # of a stall notice
 
     def render(self, clip: int | None = limits.ENVELOPE_CODE_POINTS) -> str:
         truncated = not self.channel and clip is not None and len(self.body) > clip
@@ -61,6 +64,7 @@ class Envelope:
     def _attributes(self, truncated: bool) -> dict[str, object]:
         attributes: dict[str, object] = {"from": self.sender, "id": self.id, "ts": self.ts, "kind": self.kind}
         attributes |= {"room": self.room, "seq": self.room_seq, "reply_to": self.reply_to}
+        attributes |= {"reply_by": self.reply_by, "final": None if self.final else 0, "reason": self.reason}
         if channel := self.channel:
             attributes |= {
                 "conversation_id": channel.conversation_id,

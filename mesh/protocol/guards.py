@@ -3,7 +3,8 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from mesh.protocol.errors import TransitError
+from mesh.protocol.addresses import Address
+from mesh.protocol.errors import TransitError, invalid
 
 BURST_SECONDS = 10
 SHORT_CODE_POINTS = 120
@@ -78,6 +79,13 @@ def contact_required(address: str) -> TransitError:
         f"Nothing was sent, because {address} is not an accepted contact; "
         "call request_contact and wait for contact.accepted.",
     )
+
+
+def check_request(to: Address, expect_reply_seconds: int | None, wake: bool) -> None:
+    if expect_reply_seconds and to.is_room:
+        raise invalid("A request goes to one agent; send it to each, or leave out expect_reply_seconds.")
+    if expect_reply_seconds and not wake:
+        raise invalid("A request must wake its recipient; leave out wake or expect_reply_seconds.")
 
 
 def idempotency_conflict(key: str) -> TransitError:

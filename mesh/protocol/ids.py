@@ -4,8 +4,8 @@ import hashlib
 import os
 import re
 import uuid
-from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Protocol
 
 from mesh.protocol.errors import invalid
 from mesh.protocol.text import quoted
@@ -44,9 +44,23 @@ def parse_key(typed: str) -> str:
     return str(key)
 
 
-def content_digest(body: str, reply_to: str | None, attachments: Sequence[str]) -> str:
+class Content(Protocol):
+    """What a retry must repeat."""
+
+    body: str
+    reply_to: str | None
+    attachments: list[str]
+    expect_reply_seconds: int | None
+    final: bool
+    wake: bool
+
+
+def content_digest(send: Content) -> str:
     """Tells a retry from other content under the same key, without keeping the content, none of which has a NUL."""
-    return hashlib.sha256("\0".join([body, reply_to or "", *attachments]).encode()).hexdigest()[:32]
+    parts = [send.body, send.reply_to or "", *send.attachments]
+    if send.expect_reply_seconds or not send.final or not send.wake:  # A plain message has the digest of 0.1.0.
+        parts.append(f"{send.expect_reply_seconds} {send.final} {send.wake}")
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
 
 def new_secret(prefix: str) -> str:

@@ -31,6 +31,9 @@ def envelope_of(entry: dict[str, Any]) -> Envelope:
         room_seq=entry["room_seq"],
         reply_to=entry["reply_to"],
         attachments=entry["attachments"],
+        reply_by=entry.get("reply_by"),
+        final=entry.get("final", True),
+        reason=entry.get("reason"),
         answer_to=entry.get("answer_to"),
         channel=_channel(entry) if entry["kind"] == "channel" else None,
     )

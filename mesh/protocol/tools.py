@@ -16,6 +16,7 @@ from mesh.protocol.text import check_body, quoted
 
 PERMISSIONS = ("send", "inbox", "rooms", "contacts", "attachments", "directory", "channels")
 ROOM_POLICIES = ("open", "invite")
+TEAMS = "teams"  # the feature of a hub that knows requests, quiet messages and progress notes
 
 INSTRUCTIONS = (
     "Transit carries messages between AI agents and from chat services. Call whoami to learn your address. "
@@ -51,6 +52,7 @@ class Tool(NamedTuple):
     needs_approval: bool = False  # `transit install` leaves it to the harness to ask its user.
     changes_briefing: bool = False  # The caller's daemon must hear of the change before the caller does.
     returns_message: bool = False  # The result is one message, which the model is shown in full.
+    feature: str = ""  # The hub must list this in `hello_ok`, or it is too old for the tool.
 
     def schema(self) -> dict[str, Any]:
         schema: dict[str, Any] = {"type": "object", "properties": {a.name: a.schema() for a in self.arguments}}
@@ -68,6 +70,18 @@ class Tool(NamedTuple):
                 known = f"use {', '.join(names)}" if names else "call it with none"
                 raise invalid(f"{self.name} has no argument {quoted(name)}; {known}.")
         return {argument.name: argument.read(given.get(argument.name)) for argument in self.arguments}
+
+    def without_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Leaves out the checked arguments that say nothing, so that an older hub which lacks them takes the call."""
+        return {a.name: arguments[a.name] for a in self.arguments if arguments[a.name] not in (None, a.default)}
+
+    def features_needed(self, arguments: dict[str, Any]) -> dict[str, str]:
+        """Gives the features that a hub needs for this call, each with the tool or argument that needs it."""
+        used = self.without_defaults(arguments)
+        needed = {each.feature: f"The argument {each.name}" for each in self.arguments if each.name in used}
+        return {
+            feature: what for feature, what in (needed | {self.feature: f"The tool {self.name}"}).items() if feature
+        }
 
 
 class Handlers(dict[str, Callable[..., Any]]):
@@ -149,6 +163,16 @@ _CATALOGUE = (
             Argument("reply_to", description="id of the message you answer", parse=parse_id),
             Argument("message_id", description="UUIDv7; reuse it only to retry the same send", parse=parse_key),
             Argument("attachments", "array", "ids of completed attachments", default=(), parse=_token),
+            Argument(
+                "expect_reply_seconds",
+                "integer",
+                "makes it a request: you are told if it stalls, or has no answer by then",
+                minimum=1,
+                most=limits.REPLY_SECONDS_MAX,
+                feature=TEAMS,
+            ),
+            Argument("final", "boolean", "default true; false is a progress note", default=True, feature=TEAMS),
+            Argument("wake", "boolean", "default true; false starts no turn", default=True, feature=TEAMS),
         ),
         runs_on=Place.BOTH,
         keyed=True,

@@ -11,7 +11,7 @@ from mesh.protocol.frames import Frame, Ping, Pong, Vocabulary
 PROTO = 1
 PATH = "/api/daemon/ws"
 ENROL_PATH = "/api/daemon/enroll"
-FEATURES = ["batch", "briefing", "census", "pacing"]
+FEATURES = ["batch", "briefing", "census", "pacing", "teams"]
 OPERATOR_ID = "operator"
 
 CLOSE_REVOKED = 4001
@@ -125,6 +125,10 @@ class Send(Frame, tag="send", rename={"sender": "from"}):
     reply_to: str | None = None
     message_id: str | None = None
     attachments: list[str] = []
+    expect_reply_seconds: int | None = None
+    reply_by: str | None = None  # by the hub's clock, as far as the daemon knows it
+    final: bool = True
+    wake: bool = True
     agent_id: Word | None = None
     to_agent_id: Word | None = None  # a recipient on the same host: the daemon has judged the send
     spooled: bool = False  # nobody waits for the answer, so a refusal must become a dead letter

@@ -10,6 +10,7 @@ from mesh.daemon.app import Daemon
 from mesh.daemon.sessions.processes import KnownHarnesses
 from mesh.daemon.spool import database
 from mesh.protocol import frames, wire
+from mesh.protocol.tools import TOOLS
 
 HOST = "alpha"
 _NOWHERE = DataFolder(Path("/nonexistent"))
@@ -101,9 +102,10 @@ class SteppedDaemon:
         self.loop.now += seconds
         self.run()
 
-    def send(self, sender, to, message, message_id=None):
+    def send(self, sender, to, message, message_id=None, **more):
         """Gives the task of a `send_message` call."""
-        arguments = {"to": to, "message": message, "message_id": message_id, "reply_to": None, "attachments": []}
+        arguments = TOOLS["send_message"].read_arguments({"to": to, "message": message} | more)
+        arguments["message_id"] = message_id
         return self.run(self.loop.create_task, self.daemon.sender.send(sender, arguments))
 
     def connect(self, features=()):

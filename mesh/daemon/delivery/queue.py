@@ -268,5 +268,7 @@ class DeliveryQueue:
 
 
 def _delivery_of(send: wire.Send) -> wire.Deliver:
-    envelope = Envelope(send.sender, send.id, send.ts, "dm", send.body, reply_to=send.reply_to)
+    envelope = Envelope(
+        send.sender, send.id, send.ts, "dm", send.body, reply_to=send.reply_to, reply_by=send.reply_by, final=send.final
+    )
     return wire.Deliver(send.id, "", envelope.render(), reply_to=send.reply_to)

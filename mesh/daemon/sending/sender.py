@@ -5,7 +5,7 @@ import functools
 import logging
 import time
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import Enum, auto
 from typing import Any
 
@@ -17,11 +17,11 @@ from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.sessions.names import Names
 from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.outbox import Item, Outbox
-from mesh.daemon.spool.sent_log import SentLog, digest_of
+from mesh.daemon.spool.sent_log import SentLog
 from mesh.protocol import guards, limits, wire
 from mesh.protocol.addresses import OPERATOR, Address, parse_address
 from mesh.protocol.errors import TransitError
-from mesh.protocol.ids import new_id, new_key, timestamp
+from mesh.protocol.ids import content_digest, new_id, new_key, timestamp
 from mesh.runtime.tasks import settle
 
 logger = logging.getLogger(__name__)
@@ -95,19 +95,25 @@ class Sender:
         to = parse_address(arguments["to"])
         is_local = to.host == self._host or (to.is_bare and sender is not None)
         neighbour = self._names.resolve(to.name) if is_local else None
+        guards.check_request(to, arguments["expect_reply_seconds"], arguments["wake"])
+        now = datetime.now(UTC)
         frame = wire.Send(
             id=new_id("tx"),
             sender=f"{sender.name}@{self._host}" if sender else OPERATOR,
             agent_id=sender.id if sender else wire.OPERATOR_ID,
             to=f"{neighbour.name}@{self._host}" if neighbour else str(to),
             body=arguments["message"],
-            ts=timestamp(datetime.now(UTC)),
+            ts=timestamp(now),
             reply_to=arguments["reply_to"],
             message_id=arguments["message_id"] or new_key(time.time()),
             attachments=list(arguments["attachments"]),
+            expect_reply_seconds=arguments["expect_reply_seconds"],
+            reply_by=self._deadline(now, arguments["expect_reply_seconds"]),
+            final=arguments["final"],
+            wake=arguments["wake"],
         )
         if first := self._by_key.get((frame.agent_id, frame.message_id)):
-            self._check_retry(frame, to, first.frame.to, digest_of(first.frame))
+            self._check_retry(frame, to, first.frame.to, content_digest(first.frame))
             if first.state in _CALLER_WAITS:
                 return await _owe_answer(first)
             return _result(first.frame, "spooled", neighbour)
@@ -185,6 +191,12 @@ class Sender:
             same_host.send = frame if frame.to_agent_id else None
         self._track(_Unsent(frame, item, _State.REJECTED if frame.refused else _State.SPOOLED, same_host=same_host))
 
+    def _deadline(self, now: datetime, seconds: int | None) -> str | None:
+        """The hub's clock decides when a request expires. A skew below a second may be only the link's delay."""
+        if not seconds:
+            return None
+        return timestamp(now + timedelta(seconds=seconds - int(self._hub_link.clock_skew_seconds or 0)))
+
     def _check_retry(self, retry: wire.Send, typed: Address, first_to: str, first_digest: str) -> None:
         first = parse_address(first_to)
         neighbour = self._names.resolve(first.name) if first.host == self._host else None
@@ -193,7 +205,7 @@ class Sender:
             or (neighbour and retry.to == f"{neighbour.name}@{self._host}")
             or ((typed.is_bare or first.is_bare) and (typed.name, typed.is_room) == (first.name, first.is_room))
         )
-        if not same_recipient or first_digest != digest_of(retry):
+        if not same_recipient or first_digest != content_digest(retry):
             raise guards.idempotency_conflict(retry.message_id or "")
 
     def _admit(self, frame: wire.Send, sender: LocalAgent | None, neighbour: LocalAgent | None, to: Address) -> None:

@@ -29,7 +29,8 @@ class SentLog:
 
     def row(self, send: wire.Send, position: int, awaited_by: str | None) -> Statement:
         """Gives the statement that records the send, to be committed together with it."""
-        values = (send.agent_id, send.message_id, send.id, send.to, digest_of(send), position, time.time(), awaited_by)
+        digest = content_digest(send)
+        values = (send.agent_id, send.message_id, send.id, send.to, digest, position, time.time(), awaited_by)
         return "INSERT INTO sent VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values
 
     def correct(self, send: wire.Send) -> None:
@@ -59,7 +60,3 @@ class SentLog:
         cutoff = time.time() - max(retention_days, 1) * limits.DAY
         oldest_unsent = "(SELECT coalesce(min(position), 9e18) FROM outbox)"
         self._spool.defer(f"DELETE FROM sent WHERE at < ? AND position < {oldest_unsent}", cutoff)
-
-
-def digest_of(send: wire.Send) -> str:
-    return content_digest(send.body, send.reply_to, send.attachments)

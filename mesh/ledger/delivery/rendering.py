@@ -32,6 +32,12 @@ def entry_of(message: Message, delivery: Delivery | None = None) -> Entry:
         "attachments": message.attachment_ids.split(",") if message.attachment_ids else [],
         "external_untrusted": True,
     }
+    if message.reply_by:
+        entry["reply_by"] = timestamp(message.reply_by)
+    if not message.final:
+        entry["final"] = False
+    if message.reason:
+        entry["reason"] = message.reason
     if delivery and delivery.answer_in_room:
         entry["answer_to"] = message.to_address
     if message.is_channel:

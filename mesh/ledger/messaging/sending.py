@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.conf import settings
@@ -20,13 +20,14 @@ from mesh.ledger.messaging.attachments import access
 from mesh.ledger.messaging.loop_guard import LoopGuard
 from mesh.ledger.messaging.recipients import Recipients, Target
 from mesh.models import Agent, Message
-from mesh.protocol import guards
+from mesh.protocol import guards, limits
 from mesh.protocol.addresses import Address, parse_address
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import content_digest, new_id, new_key
 from mesh.protocol.tools import TOOLS
 
 _EARLIER_SEND = ("uid", "sender_id", "key", "digest", "to_address")
+_LONGEST_WAY_UP = timedelta(seconds=limits.SILENCE_SECONDS)
 
 # This limits the senders that have no daemon to do it.
 _rate_limiter = guards.RateLimiter(settings.TRANSIT["send_rate"])
@@ -42,6 +43,10 @@ class Outgoing:
     reply_to: str | None = None
     key: str | None = None
     attachments: list[str] = field(default_factory=list)
+    expect_reply_seconds: int | None = None
+    final: bool = True
+    wake: bool = True
+    reply_by: datetime | None = None
     id: str = field(default_factory=lambda: new_id("tx"))
     sent_at: datetime | None = None
     neighbour: Caller | None = None
@@ -54,12 +59,32 @@ class Outgoing:
         """Checks the arguments of the tool send_message, and makes the send."""
         checked = TOOLS["send_message"].read_arguments(arguments)
         to = parse_address(checked["to"])
-        attachments = list(checked["attachments"])
-        return cls(sender, to, checked["message"], checked["reply_to"], checked["message_id"], attachments, **more)
+        guards.check_request(to, checked["expect_reply_seconds"], checked["wake"])
+        return cls(
+            sender=sender,
+            to=to,
+            body=checked["message"],
+            reply_to=checked["reply_to"],
+            key=checked["message_id"],
+            attachments=list(checked["attachments"]),
+            expect_reply_seconds=checked["expect_reply_seconds"],
+            final=checked["final"],
+            wake=checked["wake"],
+            **more,
+        )
 
     @property
     def digest(self) -> str:
-        return content_digest(self.body, self.reply_to, self.attachments)
+        return content_digest(self)
+
+    def deadline(self, now: datetime) -> datetime | None:
+        """A request that waited in a spool has used up some of its time. Its daemon's clock can add none."""
+        if not self.expect_reply_seconds:
+            return None
+        latest = now + timedelta(seconds=self.expect_reply_seconds)
+        if self.reply_by and (self.spooled or latest - self.reply_by < _LONGEST_WAY_UP):
+            return min(self.reply_by, latest)
+        return latest
 
 
 class Sent(NamedTuple):
@@ -219,6 +244,9 @@ class _Batch:
             body=request.body,
             reply_to=request.reply_to,
             attachment_ids=",".join(request.attachments),
+            reply_by=request.deadline(self._filing.now),
+            final=request.final,
+            wake=request.wake,
             # Every send gets a key, because search finds an agent's own messages by the index of keys.
             key=request.key or new_key(time.time()),
             digest=request.digest,
