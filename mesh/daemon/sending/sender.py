@@ -17,7 +17,7 @@ from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.sessions.names import Names
 from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.outbox import Item, Outbox
-from mesh.daemon.spool.sent_log import SentLog
+from mesh.daemon.spool.sent_log import FirstTry, SentLog
 from mesh.protocol import guards, limits, wire
 from mesh.protocol.addresses import OPERATOR, Address, parse_address
 from mesh.protocol.errors import TransitError
@@ -112,22 +112,26 @@ class Sender:
             final=arguments["final"],
             wake=arguments["wake"],
         )
+        earlier = self._sent_log.first_try(frame) if arguments["message_id"] else None
         if first := self._by_key.get((frame.agent_id, frame.message_id)):
-            self._check_retry(frame, to, first.frame.to, content_digest(first.frame))
+            being_written = FirstTry(first.frame.id, first.frame.to, content_digest(first.frame))
+            self._check_retry(frame, to, earlier or being_written)
             if first.state in _CALLER_WAITS:
                 return await _owe_answer(first)
             return _result(first.frame, "spooled", neighbour)
-        if arguments["message_id"] and (earlier := self._sent_log.first_try(frame)):
-            self._check_retry(frame, to, earlier.to, earlier.digest)
+        if earlier:
+            self._check_retry(frame, to, earlier)
             frame.id = earlier.id
-            if to.is_bare and not neighbour:
+            if not to.is_bare:
+                frame.to = str(to)  # The neighbour's present name may be another's by the time the hub hears of this.
+            elif not neighbour:
                 frame.to = earlier.to
             if frame.id in self._unsent:
                 return _result(frame, "spooled", neighbour)
             return await _owe_answer(self._spool_again(frame, neighbour))
 
         self._admit(frame, sender, neighbour, to)
-        return await _owe_answer(self._spool_it(frame, neighbour))
+        return await _owe_answer(self._spool_it(frame, neighbour, to))
 
     def acknowledged(self, ack: wire.SendAck) -> None:
         if not (unsent := self._unsent.get(ack.id)):
@@ -197,15 +201,16 @@ class Sender:
             return None
         return timestamp(now + timedelta(seconds=seconds - int(self._hub_link.clock_skew_seconds or 0)))
 
-    def _check_retry(self, retry: wire.Send, typed: Address, first_to: str, first_digest: str) -> None:
-        first = parse_address(first_to)
+    def _check_retry(self, retry: wire.Send, typed: Address, earlier: FirstTry) -> None:
+        first = parse_address(earlier.to)
         neighbour = self._names.resolve(first.name) if first.host == self._host else None
         same_recipient = (
-            first_to in (retry.to, str(typed))
+            earlier.typed == str(typed)
+            or earlier.to in (retry.to, str(typed))
             or (neighbour and retry.to == f"{neighbour.name}@{self._host}")
             or ((typed.is_bare or first.is_bare) and (typed.name, typed.is_room) == (first.name, first.is_room))
         )
-        if not same_recipient or first_digest != content_digest(retry):
+        if not same_recipient or earlier.digest != content_digest(retry):
             raise guards.idempotency_conflict(retry.message_id or "")
 
     def _admit(self, frame: wire.Send, sender: LocalAgent | None, neighbour: LocalAgent | None, to: Address) -> None:
@@ -222,11 +227,11 @@ class Sender:
             message = f"{limits.SPOOL_MESSAGES:,} messages are waiting for the hub; retry once it is back."
             raise TransitError("spool_full", message)
 
-    def _spool_it(self, frame: wire.Send, neighbour: LocalAgent | None) -> _Unsent:
+    def _spool_it(self, frame: wire.Send, neighbour: LocalAgent | None, typed: Address) -> _Unsent:
         assert frame.agent_id and frame.message_id
         # Only the hub can vouch for attachments, so such a message goes the long way.
         frame.to_agent_id = neighbour.id if neighbour and not frame.attachments else None
-        row = self._sent_log.row(frame, self._outbox.next_position(), neighbour.id if neighbour else None)
+        row = self._sent_log.row(frame, str(typed), self._outbox.next_position(), neighbour.id if neighbour else None)
         item = self._outbox.add_send(frame, [row], functools.partial(self._written, frame.id))
         unsent = _Unsent(frame, item, _State.WRITING, neighbour)
         if neighbour:

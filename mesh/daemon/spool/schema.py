@@ -33,6 +33,9 @@ _STEPS = (
     ALTER TABLE sessions ADD COLUMN seen_at REAL NOT NULL DEFAULT 0;
     UPDATE sessions SET seen_at = CAST(strftime('%s', 'now') AS REAL);
 
+    -- `address` is the recipient's at the time. A retry repeats what was typed, which may be a forward.
+    ALTER TABLE sent ADD COLUMN typed_address TEXT NOT NULL DEFAULT '';
+
     -- Agents that were absorbed or released, so that a restored hub can be told again.
     CREATE TABLE ended (id TEXT PRIMARY KEY, name TEXT NOT NULL, absorbed_into TEXT);
     INSERT OR REPLACE INTO ended

@@ -15,6 +15,7 @@ class FirstTry(NamedTuple):
     id: str
     to: str
     digest: str
+    typed: str = ""  # the address as the caller gave it
 
 
 class SentLog:
@@ -24,14 +25,14 @@ class SentLog:
         self._spool = spool
 
     def first_try(self, retry: wire.Send) -> FirstTry | None:
-        select = "SELECT id, address, digest FROM sent WHERE key = ? AND sender = ?"
+        select = "SELECT id, address, digest, typed_address FROM sent WHERE key = ? AND sender = ?"
         return next(map(FirstTry._make, self._spool.query(select, retry.message_id, retry.agent_id)), None)
 
-    def row(self, send: wire.Send, position: int, awaited_by: str | None) -> Statement:
+    def row(self, send: wire.Send, typed: str, position: int, awaited_by: str | None) -> Statement:
         """Gives the statement that records the send, to be committed together with it."""
         digest = content_digest(send)
         values = (send.agent_id, send.message_id, send.id, send.to, digest, position, time.time(), awaited_by)
-        return "INSERT INTO sent VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values
+        return "INSERT INTO sent VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*values, typed)
 
     def correct(self, send: wire.Send) -> None:
         """Records that the send has another id or address now."""

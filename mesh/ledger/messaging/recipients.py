@@ -28,7 +28,7 @@ class Recipients:
         self.resolved: list[tuple[Agent, Agent | Room]] = []
         for sender, target in wanted:
             with contextlib.suppress(TransitError):  # `find` raises it again, for that send alone.
-                if found := self._look_up(sender, target):
+                if found := self.look_up(sender, target):
                     self.resolved.append((sender, found))
         self.routes = Routes([sender for sender, _ in wanted], [found for _, found in self.resolved])
 
@@ -39,7 +39,7 @@ class Recipients:
         """
         if isinstance(target, Address) and target.is_room:
             return self._find_room(sender, target)
-        found = self._look_up(sender, target)
+        found = self.look_up(sender, target)
         if isinstance(found, Agent):
             if (judged and isinstance(target, Agent)) or self.routes.relations.may_write(sender, found):
                 return found
@@ -51,7 +51,7 @@ class Recipients:
         """Says whether a retry goes where the first try went, however it is spelt now."""
         if recorded == str(typed) or (typed.is_bare and recorded.startswith(f"{typed}@")):
             return True
-        found = self._look_up(sender, typed)
+        found = self.look_up(sender, typed)
         return isinstance(found, Agent) and found == resolve(sender, parse_address(recorded))
 
     def _find_room(self, sender: Agent, address: Address) -> Room:
@@ -63,7 +63,7 @@ class Recipients:
             raise not_member(str(address))
         return room
 
-    def _look_up(self, sender: Agent, target: Target) -> Agent | Room | None:
+    def look_up(self, sender: Agent, target: Target) -> Agent | Room | None:
         if isinstance(target, Agent):
             return target
         if target.is_room:

@@ -19,7 +19,7 @@ from mesh.ledger.messaging import unrouted
 from mesh.ledger.messaging.attachments import access
 from mesh.ledger.messaging.loop_guard import LoopGuard
 from mesh.ledger.messaging.recipients import Recipients, Target
-from mesh.models import Agent, Message
+from mesh.models import Agent, Delivery, Message
 from mesh.protocol import guards, limits
 from mesh.protocol.addresses import Address, parse_address
 from mesh.protocol.errors import TransitError
@@ -181,9 +181,17 @@ class _Batch:
                 raise TransitError("id_conflict", f"Another message has the id {request.id}; send this one again.")
         elif request.key and (first := self._by_key.get((sender.id, request.key))):
             same_content = first.digest == request.digest
-            if not (same_content and self._recipients.is_same(sender, request.to, first.to_address)):
+            if not (same_content and self._goes_to_same(sender, request, first)):
                 raise guards.idempotency_conflict(request.key)
         return Sent(first.uid, first.to_address) if first else None
+
+    def _goes_to_same(self, sender: Agent, retry: Outgoing, first: Any) -> bool:
+        """The first try's address may have passed to another agent, so its entry counts too."""
+        if self._recipients.is_same(sender, retry.to, first.to_address):
+            return True
+        recipient = self._recipients.look_up(sender, self._target(retry))
+        entries = Delivery.objects.filter(message__uid=first.uid, message__room=None)
+        return isinstance(recipient, Agent) and entries.received_by(recipient).exists()
 
     def _accept(self, sender: Agent, request: Outgoing) -> Sent:
         if request.refused and not self._may_try_again(sender, request):

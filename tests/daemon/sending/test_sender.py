@@ -33,6 +33,18 @@ def test_a_retry_waits_with_the_first_try_and_both_get_the_hubs_answer(host, sen
     assert (first.result()["id"], first.result()["status"]) == (frame.id, "committed")
 
 
+def test_a_retry_to_a_forward_is_no_conflict_with_the_address_that_the_hub_gave(host, send):
+    first = send()
+    [frame] = sends(host)
+    host.hear(wire.SendAck(frame.id, "robert@beta"))
+    host.commit()
+    retry = send()
+    assert [(each.id, each.to) for each in sends(host)] == [(frame.id, "bob@beta")]
+    host.hear(wire.SendAck(frame.id, "robert@beta"))
+    host.commit()
+    assert first.result() == retry.result()
+
+
 @pytest.mark.parametrize("outage", [lambda host: host.wait(limits.SEND_TIMEOUT_SECONDS), lambda host: host.cut()])
 def test_a_hub_that_is_slow_or_gone_leaves_the_message_spooled(host, send, outage):
     call = send()

@@ -88,6 +88,16 @@ def test_a_key_gives_the_first_id_however_the_address_is_spelt(ann, bob, beta):
     assert bob.check_inbox()["latest_seq"] == 1
 
 
+def test_a_retry_to_a_forward_is_known_after_the_name_behind_it_has_passed_on(ann, bob, cat, beta):
+    message_id = key()
+    beta.name(bob.caller.uid, "lead")
+    first = ann.tell("bob@beta", message_id=message_id)
+    beta.name(bob.caller.uid, "robert")
+    beta.name(cat.caller.uid, "lead")
+    assert ann.tell("bob@beta", message_id=message_id) == first
+    assert (bob.bodies(), cat.bodies()) == (["hello"], [])
+
+
 def test_a_key_is_for_one_content_and_one_sender(ann, bob, cat):
     message_id = key()
     first = ann.tell(bob, "one", message_id=message_id)
