@@ -11,6 +11,8 @@ PROTO = 1
 HARNESS_LENGTH = 24
 # The feature by which an adapter says that it counts its refusals, and wants `refusals_heard` in each delivery.
 COUNTS_REFUSALS = "counts_refusals"
+# The feature by which an adapter says that it can show a delivery without starting a turn.
+QUIET = "quiet"
 
 SessionId = Annotated[str, Meta(min_length=1, max_length=limits.LABEL_CODE_POINTS)]
 
@@ -80,6 +82,7 @@ class Deliver(Frame, tag="deliver"):
     envelope: str
     redelivery: int
     refusals_heard: int | None = None  # how many the daemon had read since `register`, when it decided on this push
+    wake: bool = True  # false only for an adapter with the feature `quiet`
 
 
 FROM_ADAPTER = Vocabulary(Register, DeliverAck, DeliverNak, Status, Calling, Unregister, mends_text=True)

@@ -209,6 +209,7 @@ class Deliver(Frame, tag="deliver"):
     seq: int = 0
     reply_to: str | None = None
     generation: int = 0  # of the roster entry that it was sent for
+    wake: bool = True
 
 
 class NameAck(Frame, tag="name_ack"):

@@ -65,7 +65,7 @@ class AdapterConsumer(FrameConsumer):
             return
         assert session.agent
         agent = session.agent
-        line = _Line(self, session.harness, protocol.COUNTS_REFUSALS in frame.features)
+        line = _Line(self, session.harness, frame.features)
         self._session = session
         self._line = line
         self._capability = secrets.token_hex(16)
@@ -168,9 +168,10 @@ class AdapterConsumer(FrameConsumer):
 class _Line:
     """Carries one registration's deliveries to the adapter. Nothing goes down it ahead of `registered`."""
 
-    def __init__(self, consumer: FrameConsumer, harness: str, counts_refusals: bool) -> None:
+    def __init__(self, consumer: FrameConsumer, harness: str, features: list[str]) -> None:
         self._consumer = consumer
-        self._counts_refusals = counts_refusals
+        self._counts_refusals = protocol.COUNTS_REFUSALS in features
+        self.keeps_quiet = protocol.QUIET in features
         self.harness = harness
         self.released = False
         self.refusals_heard = 0
@@ -189,6 +190,8 @@ class _Line:
         frame = protocol.Deliver(delivery.id, delivery.envelope, delivery.redelivery)
         if self._counts_refusals:
             frame.refusals_heard = self.refusals_heard
+        if self.keeps_quiet:
+            frame.wake = delivery.wake
         if self._held is None:
             self._consumer.emit(frame)
         else:
