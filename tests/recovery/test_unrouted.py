@@ -33,6 +33,31 @@ def test_it_waits_for_its_host_and_keeps_its_order(pair, bob):
     assert (pair.player(session).bodies(), bob.entries()) == (["one", "two", "three"], [])
 
 
+def test_a_later_message_to_a_former_name_of_its_recipient_does_not_overtake_it(pair, bob):
+    session = pair.start("s1", "cat")
+    pair.cut()
+    pair.claim(session, "kitty")
+    spool(bob, "kitty@alpha", "one")
+    assert bob.send_message(to="cat@alpha", message="two")["recipient_status"] == "offline"
+    unrouted.file_known()  # Another host has told of a name.
+    pair.connect()
+    assert pair.player(session).bodies() == ["one", "two"]
+
+
+@pytest.mark.parametrize("how", ["its host reports", "it is overdue"])
+def test_what_waited_behind_a_mistyped_address_is_delivered(pair, bob, how):
+    session = pair.start("s1", "cat")
+    pair.cut()
+    astray = spool(bob, "nobody@alpha")
+    bob.tell("cat@alpha")
+    if how == "its host reports":
+        pair.connect()
+    else:
+        Delivery.objects.update(queued_at=timezone.now() - timedelta(seconds=limits.UNROUTED_SECONDS + 5))
+        unrouted.give_up_overdue()
+    assert (state(bob, astray), pair.player(session).bodies()) == (["dead"], ["hello"])
+
+
 def test_it_is_dead_once_its_host_has_told_its_names(pair, bob):
     id = spool(bob, "nobody@alpha")
     assert state(bob, id) == ["queued"]

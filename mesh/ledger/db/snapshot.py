@@ -19,7 +19,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
 from mesh.ledger.db import schema
-from mesh.models import Settlement
+from mesh.models import Agent, Host, Settlement
 from mesh.protocol.errors import TransitError
 
 _FILE = "backup"
@@ -46,6 +46,9 @@ def load_snapshot(path: Path) -> None:
         # The hub that was backed up may have gone on to send these replies, so each is looked up before it is tried.
         untried = Settlement.objects.using(_FILE).filter(post=Settlement.Post.PENDING, post_started_at=None)
         untried.update(post_started_at=timezone.now())
+        # On PostgreSQL a link would otherwise pass for that of another hub process, until its lease ran out.
+        Host.objects.using(_FILE).update(link=None)
+        Agent.objects.using(_FILE).exclude(host=None).update(status=Agent.Status.OFFLINE, push=False)
         if ledger.vendor != "sqlite":
             with schema.setting_up(), _long_transaction(ledger, "READ COMMITTED"):
                 require_no_ledger()

@@ -26,7 +26,7 @@ def link_up(host_pk: int, link: str, daemon_version: str) -> None:
     """Records that a daemon has connected, which ends any earlier link of its host."""
     host = Host.objects.current().filter(pk=host_pk)
     _cut(Host.objects.filter(pk=host_pk))
-    host.update(link=link, seen_at=timezone.now(), daemon_version=label(daemon_version)[:80])
+    host.update(link=link, told_at=None, seen_at=timezone.now(), daemon_version=label(daemon_version)[:80])
 
 
 @atomic

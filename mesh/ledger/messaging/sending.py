@@ -209,6 +209,9 @@ class _Batch:
 
         if is_limited:
             _rate_limiter.spend(sender.pk, time.monotonic())
+        if isinstance(target, Agent) and self._waiting_room.holds_back(sender, request.to, target):
+            self._filing.file_unrouted(self._message(sender, request))
+            return Sent(request.id, target.address, target.status)
         message = self._message(sender, request, self._loop_guard.record(sender, target, request.body).key)
         if request.attachments:
             self._with_attachments.append(message)

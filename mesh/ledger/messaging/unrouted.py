@@ -1,9 +1,11 @@
 """Keeps a spooled message whose address the hub does not know, until the host of that address has had its say.
 
 The recipient may have started during an outage, or after the backup that the hub was restored from. The message is
-filed in the transaction that brings its address, so that no later one overtakes it.
+filed in the transaction that brings its address, so that no later one overtakes it. The address may also be the new
+name of an agent that the hub knows. So until that host has reported, its sender's later messages to it wait behind.
 """
 
+import functools
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import TypeVar
@@ -45,7 +47,20 @@ class WaitingRoom:
             self._waiting[host] = Delivery.objects.unrouted(host.name).count()
             wakeups.announce(wakeups.HOSTS, [host.pk])  # Its next briefing asks for its names.
         self._waiting[host] += 1
+        self._queues.add((sender.pk, host.name))
         return self._waiting[host] <= limits.UNROUTED_MESSAGES
+
+    def holds_back(self, sender: Agent, to: Address, recipient: Agent) -> bool:
+        """Says whether a send to a known address must wait, since an earlier one that waits may be for that agent."""
+        if recipient.status != Agent.Status.OFFLINE or (sender.pk, to.host) not in self._queues:
+            return False
+        return _has_yet_to_report(recipient) and self.admits(sender, to, None)
+
+    @functools.cached_property
+    def _queues(self) -> set[tuple[int | None, str | None]]:
+        """The senders that have a message waiting, each with the host that it waits for."""
+        waiting = Delivery.objects.unrouted().values_list("message__sender", "message__to_address").distinct()
+        return {(sender_pk, address.partition("@")[2]) for sender_pk, address in waiting}
 
 
 @atomic
@@ -61,8 +76,15 @@ def file_known() -> None:
     addresses = set(Delivery.objects.unrouted().values_list("message__to_address", flat=True))
     if not addresses:
         return
-    routable = Delivery.objects.unrouted().filter(message__to_address__in=list(agents_at(addresses)))
-    for delivery in routable.select_related("message__sender").order_by("pk"):
+    if not (recipients := agents_at(addresses)):
+        return
+    held_queues = set()
+    for delivery in Delivery.objects.unrouted().select_related("message__sender").order_by("pk"):
+        address = delivery.message.to_address
+        recipient, queue = recipients.get(address), (delivery.message.sender_id, address.partition("@")[2])
+        if not recipient or (queue in held_queues and _has_yet_to_report(recipient)):
+            held_queues.add(queue)
+            continue
         try:
             refile(delivery)
         except TransitError as error:
@@ -83,5 +105,12 @@ def give_up_overdue() -> None:
 
 def _give_up(waiting: QuerySet[Delivery]) -> None:
     if waiting.exists():
+        known = agents_at(set(waiting.values_list("message__to_address", flat=True)))
+        dead_letters.give_up(waiting.exclude(message__to_address__in=list(known)), Reason.NO_ROUTE)
         file_known()
-        dead_letters.give_up(waiting, Reason.NO_ROUTE)
+
+
+def _has_yet_to_report(agent: Agent) -> bool:
+    """Nothing could be pushed to such an agent, so a message that waits for it loses no time."""
+    host = agent.host
+    return agent.status == Agent.Status.OFFLINE and host is not None and not (host.link and host.told_at)

@@ -20,7 +20,7 @@ def explain(delivery: Delivery) -> str:
     if delivery.state == Delivery.State.HANDLED and delivery.reason == Reason.WITHDRAWN:
         return "It was withdrawn, because the message that it is about was requeued."
     if delivery.open and not agent:
-        return f"The hub knows no {delivery.recipient}, so it waits a while for that host to say which agents it has."
+        return f"It waits a while for the host of {delivery.recipient} to say which agents it has."
     if delivery.state == Delivery.State.DEAD or not agent:
         return f"It was not delivered: {dead_letters.explain(delivery.reason)}."
     if settlement := settlement_of(delivery):
