@@ -48,9 +48,12 @@ def encode_call(rid: int, method: str, params: dict[str, Any], caller: dict[str,
 
 def timeout_for(method: str) -> float:
     """Gives the seconds after which a daemon that has not answered counts as gone."""
+    seconds = _TIMEOUT_SECONDS
     if method in TOOLS and TOOLS[method].waits:
-        return _TIMEOUT_SECONDS + limits.WAIT_SECONDS_MAX
-    return _TIMEOUT_SECONDS
+        seconds += limits.WAIT_SECONDS_MAX
+    if method in TOOLS and TOOLS[method].bulky:
+        seconds += limits.SLOW_ANSWER_SECONDS
+    return seconds
 
 
 def unwrap(answer: dict[str, Any]) -> dict[str, Any]:

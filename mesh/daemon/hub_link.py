@@ -26,6 +26,7 @@ from mesh.daemon.spool.outbox import Outbox
 from mesh.protocol import frames, limits, wire
 from mesh.protocol.errors import TransitError
 from mesh.protocol.text import label, one_line, quoted
+from mesh.protocol.tools import TOOLS
 from mesh.runtime.links import Pulse
 from mesh.runtime.tasks import first_to_end, log_unexpected, settle
 
@@ -134,7 +135,12 @@ class HubLink:
         answer = self._calls[rid] = asyncio.get_running_loop().create_future()
         self._outbox.add(wire.Rpc(rid, method, params, address, agent_id))
         try:
-            return await self._await_answer(answer, limits.CALL_SECONDS + extra_seconds)
+            await asyncio.wait([answer], timeout=limits.CALL_SECONDS + extra_seconds)
+            if method in TOOLS and TOOLS[method].bulky:
+                await self._wait_while_arriving(answer)
+            if not answer.done():
+                raise self.unavailable()
+            return answer.result()
         finally:
             if self._calls.pop(rid, None) and self.connected:
                 self._outbox.add(wire.RpcCancel(rid))
@@ -150,16 +156,12 @@ class HubLink:
             return TransitError("hub_unavailable", "This host's unsent messages are still going up; retry shortly.")
         return TransitError("hub_unavailable", f"The hub at {self.enrolment.url} does not answer; retry shortly.")
 
-    async def _await_answer(self, answer: asyncio.Future[dict[str, Any]], seconds: float) -> dict[str, Any]:
+    async def _wait_while_arriving(self, answer: asyncio.Future[dict[str, Any]]) -> None:
         """Waits longer while a frame is coming in, since that may be the answer on a slow link."""
-        await asyncio.wait([answer], timeout=seconds)
         for _ in range(limits.SLOW_ANSWER_SECONDS):
             if answer.done() or not self._pulse.is_arriving():
-                break
+                return
             await asyncio.wait([answer], timeout=1)
-        if not answer.done():
-            raise self.unavailable()
-        return answer.result()
 
     async def _connect(self, events: LinkEvents) -> NoReturn:
         latest = find_enrolment(self._folder)

@@ -65,7 +65,7 @@ PING_SECONDS = 10
 SILENCE_SECONDS = 25  # a link that says nothing for this long is dead
 STALL_SECONDS = 30  # a link that is up, and gets nothing across for this long, is reported
 CALL_SECONDS = 30  # a daemon waits this long for the hub to answer a call
-SLOW_ANSWER_SECONDS = 100  # and up to this much longer while a large frame is coming in
+SLOW_ANSWER_SECONDS = 100  # and up to this much longer while a bulky result is coming in
 
 CONTACT_NOTE_CODE_POINTS = 500
 PENDING_CONTACT_REQUESTS = 50

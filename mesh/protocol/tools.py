@@ -53,6 +53,7 @@ class Tool(NamedTuple):
     changes_briefing: bool = False  # The caller's daemon must hear of the change before the caller does.
     returns_message: bool = False  # The result is one message, which the model is shown in full.
     feature: str = ""  # The hub must list this in `hello_ok`, or it is too old for the tool.
+    bulky: bool = False  # The result may be large, and so take long on a slow link.
 
     def schema(self) -> dict[str, Any]:
         schema: dict[str, Any] = {"type": "object", "properties": {a.name: a.schema() for a in self.arguments}}
@@ -152,6 +153,7 @@ _CATALOGUE = (
         "The agents you can write to, live ones first. query matches address, harness, folder and title.",
         (Argument("host", parse=_token), Argument("query")),
         read_only=True,
+        bulky=True,
     ),
     Tool(
         "send_message",
@@ -184,6 +186,7 @@ _CATALOGUE = (
         (_ID,),
         runs_on=Place.BOTH,
         returns_message=True,
+        bulky=True,
     ),
     Tool(
         "chat_reply",
@@ -205,6 +208,7 @@ _CATALOGUE = (
         "Changes nothing.",
         (_AFTER, _LIMIT),
         read_only=True,
+        bulky=True,
     ),
     Tool(
         "set_inbox_bookmark",
@@ -225,6 +229,7 @@ _CATALOGUE = (
         read_only=True,
         runs_on=Place.BOTH,
         waits=True,
+        bulky=True,
     ),
     Tool(
         "search_messages",
@@ -232,6 +237,7 @@ _CATALOGUE = (
         "Find messages you sent or received that hold all these words, newest first.",
         (_required("query"), Argument("room", parse=parse_room), _LIMIT),
         read_only=True,
+        bulky=True,
     ),
     Tool(
         "message_status",
@@ -265,6 +271,7 @@ _CATALOGUE = (
         "A room's members and newest posts; with after (a room_seq), the posts that follow it.",
         (_ROOM, _AFTER, _LIMIT),
         read_only=True,
+        bulky=True,
     ),
     Tool(
         "request_contact",

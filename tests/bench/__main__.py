@@ -24,6 +24,7 @@ PARTS = {
     "backlog": "scale.backlog",
     "start": "footprint.start_up",
     "idle": "footprint.idle",
+    "overload": "overload.measure",
     "postgres": "postgres.measure",
     "attachments": "attachments.measure",
     "console": "console.measure",

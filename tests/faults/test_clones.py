@@ -7,9 +7,9 @@ from websockets.frames import Opcode
 
 from mesh.client.enrolment import require_enrolment
 from mesh.client.folder import DataFolder
-from tests.e2e.test_wire import open_socket
 from tests.support.basics import unique, until
 from tests.support.mesh import Node
+from tests.support.plain_host import open_socket
 
 
 def state(node):

@@ -43,6 +43,8 @@ def many_descriptors():
 
 @contextlib.contextmanager
 def turning_away_the_excess(node, family, address, limit):
+    """`limit` is how many more connections the node takes."""
+
     def connect(stack):
         connection = stack.enter_context(socket.socket(family))
         connection.connect(address)
@@ -54,8 +56,8 @@ def turning_away_the_excess(node, family, address, limit):
         return bool(watched.poll(1000 * seconds)) and connection.recv(1) == b""
 
     with contextlib.ExitStack() as held:
-        first, *_ = [connect(held) for _ in range(limit)]
-        assert is_closed([connect(held) for _ in range(20)][-1], TIMEOUT)
+        first, *_, last = [connect(held) for _ in range(limit)]
+        assert is_closed(connect(held), TIMEOUT) and not is_closed(last, 0)
         before = memory(node)
         for _ in range(200):
             with contextlib.ExitStack() as one_more:
@@ -73,7 +75,9 @@ def test_a_daemon_turns_away_a_clients_connections_past_its_limit(mesh, many_des
 
 def test_a_hub_turns_away_connections_past_its_limit(mesh, many_descriptors):
     port = int(mesh.hub.command[mesh.hub.command.index("--port") + 1])
-    with turning_away_the_excess(mesh.hub, socket.AF_INET, ("127.0.0.1", port), CONNECTIONS):
+    hub = psutil.Process(mesh.hub.process.pid)
+    links = [each for each in hub.net_connections() if each.raddr and each.laddr.port == port]
+    with turning_away_the_excess(mesh.hub, socket.AF_INET, ("127.0.0.1", port), CONNECTIONS - len(links)):
         pass
     until(lambda: fetch(f"{mesh.url}/healthz")[0] == 200, "the hub")
 

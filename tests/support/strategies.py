@@ -48,3 +48,9 @@ json_texts = st.recursive(
     ),
     max_leaves=3,
 )
+
+
+def holding(fields, name, value):
+    """Writes a JSON object whose first member is JSON text already."""
+    others = [json.dumps({key: each})[1:-1].encode() for key, each in fields.items() if key != name]
+    return b"{%s}" % b", ".join([b'"%s": %s' % (name.encode(), value), *others])

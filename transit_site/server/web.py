@@ -7,11 +7,12 @@ import asyncio
 import functools
 import signal
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, ClassVar
 
 from daphne import http_protocol
 from daphne.server import Server, twisted_loop
 from OpenSSL import SSL
+from twisted.internet import tcp
 from twisted.internet.defer import Deferred
 from twisted.protocols.tls import TLSMemoryBIOFactory
 
@@ -105,10 +106,24 @@ def _adopt(server: Server, address: Address) -> None:
     if address.certificate:
         factory = TLSMemoryBIOFactory(_Tls(address.certificate), False, factory)  # type: ignore[arg-type]
     build = factory.buildProtocol
-    connections: Any = reactor.getReaders  # type: ignore[misc]
     # Twisted closes a connection for which there is no protocol.
-    factory.buildProtocol = lambda peer: build(peer) if len(connections()) <= CONNECTIONS else None
-    reactor.adoptStreamPort(address.listener.fileno(), address.listener.family, factory)
+    factory.buildProtocol = lambda peer: build(peer) if len(_Connection.open) < CONNECTIONS else None
+    port = reactor.adoptStreamPort(address.listener.fileno(), address.listener.family, factory)
+    port.transport = _Connection
+
+
+class _Connection(tcp.Server):
+    """Counts the connections. The reactor's own list lacks those that it is not reading just now."""
+
+    open: ClassVar[set["_Connection"]] = set()
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.open.add(self)
+
+    def connectionLost(self, reason: Any) -> None:
+        self.open.discard(self)
+        super().connectionLost(reason)
 
 
 class _Tls:

@@ -68,7 +68,8 @@ class Registry:
     def register(self, arrival: Arrival) -> tuple[Session, str | None]:
         """Makes the session live, and gives it with a warning if it could not have the name it wanted."""
         known = self.find(arrival.harness, arrival.id)
-        if not (known and known.is_live) and len(self._by_process) >= limits.LIVE_AGENTS_PER_HOST:
+        is_one_more = not any(each and each.is_live for each in (known, arrival.replaces))
+        if is_one_more and sum(map(len, self._by_process.values())) >= limits.LIVE_AGENTS_PER_HOST:
             raise TransitError("rate_limited", f"This host has {limits.LIVE_AGENTS_PER_HOST:,} sessions; end some.")
         earlier = known or arrival.replaces
         for ended in {known, arrival.replaces}:

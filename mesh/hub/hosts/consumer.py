@@ -24,7 +24,7 @@ from mesh.ledger.membership import clones, hosts, presence
 from mesh.ledger.messaging import loop_guard
 from mesh.ledger.messaging.sending import Rejection, Sent
 from mesh.models import Agent, Host
-from mesh.protocol import frames, limits, wire
+from mesh.protocol import broken_json, frames, limits, wire
 from mesh.protocol.arguments import Argument
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import new_id, parse_id, timestamp
@@ -76,13 +76,21 @@ class HostConsumer(FrameConsumer):
             hub.wakeups.unsubscribe(wakeups.HOSTS, self._claims.host.pk, self.brief)
             hub.writer.submit(functools.partial(presence.link_down, self.link), lambda outcome: None)
 
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        data = bytes_data or (text_data or "").encode()
+        if len(data) <= limits.FRAME_BYTES:
+            await super().receive(bytes_data=data)
+        elif self.link in self.connected:
+            error = TransitError("body_too_large", "The frame is over 1 MiB; send less at a time.")
+            self._refuse(broken_json.outer_members(data), error)
+
     def sent(self, size: int) -> None:
         self._downlink.sent(size)
         if self._downlink.pacer.bytes_on_the_way > limits.UNREAD_BYTES_PER_HOST:
             self.hang_up(wire.CLOSE_RETRY)
 
     def handle(self, frame: frames.Frame) -> None:
-        is_hello = isinstance(frame, wire.Hello)
+        is_hello = isinstance(frame, wire.Hello) or (isinstance(frame, frames.Malformed) and frame.kind == "hello")
         if is_hello and self._hello:
             return  # A link is introduced once.
         if not is_hello and self.link not in self.connected:
@@ -152,11 +160,19 @@ class HostConsumer(FrameConsumer):
         self.cancel_call(cancel.rid)
 
     def on_malformed(self, frame: frames.Malformed) -> None:
-        error = invalid(f"The {frame.kind} frame is malformed: {frame.problem}.")
-        if frame.kind == "send" and isinstance(id := frame.fields.get("id"), str):
-            self._answer_send(id[:80], error)
-        elif frame.kind == "rpc" and isinstance(rid := frame.fields.get("rid"), int | str):
-            self.emit(wire.RpcResult(rid, error=error.as_dict()))
+        self._refuse(frame.fields, invalid(f"The {frame.kind} frame is malformed: {frame.problem}."))
+
+    def _refuse(self, fields: dict[str, Any], error: TransitError) -> None:
+        """Answers a frame that cannot be used, if it is one that gets an answer."""
+        match fields:
+            case {"t": "hello"} if not self._hello:
+                self._turn_away(wire.HelloErr(error.code, error.message))
+            case {"t": "send", "id": str(id)}:
+                self._answer_send(id[:80], error)
+            case {"t": "rpc", "rid": int(rid) | str(rid)}:
+                self.emit(wire.RpcResult(rid, error=error.as_dict()))
+            case {"t": "name", "id": int(position)}:
+                self.emit(wire.NameAck(position))
 
     def _turn_away(self, refusal: wire.HelloErr) -> None:
         self.emit(refusal)

@@ -118,6 +118,12 @@ class TestRegistration:
         assert machine.error("register", Arrival("pi", "s2", None)) == "rate_limited"
         assert machine.register("s1").is_live
 
+    def test_each_session_of_a_process_counts_towards_a_full_host(self, machine, monkeypatch):
+        monkeypatch.setattr(limits, "LIVE_AGENTS_PER_HOST", 2)
+        process = machine.register("s1").process
+        machine.call("register", Arrival("pi", "s2", process))
+        assert machine.error("register", Arrival("pi", "s3", process)) == "rate_limited"
+
 
 class TestResumption:
     def test_a_resumed_session_is_the_same_agent_even_after_a_restart(self, machine):
