@@ -3,6 +3,9 @@
 On those paths (sends, receipts, incoming events and rosters) the ORM spends several times longer on a statement than
 the database does. Everything else uses QuerySets. The few shapes here are built from the models' metadata and know
 no rule of the mesh. Since they skip the ORM's checks, they raise `Unsupported` for a field that they cannot handle.
+
+SQLite takes each value as a parameter. PostgreSQL takes all rows as one JSON document, because its driver spends more
+on quoting the values one by one than the whole batch takes on SQLite.
 """
 
 import functools
@@ -13,6 +16,7 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models.base import ModelState
 
@@ -41,14 +45,17 @@ class Unsupported(TypeError):
 
 
 class Revision(NamedTuple):
-    """A SQLite ledger as one connection sees it. Two are equal only if nobody has written in between."""
+    """The ledger as one connection sees it. Two are equal only if nobody has written in between."""
 
     connection: Any
-    by_others: int
-    by_itself: int
+    counter: int  # SQLite counts the commits of other connections. PostgreSQL numbers every transaction that writes.
+    own_changes: int = 0
 
     def after_own_writes(self) -> "Revision":
-        return Revision(self.connection, self.by_others, self.connection.total_changes)
+        """Gives the revision that the next transaction finds, if nothing else writes before it."""
+        if _thread.is_sqlite:
+            return Revision(self.connection, self.counter, self.connection.total_changes)
+        return Revision(self.connection, self.counter + 1)
 
 
 class _Thread(threading.local):
@@ -97,6 +104,17 @@ def values_list(model: Model, names: tuple[str, ...], **filters: Filter) -> list
     return list(map(_row_type(names)._make, rows))
 
 
+def values_of_pairs(
+    model: Model, names: tuple[str, ...], by: tuple[str, str], pairs: Collection[tuple[Any, Any]]
+) -> list[Any]:
+    """Does what `values_list` does, for the rows whose two columns in `by` hold one of these pairs of values.
+
+    With a list for each column, the database would try every combination, and PostgreSQL would rather read the table.
+    """
+    statement, converters = _selection_by_pairs(model, names, by)
+    return list(map(_row_type(names)._make, _read_for_pairs(statement, pairs, converters)))
+
+
 def fetch_pairs(
     model: type[M], by: tuple[str, str], pairs: Collection[tuple[Any, Any]], related: tuple[str, ...]
 ) -> dict[tuple[Any, Any], M]:
@@ -106,12 +124,9 @@ def fetch_pairs(
     with that related row, of which only the columns in `related` are loaded.
     """
     join = _joining(model, by, related)
-    if not pairs:
-        return {}
-    statement = join.statement.format(",".join([f"({_marks(2)})"] * len(pairs)))
     found = {}
     names = _column_names(model)
-    for row in _read(statement, [value for pair in pairs for value in pair], join.converters):
+    for row in _read_for_pairs(join.statement, pairs, join.converters):
         instance = found[row[-2], row[-1]] = _loaded(model, names, row)
         instance._state.fields_cache = {join.relation: _loaded(join.model, join.names, row[len(names) :])}
     return found
@@ -119,39 +134,60 @@ def fetch_pairs(
 
 def insert(instances: Sequence[M]) -> None:
     """Does what `bulk_create` does, and gives the instances their primary keys."""
+    insert_some = _insert_on_sqlite if _thread.is_sqlite else _insert_on_postgresql
     for start in range(0, len(instances), _ROWS_PER_STATEMENT):
         chunk = instances[start : start + _ROWS_PER_STATEMENT]
-        meta = chunk[0]._meta
-        names, statement, row = _insertion(type(chunk[0]))
-        statement += ",".join([row] * len(chunk))
-        values = [value for each in _values(chunk, names) for value in each]
-        pks: Sequence[Any]
-        if not meta.auto_field:
-            _execute(statement, values)
-            pks = [instance.pk for instance in chunk]
-        elif _thread.is_sqlite:  # SQLite numbers the rows of one statement consecutively.
-            last = _execute(statement, values).lastrowid
-            pks = range(last - len(chunk) + 1, last + 1)
-        else:
-            pks = [pk for (pk,) in _execute(f'{statement} RETURNING "{meta.pk.attname}"', values)]
-        for instance, pk in zip(chunk, pks, strict=True):
-            instance.__dict__[meta.pk.attname] = pk
+        pk_name = chunk[0]._meta.pk.attname
+        for instance, pk in zip(chunk, insert_some(chunk), strict=True):
+            instance.__dict__[pk_name] = pk
             _mark_stored(instance._state)
 
 
 def update(instances: Collection[M], *names: str) -> None:
     """Does what `bulk_update` does."""
-    if instances:
-        names, statement = _updating(type(next(iter(instances))), names)
+    if not instances:
+        return
+    names, statement = _updating(type(next(iter(instances))), names)
+    if _thread.is_sqlite:
         _execute(statement, _values(instances, names), many=True)
+    else:
+        by_pk = {instance.pk: instance for instance in instances}
+        _execute(statement, [_document(by_pk.values(), names), list(by_pk)])
 
 
 def revision() -> Revision | None:
-    """Gives the ledger's revision, or None on PostgreSQL, which has no cheap one."""
-    if not _thread.is_sqlite:
-        return None
-    [(by_others,)] = _execute("PRAGMA data_version", ())
-    return Revision(_thread.database.connection, by_others, _thread.database.connection.total_changes)
+    """Gives the ledger's revision, or None if that cannot be told. Call it with the write lock, before writing."""
+    connection = _thread.database.connection
+    if _thread.is_sqlite:
+        [(by_others,)] = _execute("PRAGMA data_version", ())
+        return Revision(connection, by_others, connection.total_changes)
+    [(own, oldest)] = _execute("SELECT txid_current(), txid_snapshot_xmin(txid_current_snapshot())", ())
+    # An earlier transaction that is still open could yet write, without taking a new number.
+    return Revision(connection, own) if oldest == own else None
+
+
+def _insert_on_sqlite(instances: Sequence[M]) -> Sequence[Any]:
+    names, start = _insertion(type(instances[0]))
+    rows = ",".join([f"({_marks(len(names))})"] * len(instances))
+    last = _execute(f"{start} VALUES {rows}", [value for row in _values(instances, names) for value in row]).lastrowid
+    if instances[0]._meta.auto_field:  # SQLite numbers the rows of one statement consecutively.
+        return range(last - len(instances) + 1, last + 1)
+    return [instance.pk for instance in instances]
+
+
+def _insert_on_postgresql(instances: Sequence[M]) -> Sequence[Any]:
+    model = type(instances[0])
+    names, start = _insertion(model)
+    statement = f'{start} SELECT {_quoted(names)} FROM {_rows_of_document(model)} RETURNING "{model._meta.pk.attname}"'
+    return [pk for (pk,) in _execute(statement, [_document(instances, names)]).fetchall()]
+
+
+def _document(instances: Collection[M], names: tuple[str, ...]) -> str:
+    return msgspec.json.encode([{name: each.__dict__[name] for name in names} for each in instances]).decode()
+
+
+def _rows_of_document(model: Model) -> str:
+    return f'json_populate_recordset(NULL::"{model._meta.db_table}", %s)'
 
 
 def _execute(statement: str, values: Sequence[Any], many: bool = False) -> Any:
@@ -183,6 +219,13 @@ def _select(model: Model, names: tuple[str, ...], filters: dict[str, Filter]) ->
     return [] if matches_nothing else _read(statement + " AND ".join(conditions), wanted, converters)
 
 
+def _read_for_pairs(statement: str, pairs: Collection[tuple[Any, Any]], converters: _Converters) -> list[Any]:
+    if not pairs:
+        return []
+    rows = ",".join([f"({_marks(2)})"] * len(pairs))
+    return _read(statement.format(rows), [value for pair in pairs for value in pair], converters)
+
+
 def _read(statement: str, values: list[Any], converters: _Converters) -> list[Any]:
     database = _thread.database
     cursor = _execute(statement, values)
@@ -204,7 +247,7 @@ def _read(statement: str, values: list[Any], converters: _Converters) -> list[An
 
 
 def _values(instances: Collection[M], names: tuple[str, ...]) -> list[list[Any]]:
-    """Reads these columns from the instances, in the form that the driver takes."""
+    """Reads these columns from the instances, in the form that SQLite takes."""
     database = _thread.database
     read, times, documents = _reader(type(next(iter(instances))), names)
     rows = [list(read(instance.__dict__)) for instance in instances]
@@ -300,6 +343,14 @@ def _selection(model: Model, names: tuple[str, ...]) -> tuple[str, _Converters]:
     return f'SELECT {_quoted(names)} FROM "{model._meta.db_table}" WHERE ', converters
 
 
+@functools.cache
+def _selection_by_pairs(model: Model, names: tuple[str, ...], by: tuple[str, str]) -> tuple[str, _Converters]:
+    first, second = (_plain_field(model, name).column for name in by)
+    statement = f"""SELECT {_quoted(names, "a.")} FROM (VALUES {{}}) pair CROSS JOIN "{model._meta.db_table}" a
+        WHERE a."{first}" = pair.column1 AND a."{second}" = pair.column2"""
+    return statement, _converters([_field(model, name) for name in names])
+
+
 class _Join(NamedTuple):
     statement: str
     converters: _Converters
@@ -327,16 +378,23 @@ def _joining(model: Model, by: tuple[str, str], related: tuple[str, ...]) -> _Jo
 
 
 @functools.cache
-def _insertion(model: Model) -> tuple[tuple[str, ...], str, str]:
+def _insertion(model: Model) -> tuple[tuple[str, ...], str]:
     names = tuple(name for name in _column_names(model) if _field(model, name) is not model._meta.auto_field)
-    return names, f'INSERT INTO "{model._meta.db_table}" ({_quoted(names)}) VALUES ', f"({_marks(len(names))})"
+    return names, f'INSERT INTO "{model._meta.db_table}" ({_quoted(names)})'
 
 
 @functools.cache
 def _updating(model: Model, names: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
+    table = model._meta.db_table
     pk = model._meta.pk.attname
-    assignments = ",".join(f'"{_field(model, name).column}"={_thread.mark}' for name in names)
-    return (*names, pk), f'UPDATE "{model._meta.db_table}" SET {assignments} WHERE "{pk}"={_thread.mark}'
+    columns = [_field(model, name).column for name in names]
+    if _thread.is_sqlite:
+        assignments = ",".join(f'"{column}"=?' for column in columns)
+        return (*names, pk), f'UPDATE "{table}" SET {assignments} WHERE "{pk}"=?'
+    # The planner cannot see into the document, so the list of keys is what leads it to the index.
+    statement = f"""UPDATE "{table}" old SET ({_quoted(columns)}) = ROW({_quoted(columns, "new.")})
+        FROM {_rows_of_document(model)} new WHERE old."{pk}" = new."{pk}" AND old."{pk}" = ANY(%s)"""
+    return (*names, pk), statement
 
 
 @functools.cache

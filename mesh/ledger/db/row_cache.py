@@ -1,7 +1,7 @@
 """Spares the hub's writer from reading the same agents, rooms, chats and blocks for every batch.
 
 The cache holds one instance of each row, so what a batch changes and saves stays true. It is dropped as soon as
-anything else has written, and after any failure. On PostgreSQL, which cannot tell that cheaply, it lasts one batch.
+anything else has written, and after any failure.
 """
 
 import contextlib

@@ -142,9 +142,8 @@ class _Batch:
         self._by_id: dict[str, Any] = {
             m.uid: m for m in fast_sql.values_list(Message, _EARLIER_SEND, uid={r.id for r in requests})
         }
-        keyed = fast_sql.values_list(
-            Message, _EARLIER_SEND, sender_id={s.id for s, _ in known}, key={r.key for r in requests if r.key}
-        )
+        keys = {(sender.id, request.key) for sender, request in known if request.key}
+        keyed = fast_sql.values_of_pairs(Message, _EARLIER_SEND, ("sender_id", "key"), keys)
         self._by_key: dict[tuple[int, str | None], Any] = {(m.sender_id, m.key): m for m in keyed}
 
     def send(self, request: Outgoing) -> Sent | Rejection:

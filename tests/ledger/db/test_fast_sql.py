@@ -1,5 +1,7 @@
 """The set-based shortcuts give what the ORM gives."""
 
+import time
+
 import pytest
 from django.db import connection, models
 from django.forms import model_to_dict
@@ -8,11 +10,12 @@ from django.utils import timezone
 
 from mesh.ledger.db import fast_sql
 from mesh.models import Agent, Delivery, Message
+from mesh.protocol.ids import new_key
 from tests.support.statements import statements
 
 
 def test_new_insert_fetch_and_update_agree_with_the_orm(ann):
-    fields = {"kind": "channel", "sender": ann.agent, "body": "100% 'é'", "meta": {"a": ["b"]}}
+    fields = {"kind": "channel", "sender": ann.agent, "body": "100% 'é' \"\\u0000 \U0001f600\n", "meta": {"a": ["b"]}}
     messages = [fast_sql.new(Message, uid=f"dlv_{n:012x}", **fields) for n in range(600)]
     fast_sql.insert(messages)
     plain = Message.objects.create(uid="dlv_plain", **fields)
@@ -30,6 +33,14 @@ def test_new_insert_fetch_and_update_agree_with_the_orm(ann):
         Agent.objects.get(address=ann.address)
     )
     assert fast_sql.fetch(Delivery, id=[]) == []
+
+
+def test_values_of_pairs_gives_no_other_combination(ann, bob):
+    one, two = (new_key(time.time()) for _ in range(2))
+    sent = [sender.tell("operator", message_id=key) for sender in (ann, bob) for key in (one, two)]
+    pairs = [(ann.agent.pk, one), (bob.agent.pk, two)]
+    found = fast_sql.values_of_pairs(Message, ("uid",), ("sender_id", "key"), pairs)
+    assert {each.uid for each in found} == {sent[0], sent[3]}
 
 
 def test_fetch_pairs_gives_the_rows_of_those_pairs_alone(ann, bob, cat):
@@ -50,6 +61,14 @@ def test_fetch_pairs_looks_each_pair_up_by_both_its_values(db):
         fast_sql.fetch_pairs(Delivery, ("message__uid", "agent_id"), [("tx_1", 1), ("tx_2", 1)], ())
     plan = str(connection.connection.execute(f"EXPLAIN QUERY PLAN {seen[0]}", ["tx_1", 1, "tx_2", 1]).fetchall())
     assert "(uid=?)" in plan and "(message_id=? AND agent_id=?)" in plan
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="it reads SQLite's plan")
+def test_values_of_pairs_uses_the_partial_index_of_keys(db):
+    with statements() as seen:
+        fast_sql.values_of_pairs(Message, ("uid",), ("sender_id", "key"), [(1, "a"), (2, "b")])
+    plan = connection.connection.execute(f"EXPLAIN QUERY PLAN {seen[0]}", [1, "a", 2, "b"]).fetchall()
+    assert "(sender_id=? AND key=?)" in str(plan)
 
 
 def each_use_of(model, name, value):

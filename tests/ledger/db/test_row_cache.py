@@ -3,6 +3,7 @@
 import threading
 import time
 
+import psycopg
 import pytest
 from django.db import connection
 
@@ -44,7 +45,7 @@ def on_another_connection(change):
     thread.join()
 
 
-@pytest.mark.skipif(connection.vendor != "sqlite", reason="on PostgreSQL the cache lasts one batch")
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="on a shared server, other tests' writes drop the cache")
 def test_between_agents_that_it_remembers_a_batch_reads_only_ids_and_keys(ann, bob):
     for _ in range(2):
         send(ann, "bob@beta")
@@ -68,6 +69,15 @@ def test_whatever_anybody_else_writes_holds_for_the_very_next_batch(make, ann, b
     make(lambda: bob.block_contact(address="ann@alpha"))
     assert send(ann, "robert@beta") == "contact_required"
     assert [entry["seq"] for entry in bob.entries()] == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="on SQLite no two transactions write at once")
+def test_a_transaction_that_began_before_a_batch_and_writes_after_it_is_noticed(ann, bob):
+    with psycopg.connect(**connection.get_connection_params()) as other:
+        other.execute("SELECT txid_current()")
+        send(ann, "bob@beta")
+        other.execute("UPDATE mesh_agent SET address = 'robert@beta' WHERE address = 'bob@beta'")
+    assert send(ann, "bob@beta") == "no_route"
 
 
 def test_a_batch_that_is_rolled_back_leaves_no_gap(ann, bob):
