@@ -72,5 +72,11 @@ def with_files(text: str, names: Iterable[str]) -> str:
     return f"{text}\n\n[Files, not downloaded: {', '.join(files[:_NAMED_FILES])}{more}]".lstrip("\n")
 
 
+def leading_mention(text: str, name: str) -> str:
+    """Gives the mention of `name` with which the text starts, up to the first word after it."""
+    found = re.match(rf"\s*@{re.escape(name)}(?![\w@-]|\.\w)[\s,:.]*", text, re.IGNORECASE)
+    return found[0] if found and name else ""
+
+
 def utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2

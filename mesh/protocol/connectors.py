@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Any, ClassVar, Protocol
 
 from mesh.protocol.connector_settings import Setting
+from mesh.protocol.content import Part, render
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import KIB
 
@@ -20,13 +21,25 @@ class Event:
 
     key: str
     conversation_id: str
-    content: str
+    content: str  # the person's own words, as typed; whatever they quote, forward or attach is in `parts`
     user: str = ""
     trigger: str = ""
     meta: Mapping[str, str] = field(default_factory=dict)
     reply_target: Mapping[str, Any] | None = None  # comes back in `Reply`; None where nobody can be answered
     follows_thread: bool = False  # later events of this conversation are wanted
     needs_followed_thread: bool = False  # dropped unless an earlier event asked for that
+    parts: Sequence[Part] = ()
+    leading_mention: str = ""  # of the bot, as `content` starts with it
+    answered_post: str = ""  # the service's id of the post that this replies to, or of its thread's first post
+
+    @property
+    def own_words(self) -> str:
+        """What the person wrote to the bot, without a leading mention of it. Nothing else may count as a command."""
+        return self.content.removeprefix(self.leading_mention).strip()
+
+    @property
+    def body(self) -> str:
+        return render(self.content, self.parts)
 
 
 @dataclass(frozen=True, slots=True)

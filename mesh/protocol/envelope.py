@@ -12,7 +12,7 @@ SCHEMA = "transit/1"
 # Only these kinds get a reply hint. A notice of any kind gets none.
 _ANSWERED_WITH_SEND_MESSAGE = ("dm", "room")
 _FRAME_TAG = re.compile(r"<(?=\s*+/?\s*+(?:transit_full|transit|reply|redelivery|settle)(?![\w-]))", re.IGNORECASE)
-_MARKUP = re.compile(r"<[^<>]*>")
+_MARKUP = re.compile(r"<[^<>]*(?<!\]\n)>")  # The `>` below a quotation's heading closes no tag.
 _PLAIN = re.compile(r"[\w@#:.-]*")
 _ATTRIBUTE_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"})
 _EMPTY_PREVIEW = "(no text — attachments or an empty body)"

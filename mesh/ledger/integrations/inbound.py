@@ -8,6 +8,7 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+import msgspec
 from django.db.models import Q
 from django.utils import timezone
 
@@ -19,6 +20,7 @@ from mesh.ledger.delivery.routes import Routes
 from mesh.models import Agent, Integration, Message, Room
 from mesh.protocol import limits
 from mesh.protocol.connectors import Event, Heard, Stranger
+from mesh.protocol.content import Part, render
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_id
 from mesh.protocol.text import one_line
@@ -120,6 +122,7 @@ def _is_wanted(integration: Integration, event: Event) -> bool:
 
 
 def _message_of(integration: Integration, event: Event) -> Message:
+    parts = _storable_json(msgspec.to_builtins(event.parts))
     return Message(
         uid=new_id("dlv"),
         kind=Message.Kind.CHANNEL,
@@ -128,7 +131,7 @@ def _message_of(integration: Integration, event: Event) -> Message:
         connector=integration.kind,
         event_key=_storable(event.key),
         conversation_id=_storable(event.conversation_id),
-        body=_storable(event.content, limits.BODY_BYTES).encode()[: limits.BODY_BYTES].decode(errors="ignore"),
+        body=render(_storable_json(event.content), msgspec.convert(parts, list[Part])),
         user=_storable(event.user, 200),
         trigger=_storable(event.trigger, 64),
         meta={_storable(key): _storable(value, limits.LABEL_CODE_POINTS) for key, value in event.meta.items()},
@@ -167,6 +170,6 @@ def _storable(text: str, code_points: int = 512) -> str:
 def _storable_json(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _storable_json(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_storable_json(item) for item in value]
     return _storable(value, len(value)) if isinstance(value, str) else value

@@ -30,7 +30,7 @@ def test_text_that_no_database_could_hold_is_mended(deliver):
     deliver(key=odd, content=odd + "é" * 70_000, user=odd, meta={odd: odd}, reply_target={"to": [odd]})
     message = Message.objects.get()
     assert message.user == message.reply_target["to"][0] == "a\ufffd?"
-    assert len(message.body.encode()) == limits.BODY_BYTES - 1
+    assert len(message.body.encode()) <= limits.BODY_BYTES and message.body.endswith("characters are left out]")
 
 
 def test_a_delivery_to_an_empty_room_is_dead_until_it_is_requeued(in_a_room, ann, bob, deliver):
