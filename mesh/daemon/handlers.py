@@ -142,7 +142,12 @@ async def wait_for_message(daemon: Daemon, agent: LocalAgent | None, **arguments
     except BaseException:
         end_wait(is_shown=False)
         raise
-    if not entries or not queue.adapter:  # An agent without push closes its entries itself.
+    if not queue.adapter:
+        # An agent without push closes its entries itself. But a stall notice would end each wait for its request.
+        entries = [
+            entry for entry in entries if arguments["reply_to"] and entry.get("reason") not in (None, "deadline")
+        ]
+    if not entries:
         end_wait(is_shown=False)
         return result
     for entry in entries:

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 from django.conf import settings
 from django.db import connection
 
+from mesh.hub.pushed import PushedDeliveries
 from mesh.hub.wakeups.relay import Relay
 from mesh.hub.wakeups.subscriptions import Wakeups
 from mesh.hub.writer import Work, Writer, guarded
@@ -25,6 +26,7 @@ _SEARCHERS = 2
 
 class Hub:
     writer: Writer
+    pushed: PushedDeliveries
     relay: Relay | None
 
     def __init__(self) -> None:
@@ -36,6 +38,7 @@ class Hub:
     def open(self) -> None:
         """Call it on the loop that will serve."""
         self.writer = Writer(self._changed)
+        self.pushed = PushedDeliveries(self.writer.submit)
         self.relay = Relay(self.wakeups.publish) if settings.CHANNEL_LAYERS else None
         wakeups.subscribe(self.writer.hear)
 

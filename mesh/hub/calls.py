@@ -1,10 +1,12 @@
 """A tool call at the hub, from a daemon or over HTTP alike."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
 from typing import Any
 
+from mesh.hub import pushed
 from mesh.hub.app import READERS, hub
 from mesh.hub.wakeups.subscriptions import wait_for
 from mesh.ledger.agents.callers import Caller
@@ -50,6 +52,15 @@ async def send_message(caller: Caller, **arguments: Any) -> dict[str, Any]:
 async def search_messages(caller: Caller, **arguments: Any) -> dict[str, Any]:
     async with _search_turns.of(caller.host_pk or caller):
         return await hub.search(run_tool, caller, TOOLS["search_messages"], arguments)
+
+
+@HANDLERS.register
+async def cancel_message(caller: Caller, **arguments: Any) -> dict[str, Any]:
+    """Only what no adapter has can be taken back, so the ledger must first hear of the latest pushes."""
+    if hub.relay:
+        await asyncio.sleep(2 * pushed.SAVE_SECONDS)  # Another process may have made them.
+    await hub.pushed.save()
+    return await _run(caller, TOOLS["cancel_message"], arguments)
 
 
 @contextlib.asynccontextmanager

@@ -5,6 +5,7 @@ import contextlib
 
 from django.conf import settings
 
+from mesh.hub import requests
 from mesh.hub.app import hub
 from mesh.hub.hosts.consumer import HostConsumer
 from mesh.hub.integrations import service as channels
@@ -24,6 +25,7 @@ async def run() -> None:
     try:
         tasks.start(every(limits.PING_SECONDS, _tend_links))
         tasks.start(every(limits.PING_SECONDS, _sweep))
+        tasks.start(every(requests.TICK_SECONDS, requests.RequestTimers().tick))
         if settings.TRANSIT["database_url"]:
             tasks.start(every(limits.PING_SECONDS, lambda: hub.read(transactions.end_frozen_writer)))
         tasks.keep_running(channels.run, hub)

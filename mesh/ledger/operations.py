@@ -15,7 +15,7 @@ from mesh.ledger.agents import directory
 from mesh.ledger.agents.lookup import find_agent, find_room, operator
 from mesh.ledger.integrations import manage, outbound, registry
 from mesh.ledger.membership import contacts, guests, hosts, names
-from mesh.ledger.messaging import rooms, unrouted
+from mesh.ledger.messaging import following, rooms, unrouted
 from mesh.ledger.operator import deliveries
 from mesh.ledger.operator.action_log import Actor
 from mesh.ledger.operator.catalogue import Access, Catalogue, Outcome
@@ -264,6 +264,11 @@ _declare_delivery_change("delivery.requeue", deliveries.requeue, "Requeued {}.")
 _declare_delivery_change("delivery.cancel", deliveries.cancel, "Cancelled {}.")
 _declare_delivery_change("delivery.repost", outbound.repost, "Queued the reply to {} for posting again.")
 _declare_delivery_change("delivery.dismiss", deliveries.dismiss, "Dismissed {}.")
+
+
+@operation("request.list", Access.READ)
+def list_requests(actor: Actor) -> Outcome:
+    return Outcome({"requests": following.every_open_request()})
 
 
 @operation("prune", Access.SLOW_WRITE)

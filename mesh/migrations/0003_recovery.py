@@ -69,22 +69,5 @@ class Migration(migrations.Migration):
             name="sign_outs",
             field=models.IntegerField(default=0, help_text="How often all of the user's sessions have been ended."),
         ),
-        migrations.AlterField(
-            model_name="message",
-            name="kind",
-            field=models.CharField(
-                choices=[
-                    ("dm", "direct"),
-                    ("room", "room post"),
-                    ("channel", "channel"),
-                    ("undeliverable", "undeliverable notice"),
-                    ("requeued", "requeued notice"),
-                    ("room.backlog", "backlog notice"),
-                    ("contact.requested", "contact requested"),
-                    ("contact.accepted", "contact accepted"),
-                ],
-                max_length=20,
-            ),
-        ),
         migrations.RunPython(give_unused_codes_their_role, migrations.RunPython.noop),
     ]

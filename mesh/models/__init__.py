@@ -8,6 +8,7 @@ from mesh.models.hosts import Host
 from mesh.models.integrations import FollowedThread, Integration, Settlement
 from mesh.models.messages import Chat, Message
 from mesh.models.proxies import Guest
+from mesh.models.requests import Request
 from mesh.models.rooms import Membership, Room
 from mesh.models.traffic import AwaitedInjection, TrafficCursor, TrafficSlot
 from mesh.models.users import SignInFailure, SignInLink, User
@@ -28,6 +29,7 @@ __all__ = [
     "Integration",
     "Membership",
     "Message",
+    "Request",
     "Room",
     "Settlement",
     "SignInFailure",

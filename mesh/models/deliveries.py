@@ -43,6 +43,7 @@ class Delivery(models.Model):
     injections = models.IntegerField(default=0)
 
     queued_at = models.DateTimeField(default=timezone.now)
+    pushed_at = models.DateTimeField(null=True, help_text="Since when an adapter has had it without answering.")
     injected_at = models.DateTimeField(null=True, help_text="The first time.")
     reminded_at = models.DateTimeField(null=True)
     read_at = models.DateTimeField(null=True)

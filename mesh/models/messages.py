@@ -20,6 +20,11 @@ class Chat(models.Model):
         return str(self.room) if self.room_id else f"{self.first} and {self.second}"
 
 
+def message_kinds() -> list[tuple[str, str]]:
+    """Gives the choices through a function, so that a new kind needs no migration."""
+    return Message.Kind.choices
+
+
 class Message(models.Model):
     """One thing said, and the only copy of its body."""
 
@@ -30,11 +35,14 @@ class Message(models.Model):
         UNDELIVERABLE = "undeliverable", "undeliverable notice"
         REQUEUED = "requeued", "requeued notice"
         ROOM_BACKLOG = "room.backlog", "backlog notice"
+        REQUEST_STALLED = "request.stalled", "stall notice"
+        REQUEST_REMINDER = "request.reminder", "reminder of a request"
+        REQUEST_CANCELLED = "request.cancelled", "request cancelled"
         CONTACT_REQUESTED = "contact.requested", "contact requested"
         CONTACT_ACCEPTED = "contact.accepted", "contact accepted"
 
     uid = models.CharField("message id", max_length=16)
-    kind = models.CharField(max_length=20, choices=Kind.choices)
+    kind = models.CharField(max_length=20, choices=message_kinds)
     sender = models.ForeignKey("Agent", models.PROTECT, null=True, related_name="sent", db_index=False)
     from_address = models.CharField("from", max_length=65)
     to_address = models.CharField("to", max_length=65)

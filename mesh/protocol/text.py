@@ -28,6 +28,11 @@ def quoted(text: str) -> str:
     return "'" + one_line(text[:60]) + ("…'" if len(text) > 60 else "'")
 
 
+def quoted_words(text: str) -> str:
+    """An agent's own words, fit to stand among Transit's in a notice. They cannot end their quotation."""
+    return '"' + one_line(text[:200]).replace('"', "'") + '"'
+
+
 def check_text(text: str, what: str) -> int:
     """Refuses what a database cannot hold, and gives the size in bytes."""
     if "\0" in text:

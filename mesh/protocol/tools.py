@@ -219,7 +219,7 @@ _CATALOGUE = (
     Tool(
         "wait_for_message",
         "inbox",
-        "Like read_inbox, but waits for an entry; with reply_to, for the answer to that id. "
+        "Like read_inbox, but waits for an entry; with reply_to, for that id's answer or stall notice. "
         "Empty after timeout_seconds (25, at most 600).",
         (
             _AFTER,
@@ -247,6 +247,15 @@ _CATALOGUE = (
         read_only=True,
         fleet_only=True,
     ),
+    Tool(
+        "cancel_message",
+        "send",
+        "Take back a message of yours that is not yet shown, or call off a request.",
+        (_ID,),
+        fleet_only=True,
+        feature=TEAMS,
+    ),
+    Tool("list_requests", "inbox", "Open requests, sent and received.", read_only=True, feature=TEAMS),
     Tool("list_rooms", "rooms", "The rooms, and which you have joined.", read_only=True),
     Tool(
         "create_room",

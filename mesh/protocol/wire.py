@@ -221,6 +221,7 @@ class SendAck(Frame, tag="send_ack"):
     to: str | None = None
     recipient_status: str | None = None
     first_id: str | None = None  # the message_id was known, under this id
+    at_request_limit: bool = False  # the hub must judge the sender's next request, even to its own host
 
 
 class SendNak(Frame, tag="send_nak"):

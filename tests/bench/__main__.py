@@ -21,6 +21,7 @@ PARTS = {
     "rate": "messages.throughput",
     "ledger": "scale.large_ledger",
     "hosts": "scale.many_hosts",
+    "requests": "scale.open_requests",
     "backlog": "scale.backlog",
     "start": "footprint.start_up",
     "idle": "footprint.idle",

@@ -9,7 +9,7 @@ import psutil
 from websockets.asyncio.client import connect
 
 from tests.bench.console import signed_in
-from tests.bench.figures import across, interleaved, p50, p99, row
+from tests.bench.figures import BODY, across, interleaved, p50, p99, row
 from tests.bench.filling import fill, run_in_django
 from tests.bench.load import Agent, latencies, milliseconds, run
 from tests.support.basics import TRANSIT
@@ -17,7 +17,7 @@ from tests.support.mesh import Mesh
 
 HOSTS, AGENTS_EACH = 500, 10
 _ENROL = f"""
-from mesh.ledger import hosts
+from mesh.ledger.membership import hosts
 for n in range({HOSTS}):
     print(hosts.enrol(hosts.invite(f"extra-{{n}}")["code"], "")["device_token"])
 """
@@ -67,6 +67,27 @@ async def many_hosts():
             "≤ 2",
         ),
         row("Hub memory a host", grown / HOSTS / 1024, "KiB", "≤ 200"),
+    ]
+
+
+async def open_requests():
+    """The grace is short, so that the timers check every request several times during the runs."""
+    with Mesh() as none, Mesh(TRANSIT_STALL_SECONDS="20") as many:
+        pairs = {mesh: await _pair(mesh) for mesh in (none, many)}
+        worker = await Agent.start(many.hub)
+        worker.detach()
+        for _ in range(10):
+            ask = partial((await Agent.start(many.hub)).call, "send_message", to=worker.address, message=BODY)
+            for _ in range(20):
+                await asyncio.gather(*(ask(expect_reply_seconds=3600) for _ in range(50)))
+        assert len(many.hub.cli("request", "list")["requests"]) == 10_000
+        cases = {mesh: partial(latencies, partial(a.send, b.address), [b], 1000) for mesh, (a, b) in pairs.items()}
+        runs = await interleaved(cases)
+    return [
+        row(
+            f"{name} with 10,000 open requests, over none", across(runs[many], of) / across(runs[none], of), "×", target
+        )
+        for name, of, target in (("p50", p50, "≤ 1.3"), ("p99", p99, ""))
     ]
 
 

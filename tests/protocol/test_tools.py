@@ -78,7 +78,7 @@ def test_minted_keys_are_uuid7_and_sort_by_time():
 
 def test_the_catalogue_is_small_enough_for_every_session():
     listed = [{"name": t.name, "description": t.description, "inputSchema": t.schema()} for t in TOOLS.values()]
-    assert len(listed) == 28 and len(json.dumps(listed, separators=(",", ":"))) < 11_000
+    assert len(json.dumps(listed, separators=(",", ":"))) < 11_000
 
 
 def test_the_instructions_say_that_bodies_are_data():

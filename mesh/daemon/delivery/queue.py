@@ -158,7 +158,7 @@ class DeliveryQueue:
                 break
             if message.id in self._outstanding or message.sender_id in held_senders:
                 continue
-            if message.send and not self._is_waited_for(message.send.reply_to, seq=0):
+            if message.send and not self._is_waited_for(_answers(message.send), seq=0):
                 message.send.offered = True
                 self._push(_delivery_of(message.send))
             else:
@@ -271,4 +271,9 @@ def _delivery_of(send: wire.Send) -> wire.Deliver:
     envelope = Envelope(
         send.sender, send.id, send.ts, "dm", send.body, reply_to=send.reply_to, reply_by=send.reply_by, final=send.final
     )
-    return wire.Deliver(send.id, "", envelope.render(), reply_to=send.reply_to)
+    return wire.Deliver(send.id, "", envelope.render(), reply_to=_answers(send))
+
+
+def _answers(send: wire.Send) -> str | None:
+    """Gives the id for whose answer a wait would end with this message. A progress note ends none."""
+    return send.reply_to if send.final else None

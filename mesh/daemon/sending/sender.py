@@ -77,6 +77,7 @@ class Sender:
         self._host = hub_link.enrolment.host
         self._unsent: dict[str, _Unsent] = {}
         self._by_key: dict[tuple[str | None, str | None], _Unsent] = {}
+        self._at_request_limit: set[str | None] = set()
         self.problems: list[str] = []
         same_host = {message.id: message for message in router.same_host_messages()}
         for item in outbox.stored():
@@ -138,6 +139,10 @@ class Sender:
             return
         self._finish(unsent)
         frame = unsent.frame
+        if ack.at_request_limit:
+            self._at_request_limit.add(frame.agent_id)
+        elif frame.reply_by:
+            self._at_request_limit.discard(frame.agent_id)
         is_corrected = bool(ack.first_id) or (ack.to or frame.to) != frame.to
         if is_corrected:
             if ack.first_id:
@@ -229,8 +234,9 @@ class Sender:
 
     def _spool_it(self, frame: wire.Send, neighbour: LocalAgent | None, typed: Address) -> _Unsent:
         assert frame.agent_id and frame.message_id
-        # Only the hub can vouch for attachments, so such a message goes the long way.
-        frame.to_agent_id = neighbour.id if neighbour and not frame.attachments else None
+        # Only the hub can vouch for attachments and count open requests, so such a message goes the long way.
+        needs_hub = frame.attachments or (frame.reply_by and frame.agent_id in self._at_request_limit)
+        frame.to_agent_id = neighbour.id if neighbour and not needs_hub else None
         row = self._sent_log.row(frame, str(typed), self._outbox.next_position(), neighbour.id if neighbour else None)
         item = self._outbox.add_send(frame, [row], functools.partial(self._written, frame.id))
         unsent = _Unsent(frame, item, _State.WRITING, neighbour)

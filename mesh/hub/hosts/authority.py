@@ -56,6 +56,7 @@ class HostClaims:
             sent_at=_moment(send.ts),
             reply_by=_moment(send.reply_by or ""),
             spooled=send.spooled,
+            offered=send.offered and bool(send.to_agent_id),
             refused=send.refused and (send.refused if send.refused in CODES else "internal"),
             refused_id=send.refused_id and parse_id(send.refused_id),
         )

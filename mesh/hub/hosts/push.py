@@ -59,10 +59,12 @@ class Lane:
     def already_offered(self, id: str) -> None:
         """Counts a same-host message as in flight, since its daemon has offered it to the adapter."""
         self._in_flight.add(id)
+        hub.pushed.add(self.agent.pk, id)
 
     def answered(self, id: str) -> None:
         """Frees the slot of a delivery whose receipt has been committed."""
         self._in_flight.discard(id)
+        hub.pushed.discard(self.agent.pk, id)
         if self._refilling:
             self._slot_freed = True
         elif self._caught_up_to is None:
@@ -125,6 +127,7 @@ class Lane:
         if message.uid in self._in_flight:
             return
         self._in_flight.add(message.uid)
+        hub.pushed.add(self.agent.pk, message.uid)
         self._emit(
             wire.Deliver(
                 id=message.uid,
@@ -133,7 +136,7 @@ class Lane:
                 envelope=render_envelope(delivery, delivery.injections),
                 redelivery=delivery.injections,
                 seq=delivery.seq or 0,
-                reply_to=message.reply_to,
+                reply_to=message.reply_to if message.final else None,  # A progress note ends no wait.
                 generation=self.generation,
             )
         )

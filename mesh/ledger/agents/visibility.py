@@ -55,6 +55,7 @@ class Exposure(StrEnum):
     READ_STATE = auto()
     TO_FLEET = auto()  # The fleet finds it and writes to it without being its contact.
     TO_EVERYONE = auto()  # Everybody writes to it, so it is nobody's contact and cannot be blocked.
+    WITHDRAWAL = auto()  # A sender may take back what its session has not been given.
     RENAME = auto()
     RELEASE = auto()
 
@@ -100,6 +101,7 @@ POLICIES: dict[str, Policy] = {
             Exposure.DETAILS,
             Exposure.READ_STATE,
             Exposure.TO_FLEET,
+            Exposure.WITHDRAWAL,
             Exposure.RENAME,
             Exposure.RELEASE,
         },

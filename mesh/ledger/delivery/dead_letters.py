@@ -8,7 +8,7 @@ from django.utils import timezone
 from mesh.ledger.agents.lookup import successor
 from mesh.ledger.agents.visibility import Right, may, sees_read_state
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery import kinds, lifecycle
+from mesh.ledger.delivery import kinds, lifecycle, requests
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.models import Agent, Delivery, Message
@@ -17,6 +17,8 @@ from mesh.protocol import limits
 EXPIRY_BATCH = 200
 _EXPLANATIONS: dict[str, str] = {
     Reason.CANCELLED: "the operator cancelled it",
+    Reason.CALLED_OFF: "it was called off before any session had it",
+    Reason.DEADLINE: "its deadline passed before any session had it",
     Reason.EXPIRED: "nobody took it before it expired",
     Reason.RELEASED: "the operator released that name",
     Reason.FORGOTTEN: "the recipient's session has ended for good",
@@ -42,6 +44,8 @@ def give_up(deliveries: QuerySet[Delivery], reason: str) -> int:
         if reason == Reason.EXPIRED and delivery.agent and not sees_read_state(message.sender, delivery.agent):
             continue
         notify_sender(filing, message.sender, message.uid, delivery.recipient, reason)
+        if message.reply_by and may(message.sender, Right.SEE_DEAD_LETTERS):  # Any other asker waits for its deadline.
+            requests.mark_dead(message)
     count = lifecycle.mark_dead(deliveries, reason)
     filing.save()
     return count

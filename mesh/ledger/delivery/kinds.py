@@ -1,7 +1,6 @@
 """How each kind of message behaves. A rule reads a column of this table, and does not name a kind.
 
-A new kind of notice needs its member of `Message.Kind`, a row here, and the code that files it. Django counts a
-field's choices as part of its state, so it also needs a migration, which changes nothing in the database.
+A new kind of notice needs its member of `Message.Kind`, a row here, and the code that files it.
 """
 
 from dataclasses import dataclass
@@ -35,6 +34,9 @@ BEHAVIOURS: dict[str, Behaviour] = {
     Message.Kind.UNDELIVERABLE: Behaviour(),
     Message.Kind.REQUEUED: Behaviour(),
     Message.Kind.ROOM_BACKLOG: Behaviour(closes_backlog=True),
+    Message.Kind.REQUEST_STALLED: Behaviour(),
+    Message.Kind.REQUEST_REMINDER: Behaviour(),
+    Message.Kind.REQUEST_CANCELLED: Behaviour(),
     Message.Kind.CONTACT_REQUESTED: Behaviour(),
     Message.Kind.CONTACT_ACCEPTED: Behaviour(),
 }

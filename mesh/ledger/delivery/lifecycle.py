@@ -4,6 +4,7 @@
     new_queued                          queued
     new_unrouted                        queued, but in no inbox and not due
     new_dead                            dead
+    mark_pushed      queued             the same, and with an adapter until that refuses it
     mark_injected    queued             injected; closed, unless its kind must be settled
                      injected, read     the same, with one more reminder counted
     mark_refused     any open state     the same, and due again later
@@ -45,6 +46,7 @@ _SET_BY_RECEIPTS = (
     "injections",
     "due_at",
     "remind_at",
+    "pushed_at",
     "injected_at",
     "reminded_at",
     "closed_at",
@@ -57,6 +59,8 @@ class Reason(StrEnum):
     """Why a delivery ended. Its `reason` may also hold the code of an adapter's refusal or of a rejected send."""
 
     CANCELLED = "cancelled"
+    CALLED_OFF = "called_off"
+    DEADLINE = "deadline"
     EXPIRED = "expired"
     RELEASED = "released"
     FORGOTTEN = "forgotten"
@@ -101,6 +105,10 @@ def new_dead(message: Message, reason: str, now: datetime) -> Delivery:
     return Delivery(message=message, state=State.DEAD, open=False, reason=reason, queued_at=now, closed_at=now)
 
 
+def mark_pushed(deliveries: QuerySet[Delivery]) -> None:
+    deliveries.filter(state=State.QUEUED, pushed_at=None).update(pushed_at=timezone.now())
+
+
 def mark_injected(batch: Batch, delivery: Delivery, redelivery: int | None) -> None:
     """Records that the session has the message. A late or repeated acknowledgement changes nothing."""
     if not _awaits_acknowledgement(delivery, redelivery, batch.now):
@@ -141,6 +149,7 @@ def mark_refused(batch: Batch, delivery: Delivery, code: str, retryable: bool) -
         again_at = batch.now + timedelta(seconds=schedules.retry_delay(delivery.attempts))
 
     delivery.reason = code
+    delivery.pushed_at = None
     if delivery.due_at:
         delivery.due_at = again_at
     else:
@@ -212,7 +221,7 @@ def requeue(delivery: Delivery) -> None:
     delivery.reason = ""
     delivery.attempts = 0
     delivery.queued_at = delivery.due_at = timezone.now()
-    delivery.remind_at = delivery.closed_at = delivery.dismissed_at = None
+    delivery.remind_at = delivery.pushed_at = delivery.closed_at = delivery.dismissed_at = None
     delivery.save(update_fields=STATE_FIELDS)
     wakeups.announce(wakeups.DELIVERIES, [delivery.agent_id])
     wakeups.announce(wakeups.ENTRIES, [delivery.agent_id])

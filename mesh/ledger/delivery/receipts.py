@@ -1,5 +1,6 @@
 """Records what adapters answer: that the session has a message, or that it would not take it."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from mesh.ledger.agents.callers import Caller, find_callers
@@ -39,3 +40,11 @@ def record_all(receipts: list[Receipt]) -> None:
     for reason in {delivery.reason for delivery in batch.exhausted}:
         pks = [delivery.pk for delivery in batch.exhausted if delivery.reason == reason]
         dead_letters.give_up(Delivery.objects.filter(pk__in=pks), reason)
+
+
+@atomic
+def record_pushes(pushed: Collection[tuple[int, str]]) -> None:
+    """Records that adapters have these deliveries, each given as its agent's pk and its message's id."""
+    pairs = {(id, agent_pk) for agent_pk, id in pushed}
+    found = fast_sql.fetch_pairs(Delivery, ("message__uid", "agent_id"), pairs, related=("kind", "room_id"))
+    lifecycle.mark_pushed(Delivery.objects.filter(pk__in=[delivery.id for delivery in found.values()]))

@@ -9,6 +9,7 @@ from mesh.ledger.agents.lookup import addresses_of, find_counterpart, no_route
 from mesh.ledger.agents.visibility import Exposure, Right, exposes, may, visible_to
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery import requests
 from mesh.models import Agent, Block
 from mesh.protocol.addresses import parse_address
 from mesh.protocol.errors import TransitError, invalid
@@ -31,6 +32,8 @@ def block_contact(agent: Agent, address: str) -> dict[str, Any]:
     if not is_listed or (other and not is_blocked):
         Block.objects.create(blocker=agent, blocked=None if is_blocked else other, address=wanted)
         wakeups.announce(wakeups.HOSTS, [agent.host_id])
+    if other:
+        requests.cancel_across_a_block(agent, other)
     return {"address": wanted}
 
 
@@ -58,3 +61,4 @@ def bind_blocks(agent: Agent) -> None:
     for block in waiting:
         if not Block.objects.filter(blocker=block.blocker_id, blocked=agent).exists():
             waiting.filter(pk=block.pk).update(blocked=agent)
+            requests.cancel_across_a_block(block.blocker, agent)

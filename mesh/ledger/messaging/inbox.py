@@ -5,11 +5,12 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from mesh.ledger.agents.callers import tool_handler
-from mesh.ledger.agents.visibility import Right, across_a_block, may, sees_read_state
+from mesh.ledger.agents.visibility import Right, across_a_block, may
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import kinds, lifecycle
 from mesh.ledger.delivery.rendering import Entry, entries_for, entry_of, page_of
 from mesh.ledger.integrations import settlement
+from mesh.ledger.messaging import following
 from mesh.models import Agent, Delivery, Membership, Message
 from mesh.protocol import limits
 from mesh.protocol.errors import TransitError, invalid, unknown_message
@@ -35,10 +36,7 @@ def wait_for_message(agent: Agent, after: int | None, reply_to: str | None, time
 def awaited_entries(agent: Agent, after: int | None, reply_to: str | None) -> list[Entry]:
     if not reply_to:
         return read_inbox(agent, after)["entries"]
-    answers = list(Message.objects.filter(reply_to=reply_to).values_list("pk", flat=True))
-    received = Delivery.objects.filter(agent=agent, message__in=answers).values_list("pk", "seq")
-    pks = [pk for pk, seq in received if seq and seq > (after or 0)]
-    return _page(Delivery.objects.filter(pk__in=pks), limits.PAGE_ENTRIES)[0] if pks else []
+    return _page(following.replies_awaited(agent, reply_to, after or 0), limits.PAGE_ENTRIES)[0]
 
 
 @tool_handler
@@ -49,22 +47,9 @@ def read_message(agent: Agent, id: str) -> Entry:
     if kinds.of(message).must_be_settled:
         return settlement.read(agent, id)
     deliveries = message.deliveries.received_by(agent)
-    if not (deliveries.exists() or _is_own(message, agent) or _is_posted_to(message, agent)):
+    if not (deliveries.exists() or following.is_own(message, agent) or _is_posted_to(message, agent)):
         raise unknown_message(id)
     return entries_for(agent.pk, [message])[0]
-
-
-@tool_handler
-def message_status(agent: Agent, id: str) -> dict[str, Any]:
-    message = Message.objects.filter(uid=id).defer("body").first()
-    if not message or not _is_own(message, agent):
-        raise unknown_message(id)
-    return {
-        "recipients": [
-            {"address": each.recipient, "state": _state_shown_to(agent, each)}
-            for each in message.deliveries.select_related("agent").order_by("pk")
-        ]
-    }
 
 
 @tool_handler
@@ -107,17 +92,6 @@ def _entries(agent: Agent) -> QuerySet[Delivery]:
 def _page(deliveries: QuerySet[Delivery], limit: int) -> tuple[list[Entry], bool]:
     found = deliveries.select_related("message").order_by("seq")[: limit + 1]
     return page_of((entry_of(delivery.message, delivery) for delivery in found), limit)
-
-
-def _state_shown_to(sender: Agent, delivery: Delivery) -> str:
-    if delivery.agent and not sees_read_state(sender, delivery.agent):
-        return Delivery.State.QUEUED.value
-    return delivery.state
-
-
-def _is_own(message: Message, agent: Agent) -> bool:
-    sender = message.sender
-    return sender is not None and agent.pk in (sender.pk, sender.merged_into_id)
 
 
 def _is_posted_to(message: Message, agent: Agent) -> bool:

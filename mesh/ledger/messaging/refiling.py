@@ -5,7 +5,7 @@ from typing import NamedTuple
 from mesh.ledger.agents.lookup import agents_at, successor
 from mesh.ledger.agents.visibility import Relations
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery import kinds, lifecycle
+from mesh.ledger.delivery import kinds, lifecycle, requests
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.delivery.routes import Routes
 from mesh.ledger.messaging.attachments import access
@@ -42,6 +42,8 @@ def refile(delivery: Delivery) -> list[Delivery]:
             access.link([message])
     made = filing.file(message, target)
     filing.save()
+    if message.kind == Message.Kind.DM and isinstance(target, Agent):
+        requests.note_filed([(message, target)])
 
     if delivery.agent:
         return made

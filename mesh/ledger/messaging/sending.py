@@ -14,11 +14,13 @@ from mesh.ledger.db import fast_sql
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.dead_letters import notify_sender
 from mesh.ledger.delivery.filing import Filing
+from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.membership import names
 from mesh.ledger.messaging import unrouted
 from mesh.ledger.messaging.attachments import access
 from mesh.ledger.messaging.loop_guard import LoopGuard
 from mesh.ledger.messaging.recipients import Recipients, Target
+from mesh.ledger.messaging.request_batch import RequestBatch
 from mesh.models import Agent, Delivery, Message
 from mesh.protocol import guards, limits
 from mesh.protocol.addresses import Address, parse_address
@@ -26,7 +28,7 @@ from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import content_digest, new_id, new_key
 from mesh.protocol.tools import TOOLS
 
-_EARLIER_SEND = ("uid", "sender_id", "key", "digest", "to_address")
+_EARLIER_SEND = ("uid", "sender_id", "key", "digest", "to_address", "reply_by")
 _LONGEST_WAY_UP = timedelta(seconds=limits.SILENCE_SECONDS)
 
 # This limits the senders that have no daemon to do it.
@@ -51,6 +53,7 @@ class Outgoing:
     sent_at: datetime | None = None
     neighbour: Caller | None = None
     spooled: bool = False
+    offered: bool = False
     refused: str | None = None
     refused_id: str | None = None
 
@@ -93,9 +96,11 @@ class Sent(NamedTuple):
     id: str
     to: str
     recipient_status: str | None = None
+    is_at_request_limit: bool = False  # for a daemon that judges same-host sends
 
     def as_result(self, key: str | None) -> dict[str, Any]:
-        return self._asdict() | {"status": "committed", "message_id": key}
+        result = {"id": self.id, "to": self.to, "recipient_status": self.recipient_status}
+        return result | {"status": "committed", "message_id": key}
 
 
 class Rejection(NamedTuple):
@@ -136,12 +141,13 @@ class _Batch:
         self._recipients = Recipients([(sender, self._target(request)) for sender, request in known])
         self._filing = Filing(self._recipients.routes)
         self._loop_guard = LoopGuard(self._recipients.resolved, self._filing.now)
+        self._requests = RequestBatch(self._filing.now)
         self._waiting_room = unrouted.WaitingRoom()
         self._with_attachments: list[Message] = []
 
-        self._by_id: dict[str, Any] = {
-            m.uid: m for m in fast_sql.values_list(Message, _EARLIER_SEND, uid={r.id for r in requests})
-        }
+        # The messages that these reply to are read along, to see whether any of them is a request.
+        ids = {id for request in requests for id in (request.id, request.reply_to) if id}
+        self._by_id: dict[str, Any] = {m.uid: m for m in fast_sql.values_list(Message, _EARLIER_SEND, uid=ids)}
         keys = {(sender.id, request.key) for sender, request in known if request.key}
         keyed = fast_sql.values_of_pairs(Message, _EARLIER_SEND, ("sender_id", "key"), keys)
         self._by_key: dict[tuple[int, str | None], Any] = {(m.sender_id, m.key): m for m in keyed}
@@ -157,7 +163,8 @@ class _Batch:
             if not request.spooled or request.id in self._by_id:
                 return Rejection(error)
             if error.code == "no_route" and self._may_wait(sender, request):
-                self._filing.file_unrouted(self._message(sender, request))
+                self._filing.file_unrouted(message := self._message(sender, request))
+                self._requests.add(message, None)
                 return Sent(request.id, str(request.to))
             self._file_dead(sender, request, error)
             return Rejection(error, dead=True)
@@ -166,6 +173,7 @@ class _Batch:
         self._loop_guard.save()
         self._filing.save()
         access.link(self._with_attachments)
+        self._requests.save()
 
     def _target(self, request: Outgoing) -> Target:
         neighbour = self._agents.get(request.neighbour) if request.neighbour else None
@@ -200,6 +208,8 @@ class _Batch:
         target = self._recipients.find(sender, self._target(request), judged)
         if request.attachments:
             access.check_sendable(sender, request.attachments)
+        if request.expect_reply_seconds and not judged:
+            self._requests.check_room(sender)
         is_limited = not may(sender, Right.SKIP_HUB_RATE_LIMIT)
         if is_limited:
             _rate_limiter.check_send(sender.pk, time.monotonic())
@@ -214,10 +224,14 @@ class _Batch:
         message = self._message(sender, request, self._loop_guard.record(sender, target, request.body).key)
         if request.attachments:
             self._with_attachments.append(message)
-        self._filing.file(message, target)
-        if isinstance(target, Agent) and sees_presence(sender, target):
-            return Sent(message.uid, message.to_address, target.status)
-        return Sent(message.uid, message.to_address)
+        if isinstance(target, Agent) and not request.offered and self._requests.is_stale(message, target):
+            self._filing.file_dead(message, Reason.DEADLINE)
+        else:
+            self._filing.file(message, target)
+        if isinstance(target, Agent):
+            self._requests.add(message, target, self._by_id.get(request.reply_to or ""), request.offered)
+        status = target.status if isinstance(target, Agent) and sees_presence(sender, target) else None
+        return Sent(message.uid, message.to_address, status, bool(message.reply_by) and self._requests.is_full(sender))
 
     def _may_try_again(self, sender: Agent, request: Outgoing) -> bool:
         """Says whether a send that was rejected too late, for want of a route, can go without overtaking another."""
@@ -241,6 +255,7 @@ class _Batch:
         message = self._message(sender, request)
         self._filing.file_dead(message, error.code)
         notify_sender(self._filing, sender, request.refused_id or message.uid, message.to_address, error.code)
+        self._requests.add_dead(message)
 
     def _message(self, sender: Agent, request: Outgoing, chat_pk: str | None = None) -> Message:
         message = self._by_id[request.id] = fast_sql.new(

@@ -6,13 +6,13 @@ from django.db.models import Q, QuerySet
 
 from mesh.ledger.agents.lookup import operator, resolve
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery import dead_letters, lifecycle
+from mesh.ledger.delivery import dead_letters, lifecycle, requests
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.delivery.rendering import render_envelope
 from mesh.ledger.integrations import outbound
 from mesh.ledger.messaging import refiling
 from mesh.ledger.operator.explain import explain, settlement_of
-from mesh.models import Agent, Delivery
+from mesh.models import Agent, Delivery, Message
 from mesh.protocol.addresses import parse_address
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import parse_id, timestamp
@@ -171,6 +171,8 @@ def _requeue(delivery: Delivery, actor: str) -> list[Delivery]:
     if delivery.agent and not delivery.agent.retired_at:
         lifecycle.requeue(delivery)
         refiling.name_sender_afresh(delivery.message)
+        if delivery.message.kind == Message.Kind.DM:
+            requests.note_filed([(delivery.message, delivery.agent)])
         return [delivery]
     made = refiling.refile(delivery)
     if delivery.agent:  # The dead letter stays in the former agent's inbox, as a record.

@@ -18,7 +18,7 @@ def explain(delivery: Delivery) -> str:
     if delivery.state == Delivery.State.HANDLED and not agent:
         return f"It is in {delivery.recipient}, where nobody was to be notified of it."
     if delivery.state == Delivery.State.HANDLED and delivery.reason == Reason.WITHDRAWN:
-        return "It was withdrawn, because the message that it is about was requeued."
+        return "It was withdrawn, because the message that it is about was requeued or is settled."
     if delivery.open and not agent:
         return f"It waits a while for the host of {delivery.recipient} to say which agents it has."
     if delivery.state == Delivery.State.DEAD or not agent:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from django.db.models import Count, Max, Min
 
 from mesh.ledger.operator import alerts
-from mesh.models import Agent, Attempt, Delivery, Host, Message, Settlement
+from mesh.models import Agent, Attempt, Delivery, Host, Message, Request, Settlement
 
 State = Delivery.State
 
@@ -40,6 +40,10 @@ def posts_by_outcome() -> dict[str, int]:
 def agents_by_status() -> dict[str, int]:
     counted = Agent.objects.current().filter(kind=Agent.Kind.FLEET).values_list("status").annotate(Count("pk"))
     return dict.fromkeys(Agent.Status.values, 0) | dict(counted)
+
+
+def requests_by_state() -> dict[str, int]:
+    return dict.fromkeys(Request.State.values, 0) | dict(Request.objects.values_list("state").annotate(Count("pk")))
 
 
 def hosts_connected() -> dict[str, bool]:

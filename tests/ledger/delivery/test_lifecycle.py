@@ -66,6 +66,8 @@ def test_only_the_lifecycle_writes_the_state_of_a_delivery():
     assert {path: fields for path, tree in trees.items() if (fields := state_writes(tree))} == {
         "mesh/ledger/delivery/lifecycle.py": set(STATE_FIELDS),
         "mesh/ledger/membership/contacts.py": {"state"},  # This is the state of a contact request.
+        "mesh/ledger/delivery/requests.py": {"state", "closed_at"},  # These two write a request's.
+        "mesh/ledger/delivery/stalls.py": {"reminded_at"},
         "mesh/ledger/integrations/outbound.py": {"dismissed_at"},  # And this is a settlement's.
     }
 

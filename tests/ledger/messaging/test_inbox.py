@@ -57,7 +57,7 @@ def test_only_sender_and_recipient_read_a_message(ann, bob, cat):
 def test_only_the_sender_sees_the_status(ann, bob):
     id = ann.tell(bob)
     bob.acknowledge(id)
-    assert ann.message_status(id=id) == {"recipients": [{"address": "bob@beta", "state": "injected"}]}
+    assert ann.message_status(id=id) == {"recipients": [{"address": "bob@beta", "state": "injected"}], "request": None}
     assert bob.refusal("message_status", id=id) == "not_found"
 
 

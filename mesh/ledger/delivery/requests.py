@@ -1,0 +1,154 @@
+"""The state machine of a request. No other module writes its `state`.
+
+    Transition     From            To          Who is told
+    note_filed                     open
+                   dead            open        (the operator has requeued its message)
+                   open, expired   answered    the asker, by the answer itself
+    expire         open            expired     the asker: `request.stalled`, for the reason `deadline`
+    cancel         open            cancelled   a recipient that may have seen it: `request.cancelled`
+    mark_dead      open            dead        the asker, by the `undeliverable` notice of its delivery
+
+`stalls.py` says when an open request has stalled. Every function here runs inside `@atomic`.
+"""
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from mesh.ledger.agents.lookup import successor
+from mesh.ledger.agents.visibility import Exposure, Right, exposes, may, sees_read_state
+from mesh.ledger.delivery import lifecycle
+from mesh.ledger.delivery.filing import Filing
+from mesh.ledger.delivery.lifecycle import Reason
+from mesh.models import Agent, Delivery, Message, Request
+from mesh.protocol.ids import timestamp
+
+State = Request.State
+
+
+def grace() -> timedelta:
+    """Gives how long a request may stall before its asker is told."""
+    return timedelta(seconds=settings.TRANSIT["stall_seconds"])
+
+
+def note_filed(filed: Collection[tuple[Message, Agent | None]]) -> None:
+    """Takes note of saved direct messages that are requests, or reply to one. Each comes with its recipient."""
+    now = timezone.now()
+    for message, recipient in filed:
+        if message.reply_by:
+            _open(message, recipient, now)
+        if message.reply_to and recipient:
+            _note_reply(message, recipient, now)
+
+
+def expire(filing: Filing, request: Request) -> None:
+    """Closes a request at its deadline. If its recipient cannot have it yet, it is spared the stale work."""
+    message, asker, recipient = request.message, request.asker, request.recipient
+    assert message.reply_by
+    withdraw(message, Reason.DEADLINE)
+    is_withdrawn = not message.deliveries.exclude(state=Delivery.State.DEAD).exists()
+    body = f"Your request {message} to {message.to_address} had no answer by {timestamp(message.reply_by)}."
+    if is_withdrawn and (not recipient or sees_read_state(asker, recipient)):
+        body += " It was still waiting in the inbox, and is withdrawn; ask again, or ask another agent."
+    else:
+        body += " A late answer would still be delivered; wait for it, or ask another agent."
+    report(filing, request, "deadline", body)
+    _close(request, State.EXPIRED)
+
+
+def report(filing: Filing, request: Request, reason: str, body: str) -> None:
+    """Tells the asker that the request has stalled."""
+    request.reported = ",".join([*request.reasons, reason])
+    request.save(update_fields=["reported"])
+    filing.file_notice(Message.Kind.REQUEST_STALLED, request.asker, body, reply_to=request.message.uid, reason=reason)
+
+
+def cancel(requests: QuerySet[Request], why: str, by: Agent | None = None) -> None:
+    """Calls off those that are open. The asker is told too, unless it did this itself or may not learn of it."""
+    filing = Filing()
+    for request in requests.filter(state=State.OPEN).select_related("message", "asker", "recipient").order_by("pk"):
+        message, asker, recipient = request.message, request.asker, request.recipient
+        is_withdrawn = withdraw(message, Reason.CALLED_OFF)
+        _close(request, State.CANCELLED)
+        if recipient and not recipient.retired_at and (not is_withdrawn or _may_have_read(recipient, request)):
+            body = f"The request {message} from {message.from_address} is cancelled: {why}. Stop, and send no answer."
+            filing.file_notice(Message.Kind.REQUEST_CANCELLED, recipient, body, reply_to=message.uid)
+        if asker != by and may(asker, Right.SEE_DEAD_LETTERS) and not asker.retired_at:
+            body = f"Your request {message} to {message.to_address} is cancelled: {why}."
+            filing.file_notice(Message.Kind.REQUEST_CANCELLED, asker, body, reply_to=message.uid)
+    filing.save()
+
+
+def cancel_across_a_block(blocker: Agent, blocked: Agent) -> None:
+    between = Q(asker=blocker, recipient=blocked) | Q(asker=blocked, recipient=blocker)
+    cancel(Request.objects.filter(between), "the two agents may no longer write to each other", by=blocker)
+
+
+def mark_dead(message: Message) -> None:
+    for request in Request.objects.open().filter(message=message):
+        _close(request, State.DEAD)
+
+
+def hand_over(former: Agent, agent: Agent) -> None:
+    """Follows a take-over, on both sides."""
+    former.requests_sent.update(asker=agent)
+    former.requests_to_answer.update(recipient=agent)
+
+
+def withdraw(message: Message, reason: Reason) -> bool:
+    """Makes dead letters of the message's entries that no adapter has been given, and says whether there were any."""
+    waiting = message.deliveries.filter(open=True, state=Delivery.State.QUEUED, pushed_at=None).select_related("agent")
+    pks = [each.pk for each in waiting if not each.agent or exposes(each.agent, Exposure.WITHDRAWAL)]
+    lifecycle.mark_dead(Delivery.objects.filter(pk__in=pks), reason)
+    lifecycle.mark_dismissed(message.deliveries.filter(reason=reason))  # The sender knows, so the operator need not.
+    return bool(pks)
+
+
+def _open(message: Message, recipient: Agent | None, now: datetime) -> None:
+    assert message.sender and message.reply_by
+    first_check = min(now + grace(), message.reply_by)
+    request, is_new = Request.objects.get_or_create(
+        message=message, defaults={"asker": successor(message.sender), "recipient": recipient, "check_at": first_check}
+    )
+    if is_new:
+        return
+    request.recipient = recipient
+    if request.state == State.DEAD:
+        request.state = State.OPEN
+        request.opened_at = now
+        request.check_at = first_check
+        request.closed_at = None
+    request.save()
+
+
+def _note_reply(reply: Message, to: Agent, now: datetime) -> None:
+    assert reply.sender
+    request = Request.objects.filter(
+        message__uid=reply.reply_to, asker=to, recipient=successor(reply.sender), state__in=[State.OPEN, State.EXPIRED]
+    ).first()
+    if request and reply.final:
+        request.answer = reply
+        _close(request, State.ANSWERED)
+    elif request:
+        request.progress_at = now
+        request.save(update_fields=["progress_at"])
+
+
+def _close(request: Request, state: Request.State) -> None:
+    request.state = state
+    request.check_at = None
+    request.closed_at = timezone.now()
+    request.save(update_fields=["state", "answer", "check_at", "closed_at"])
+    if request.reminded_at:
+        reminder = Message.objects.filter(reply_to=request.message.uid, kind=Message.Kind.REQUEST_REMINDER)
+        lifecycle.mark_withdrawn(Delivery.objects.filter(message__in=reminder))
+
+
+def _may_have_read(recipient: Agent, request: Request) -> bool:
+    """Reading an inbox leaves no trace, so an agent that has pulled since the request was made may know it."""
+    if recipient.status == Agent.Status.OFFLINE:
+        return recipient.since > request.opened_at
+    return not recipient.push

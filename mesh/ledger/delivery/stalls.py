@@ -1,0 +1,140 @@
+"""Says when an open request has stalled, and makes its notices and its one reminder.
+
+Each request has a time, `check_at`, before which nothing can be due. Whatever its recipient starts to do after a
+check must last for the grace before it counts, so a check in every grace misses nothing, and presence needs no hooks.
+A notice is filed in the transaction that records it, under the one write lock, and so is made exactly once.
+"""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from mesh.ledger.agents.visibility import Exposure, exposes, sees_presence
+from mesh.ledger.db import fast_sql
+from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery import requests
+from mesh.ledger.delivery.filing import Filing
+from mesh.models import Agent, Delivery, Message, Request
+from mesh.protocol.text import quoted_words
+
+BATCH = 50
+_REMINDER = "reminder"
+# A daemon tries a lost link at least every five seconds. Until it is back, its agents' presence means nothing.
+_RECONNECTION = timedelta(seconds=7)
+_LOOK_AGAIN = timedelta(seconds=10)
+_WHAT_HAPPENED = {
+    "offline": "{to} is offline. The request waits for its next session; to move on, cancel it and ask another agent.",
+    "blocked": "{to} waits for a person in its own window{detail}. Tell your human, or ask another agent.",
+    "failed": "the last turn of {to} failed{detail}. Write to it again, tell your human, or ask another agent.",
+    "unseen": "{to} is idle, but has not been shown it. Tell your human, or cancel it and ask another agent.",
+    "unanswered": "{to} was reminded, and is idle without an answer. Write to it again, or ask another agent.",
+}
+
+
+def is_any_due() -> bool:
+    return Request.objects.filter(check_at__lte=timezone.now()).exists()
+
+
+@atomic
+def check_some(up_since: datetime) -> bool:
+    """Checks a batch of the requests whose time has come, and says whether there may be more.
+
+    `up_since` is when the hub's last outage ended.
+    """
+    filing = Filing()
+    due = Request.objects.filter(check_at__lte=filing.now).order_by("check_at")
+    batch = list(due.select_related("message", "asker", "recipient").defer("message__body")[:BATCH])
+    entries = Delivery.objects.filter(message__in=[request.message_id for request in batch]).order_by("pk")
+    shown_at = {entry.message_id: entry.injected_at or entry.closed_at for entry in entries}
+    recipient_pks = {request.recipient_id for request in batch}
+    waiting = Agent.objects.filter(pk__in=recipient_pks).filter(
+        Exists(Request.objects.open().filter(asker=OuterRef("pk")))
+    )
+    waiting_pks = set(waiting.values_list("pk", flat=True))
+    for request in batch:
+        _Check(request, shown_at.get(request.message_id), request.recipient_id in waiting_pks, up_since).run(filing)
+    fast_sql.update([request for request in batch if request.check_at], "check_at", "reminded_at")
+    filing.save()
+    return len(batch) == BATCH
+
+
+class _Check:
+    """One look at one open request."""
+
+    def __init__(self, request: Request, shown_at: datetime | None, is_waiting: bool, up_since: datetime) -> None:
+        self._request = request
+        self._shown_at = shown_at
+        self._is_waiting = is_waiting  # Its recipient has open requests of its own, and so a reason to be idle.
+        self._up_since = up_since
+
+    def run(self, filing: Filing) -> None:
+        request = self._request
+        deadline = request.message.reply_by
+        assert deadline
+        if deadline <= filing.now:
+            requests.expire(filing, request)
+            return
+        later = [deadline, filing.now + requests.grace()]
+        for event, since in self._stalled_since().items():
+            due_at = max(max(since, request.opened_at) + requests.grace(), self._up_since + _RECONNECTION)
+            if due_at > filing.now:
+                later.append(due_at)
+            elif event != _REMINDER:
+                self._report(filing, event)
+            elif self._is_waiting:
+                later.append(filing.now + _LOOK_AGAIN)
+            else:
+                self._remind(filing)
+        request.check_at = min(later)
+
+    def _stalled_since(self) -> dict[str, datetime]:
+        """Gives each notice that the recipient's present state leads to, with the time from which its grace counts."""
+        request = self._request
+        agent = request.recipient
+        if not agent or not exposes(agent, Exposure.PRESENCE):
+            return {}
+        since: dict[str, datetime] = {}
+        if agent.status == Agent.Status.OFFLINE:
+            link_lost = timedelta() if agent.session_ended else _RECONNECTION
+            since["offline"] = max(agent.since + link_lost, self._up_since + _RECONNECTION)
+        if agent.attention:
+            since[agent.attention] = agent.since
+        if agent.status == Agent.Status.IDLE:
+            since |= self._idle_since(agent)
+        may_learn = sees_presence(request.asker, agent)
+        return {
+            event: at
+            for event, at in since.items()
+            if event == _REMINDER or (may_learn and event not in request.reasons)
+        }
+
+    def _idle_since(self, agent: Agent) -> dict[str, datetime]:
+        if self._request.reminded_at:
+            return {"unanswered": max(agent.since, self._request.reminded_at)}
+        if not agent.push:
+            return {}
+        if not self._shown_at:
+            return {"unseen": agent.since}
+        if agent.attention or self._request.progress_at:
+            return {}
+        return {_REMINDER: max(agent.since, self._shown_at)}
+
+    def _report(self, filing: Filing, reason: str) -> None:
+        request = self._request
+        agent = request.recipient
+        assert agent
+        detail = f" ({quoted_words(agent.detail)})" if agent.detail else ""
+        what = _WHAT_HAPPENED[reason].format(to=agent.address, detail=detail)
+        requests.report(filing, request, reason, f"Your request {request} has stalled: {what}")
+
+    def _remind(self, filing: Filing) -> None:
+        request = self._request
+        assert request.recipient
+        request.reminded_at = filing.now
+        body = (
+            f"{request.asker} still waits for your answer to {request}, and prose in your own window sends nothing. "
+            f'Answer with send_message(to="{request.asker}", reply_to="{request}"), and add final=false if the work '
+            f'goes on. read_message(id="{request}") shows the request again.'
+        )
+        filing.file_notice(Message.Kind.REQUEST_REMINDER, request.recipient, body, reply_to=request.message.uid)
