@@ -14,7 +14,7 @@ from mesh.protocol.text import one_line
 _TONES = {
     "good": ("idle", "connected", "injected", "replied", "handled", "posted", "ok", "accepted"),
     "active": ("busy", "read", "invited", "unread"),
-    "waiting": ("queued", "pending", "uncertain", "paused", "hold", "refusal", "reminder", "loop stopped"),
+    "waiting": ("queued", "pending", "uncertain", "paused", "hold", "refusal", "reminder", "loop stopped", "blocked"),
     "bad": ("dead", "failed", "failing"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
@@ -30,7 +30,9 @@ def badge(word: str) -> str:
 
 
 def status(agent: Agent) -> str:
-    return badge("retired" if agent.retired_at else agent.status if agent.is_fleet else agent.kind)
+    if agent.retired_at:
+        return badge("retired")
+    return badge((agent.attention or agent.status) if agent.is_fleet else agent.kind)
 
 
 def ago(moment: datetime | None) -> str:

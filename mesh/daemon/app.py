@@ -15,6 +15,8 @@ from mesh.daemon.sending.guards import SendGuards
 from mesh.daemon.sending.sender import Sender
 from mesh.daemon.sessions.caller import CallerIdentifier
 from mesh.daemon.sessions.census import Census
+from mesh.daemon.sessions.checkouts import CheckoutFinder
+from mesh.daemon.sessions.directory import describe
 from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.sessions.names import Names
 from mesh.daemon.sessions.processes import KnownHarnesses
@@ -53,7 +55,10 @@ class Daemon:
         self.hub_link = HubLink(folder, enrolment, self.outbox)
         self.names = Names(self.spool, self.sent_log, self.outbox)
         self.router = DeliveryRouter(self.names, self.sent_log, self.outbox, self.hub_link, clock)
-        self.registry = Registry(self.spool, self.names, self.router, self._publish)
+        self.checkouts = CheckoutFinder(self._publish)
+        self.registry = Registry(self.spool, self.names, self.router, self._changed)
+        for agent in self.registry.present():
+            self._changed(agent)
         self.census = Census(self.names, self.registry, self.outbox)
         until_briefed = wire.Briefing(config["send_rate"], config["loop_limit"], operator=folder.hub_record.exists())
         self.guards = SendGuards(self.spool, self.outbox, until_briefed)
@@ -115,13 +120,7 @@ class Daemon:
             "connected": self.hub_link.connected,
             "spool": len(self.sender),
             "agents": [
-                {
-                    "address": self.address(agent),
-                    "harness": agent.harness,
-                    "status": agent.status,
-                    "adapter": agent.adapter,
-                    "cwd": agent.cwd,
-                }
+                describe(agent, self.host) | {"adapter": agent.adapter}
                 for agent in sorted(self.registry.present(), key=lambda agent: agent.name)
             ],
             "operator": self.guards.briefing.operator,
@@ -138,10 +137,16 @@ class Daemon:
 
     def _publish_all(self) -> None:
         # The roster queues behind the spool, so the hub hears of names and receipts before it delivers anything.
-        entries = [agent.roster_entry() for agent in self.registry.present()]
+        entries = [agent.roster_entry(self.hub_link.seconds_ahead_of_hub) for agent in self.registry.present()]
         for start in range(0, len(entries) or 1, _ROSTER_ENTRIES_PER_FRAME):
             self.outbox.add(wire.Roster(entries[start : start + _ROSTER_ENTRIES_PER_FRAME], partial=bool(start)))
 
+    def _changed(self, agent: LocalAgent) -> None:
+        agent.note_changes()
+        if agent.status != "offline":
+            self.checkouts.refresh(agent)
+        self._publish(agent)
+
     def _publish(self, agent: LocalAgent) -> None:
-        if self.hub_link.connected:
-            self.outbox.add(wire.Roster([agent.roster_entry()], partial=True))
+        if self.hub_link.connected and agent.id in self.names.by_id:
+            self.outbox.add(wire.Roster([agent.roster_entry(self.hub_link.seconds_ahead_of_hub)], partial=True))

@@ -10,6 +10,7 @@ from typing import Any
 from mesh.daemon.app import Daemon
 from mesh.daemon.delivery.handover import Handover
 from mesh.daemon.delivery.queue import Wait
+from mesh.daemon.sessions.directory import list_own_agents
 from mesh.daemon.sessions.model import LocalAgent
 from mesh.protocol import limits, wire
 from mesh.protocol.addresses import OPERATOR, parse_name
@@ -20,6 +21,7 @@ Result = dict[str, Any]
 
 HANDLERS = Handlers(Place.DAEMON)
 _CONFIRM_NAME_SECONDS = 2
+_CHECKOUT_SECONDS = 0.2
 
 
 async def call_tool(daemon: Daemon, agent: LocalAgent | None, tool: Tool, given: dict[str, Any]) -> Result | Handover:
@@ -57,6 +59,18 @@ async def whoami(daemon: Daemon, agent: LocalAgent | None) -> Result:
         "adapter": agent.adapter,
         "permissions": list(PERMISSIONS),
     }
+
+
+@HANDLERS.register
+async def list_agents(daemon: Daemon, agent: LocalAgent | None, host: str | None, query: str | None) -> Result:
+    """Asks the hub. If that is away, this host's own agents are still known."""
+    await daemon.checkouts.wait(_CHECKOUT_SECONDS)  # The caller itself may have become live with this call.
+    try:
+        return await ask_hub(daemon, agent, "list_agents", {"host": host, "query": query})
+    except TransitError as error:
+        if error.code != "hub_unavailable" or (host and host.removeprefix("@") != daemon.host):
+            raise
+        return list_own_agents(daemon.names.agents(), daemon.host, query)
 
 
 @HANDLERS.register

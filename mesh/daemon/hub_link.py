@@ -96,6 +96,11 @@ class HubLink:
     def is_duplicated(self) -> bool:
         return self.state is LinkState.DUPLICATE or self._twin_stands_back
 
+    @property
+    def seconds_ahead_of_hub(self) -> int:
+        """Says how far this host's clock is ahead. A skew below a second may be only the link's delay."""
+        return int(self.clock_skew_seconds or 0)
+
     def trouble(self) -> str | None:
         """Says what is wrong with a link that is up."""
         if self._twin_stands_back:

@@ -11,6 +11,14 @@ class AgentQuerySet(models.QuerySet["Agent"]):
         """Leaves out the agents that were released, revoked or merged into another."""
         return self.filter(retired_at=None)
 
+    def set_offline(self) -> None:
+        """Every way of going offline but a daemon's own word comes through here."""
+        now = timezone.now()
+        self.exclude(attention="").update(attention="", detail="", attention_since=now)
+        self.exclude(status=Agent.Status.OFFLINE).update(
+            status=Agent.Status.OFFLINE, push=False, since=now, seen_at=now
+        )
+
     def guests(self) -> Self:
         """Keeps the agents that have a token and no daemon."""
         return self.filter(kind=Agent.Kind.GUEST)
@@ -34,6 +42,7 @@ class Agent(models.Model):
         FAILED = "failed"
 
     NAMED_AUTOMATICALLY = "auto"  # This is the `named_by` of an agent whose name nobody chose.
+    PRESENCE_FIELDS = ("status", "attention", "detail", "since", "attention_since", "push", "seen_at")
 
     uid = models.CharField("agent id", max_length=80)
     kind = models.CharField(max_length=8, choices=Kind.choices, default=Kind.FLEET.value)
@@ -53,11 +62,14 @@ class Agent(models.Model):
     attention = models.CharField(max_length=8, choices=Attention.choices, blank=True)
     detail = models.CharField(max_length=200, blank=True, help_text="Its adapter's words on what needs attention.")
     since = models.DateTimeField(default=timezone.now, help_text="When its status or attention last changed.")
+    attention_since = models.DateTimeField(default=timezone.now, help_text="When its attention last changed.")
     push = models.BooleanField(default=False, help_text="An adapter is there to take deliveries.")
     session_ended = models.BooleanField(default=False, help_text="Its daemon said so; the host is not merely away.")
     harness = models.CharField(max_length=32, blank=True)
     cwd = models.TextField("folder", blank=True)
     title = models.TextField(blank=True)
+    repo = models.TextField(blank=True, help_text="The name of its repository's main folder.")
+    branch = models.TextField(blank=True)
     seen_at = models.DateTimeField(default=timezone.now)
 
     token_hash = models.CharField(max_length=64, null=True, unique=True)

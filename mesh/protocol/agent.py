@@ -29,6 +29,8 @@ class Register(Frame, tag="register"):
     replaces: str = ""
     features: list[str] = []
     pane_id: str = ""  # Its HERDR_PANE_ID, which on macOS the daemon cannot read from a process that has set its title.
+    attention: str | None = None
+    detail: str | None = None
 
 
 class Signed(Frame, kw_only=True):
@@ -51,6 +53,8 @@ class DeliverNak(Signed, tag="deliver_nak"):
 class Status(Signed, tag="status"):
     status: str
     title: str | None = None
+    attention: str | None = None  # `blocked` or `failed`. A frame without it clears it.
+    detail: str | None = None
 
 
 class Calling(Signed, tag="calling"):

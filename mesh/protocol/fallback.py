@@ -16,6 +16,7 @@ class Pane:
     name: str = ""
     cwd: str = ""
     title: str = ""
+    attention: str = ""  # `blocked` while it shows a dialog
 
 
 class Location(NamedTuple):

@@ -12,6 +12,7 @@ ENVELOPE_CODE_POINTS = 4000
 PREVIEW_CODE_POINTS = 100
 USER_CODE_POINTS = 64
 LABEL_CODE_POINTS = 1024  # a title, a folder, a session id or any other short text
+OWN_WORDS_CODE_POINTS = 200  # an adapter's `detail`, and whatever a notice quotes of an agent
 LIST_ITEMS = 100  # in an argument
 
 PAGE_ENTRIES = 50

@@ -30,7 +30,7 @@ def quoted(text: str) -> str:
 
 def quoted_words(text: str) -> str:
     """An agent's own words, fit to stand among Transit's in a notice. They cannot end their quotation."""
-    return '"' + one_line(text[:200]).replace('"', "'") + '"'
+    return '"' + one_line(text[: limits.OWN_WORDS_CODE_POINTS]).replace('"', "'") + '"'
 
 
 def check_text(text: str, what: str) -> int:

@@ -150,10 +150,11 @@ _CATALOGUE = (
     Tool(
         "list_agents",
         "directory",
-        "The agents you can write to, live ones first. query matches address, harness, folder and title.",
+        "The agents you can write to, live ones first. query matches address, harness, folder, title, repo, branch.",
         (Argument("host", parse=_token), Argument("query")),
         read_only=True,
         bulky=True,
+        runs_on=Place.BOTH,
     ),
     Tool(
         "send_message",

@@ -47,6 +47,13 @@ class RosterEntry(Struct, omit_defaults=True):
     agent_id: Word | None = None
     push: bool = True
     generation: int = 0
+    attention: str | None = None
+    detail: str | None = None
+    repo: str | None = None
+    branch: str | None = None
+    # These two are in Unix time, by the hub's clock as far as the daemon knows it.
+    since: float | None = None
+    attention_since: float | None = None
 
 
 class Roster(Frame, tag="roster"):
@@ -222,6 +229,7 @@ class SendAck(Frame, tag="send_ack"):
     recipient_status: str | None = None
     first_id: str | None = None  # the message_id was known, under this id
     at_request_limit: bool = False  # the hub must judge the sender's next request, even to its own host
+    recipient_note: str | None = None
 
 
 class SendNak(Frame, tag="send_nak"):

@@ -56,7 +56,8 @@ def stage(ann, bob, text, name="ops"):
     uncertain_post(bob, text)
     Integration.objects.update(failing=True, last_error=text, instructions=text)
     Chat.objects.filter(room=None, second=bob.agent).update(loop_stopped_at=timezone.now())
-    Agent.objects.filter(kind="fleet").update(title=text, cwd=text, harness=text[:32])
+    Agent.objects.filter(kind="fleet").update(title=text, cwd=text, harness=text[:32], repo=text, branch=text)
+    Agent.objects.filter(pk=bob.agent.pk).update(attention="blocked", detail=text)
     Host.objects.update(daemon_version=text[:80])
 
 

@@ -19,7 +19,7 @@ def test_a_host_carries_on_without_its_hub_and_catches_up_in_order(own_mesh):
     bob, neighbour, far = beta.bare_agent(), beta.bare_agent(), gamma.bare_agent()
     mesh.hub.kill()
     until(lambda: not bob.whoami()["connected"], "the link to drop")
-    assert bob.refusal("list_agents") == bob.refusal("send_message", to="stranger", message="x") == "hub_unavailable"
+    assert bob.refusal("list_rooms") == bob.refusal("send_message", to="stranger", message="x") == "hub_unavailable"
 
     local = bob.send_message(to=neighbour.address.split("@")[0], message="next door")
     assert local["status"] == "spooled" and neighbour.receive().id == local["id"]

@@ -82,9 +82,9 @@ class Machine:
         census.apply_change(self.pk, change)
         return change
 
-    def report(self, player, status):
+    def report(self, player, status, **more):
         agent = player.agent
-        entry = wire.RosterEntry(agent.name, "pi", status=status, agent_id=agent.uid, cwd="/project")
+        entry = wire.RosterEntry(agent.name, "pi", status=status, agent_id=agent.uid, cwd="/project", **more)
         presence.apply_roster(self.pk, self.link, wire.Roster([entry], partial=True))
 
     def player(self, name, status="idle", named_by="env"):

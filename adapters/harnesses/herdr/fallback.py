@@ -12,6 +12,7 @@ from adapters.harnesses.herdr.drafts import draft_on
 from mesh.protocol.agent import HARNESS_LENGTH
 from mesh.protocol.errors import TransitError
 from mesh.protocol.fallback import Location, NoAnswer, NotInjected, Pane
+from mesh.protocol.presence import BLOCKED
 from mesh.protocol.text import label, one_line, printable
 
 # Herdr gives the agent five seconds to react, and only then can it say that the prompt has stalled.
@@ -60,6 +61,7 @@ class _Agent(msgspec.Struct):
             name=(self.name or "").replace("_", "-"),
             cwd=label(self.foreground_cwd or self.cwd or ""),
             title=label(self.title or self.terminal_title_stripped or ""),
+            attention=BLOCKED if self.agent_status == "blocked" else "",
         )
 
 

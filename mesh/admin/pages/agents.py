@@ -16,6 +16,7 @@ from mesh.ledger.membership import contacts
 from mesh.ledger.operator import conversations, delivery_list
 from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Agent, Delivery
+from mesh.protocol import presence
 
 _LATEST = 10
 
@@ -82,12 +83,13 @@ class AgentAdmin(InboxAdmin):
         tabs(
             current=where(kind=Agent.Kind.FLEET, retired_at=None),
             live=where(status__in=[Agent.Status.IDLE, Agent.Status.BUSY]),
+            needs_attention=where(attention__in=Agent.Attention.values),
             offline=where(kind=Agent.Kind.FLEET, retired_at=None, status=Agent.Status.OFFLINE),
             retired=where(kind=Agent.Kind.FLEET, retired_at__isnull=False),
         )
     ]
-    search_fields = ["address", "harness", "cwd", "title"]
-    search_help_text = "Address, harness, folder or title"
+    search_fields = presence.SEARCHED
+    search_help_text = "Address, harness, folder, title, repository or branch"
     operations = [Rename, Release]
 
     @admin.display(description="Status", ordering="status")
@@ -99,7 +101,7 @@ class AgentAdmin(InboxAdmin):
         return display.excerpt(agent.harness)
 
     def working_on(self, agent: Agent) -> str:
-        return display.excerpt(" · ".join(filter(None, [agent.title, agent.cwd])))
+        return display.excerpt(" · ".join(filter(None, [agent.detail, agent.title, agent.branch, agent.cwd])))
 
     @admin.display(ordering="seen_at")
     def seen(self, agent: Agent) -> str:

@@ -161,13 +161,13 @@ class PaneWatcher:
             tracked.stand_in = self._register(tracked.pane, tracked.predecessor)
             tracked.predecessor = None
         tracked.stand_in.pane_id = tracked.pane.pane_id
-        self._registry.report(tracked.stand_in, tracked.pane.status, tracked.pane.title)
+        self._registry.report(tracked.stand_in, tracked.pane.status, tracked.pane.title, tracked.pane.attention)
         return tracked.stand_in
 
     def _register(self, pane: Pane, predecessor: Session | None) -> Session:
         arrival = Arrival(pane.harness, pane.session_id, None, pane.cwd, pane.title, pane.status, pane_id=pane.pane_id)
         arrival = arrival._replace(pinned_name=self._tracked.pin(pane), pane_name=pane.name, replaces=predecessor)
-        session, warning = self._registry.register(arrival)
+        session, warning = self._registry.register(arrival._replace(attention=pane.attention))
         if predecessor:
             self._registry.forget(predecessor)
         if warning:

@@ -22,6 +22,7 @@ from mesh.protocol import guards, limits, wire
 from mesh.protocol.addresses import OPERATOR, Address, parse_address
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import content_digest, new_id, new_key, timestamp
+from mesh.protocol.presence import note_on_recipient
 from mesh.runtime.tasks import settle
 
 logger = logging.getLogger(__name__)
@@ -152,6 +153,8 @@ class Sender:
             self._sent_log.correct(frame)
         result = _result(frame, "committed", unsent.neighbour)
         result["recipient_status"] = result["recipient_status"] or ack.recipient_status
+        if ack.recipient_note and not unsent.neighbour:
+            result["recipient_note"] = ack.recipient_note
         if is_corrected:
             # A retry reads the spool, and must find the id and address that this answer gives.
             self._spool.write([], lambda failure: _answer(unsent, result))
@@ -201,10 +204,10 @@ class Sender:
         self._track(_Unsent(frame, item, _State.REJECTED if frame.refused else _State.SPOOLED, same_host=same_host))
 
     def _deadline(self, now: datetime, seconds: int | None) -> str | None:
-        """The hub's clock decides when a request expires. A skew below a second may be only the link's delay."""
+        """The hub's clock decides when a request expires."""
         if not seconds:
             return None
-        return timestamp(now + timedelta(seconds=seconds - int(self._hub_link.clock_skew_seconds or 0)))
+        return timestamp(now + timedelta(seconds=seconds - self._hub_link.seconds_ahead_of_hub))
 
     def _check_retry(self, retry: wire.Send, typed: Address, earlier: FirstTry) -> None:
         first = parse_address(earlier.to)
@@ -334,13 +337,14 @@ def _mark_rejected(unsent: _Unsent, code: str) -> None:
 
 
 def _result(frame: wire.Send, status: str, neighbour: LocalAgent | None) -> dict[str, Any]:
+    note = note_on_recipient(neighbour) if neighbour else None
     return {
         "id": frame.id,
         "to": frame.to,
         "status": status,
         "recipient_status": neighbour.status if neighbour else None,
         "message_id": frame.message_id,
-    }
+    } | ({"recipient_note": note} if note else {})
 
 
 def _owe_answer(unsent: _Unsent) -> asyncio.Future[dict[str, Any]]:

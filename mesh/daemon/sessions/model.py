@@ -3,10 +3,18 @@
 import os
 import time
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from mesh.daemon.delivery.queue import DeliveryQueue
 from mesh.daemon.sessions.processes import Process
 from mesh.protocol import limits, wire
+
+
+class Checkout(NamedTuple):
+    """The name of a repository's main folder, and the branch of one of its worktrees. Both are empty outside git."""
+
+    repo: str = ""
+    branch: str = ""
 
 
 @dataclass(eq=False, slots=True)
@@ -25,6 +33,11 @@ class LocalAgent:
     session: "Session | None" = None  # the live one
     pulled_at: float | None = None  # its last call, if it is known by TRANSIT_AGENT_NAME alone
     queue: DeliveryQueue | None = None
+    checkout: Checkout = field(default_factory=Checkout)
+    since: float = field(default_factory=time.time)  # when its status or attention last changed
+    attention_since: float = field(default_factory=time.time)
+    noted_status: str = "offline"  # These two are as `note_changes` last saw them.
+    noted_attention: str = ""
 
     @property
     def status(self) -> str:
@@ -32,6 +45,18 @@ class LocalAgent:
             return self.session.status
         pulling = self.pulled_at is not None and time.monotonic() - self.pulled_at < limits.PULLER_OFFLINE_SECONDS
         return "idle" if pulling else "offline"
+
+    @property
+    def attention(self) -> str:
+        return self.session.attention if self.session else ""
+
+    @property
+    def detail(self) -> str:
+        return self.session.detail if self.session else ""
+
+    @property
+    def push(self) -> bool:
+        return bool(self.adapter)
 
     @property
     def process(self) -> Process | None:
@@ -45,7 +70,17 @@ class LocalAgent:
     def generation(self) -> int:
         return self.queue.generation if self.queue else 0
 
-    def roster_entry(self) -> wire.RosterEntry:
+    def note_changes(self) -> None:
+        """Moves `since` and `attention_since` on, if what they speak of has changed."""
+        now = time.time()
+        if self.attention != self.noted_attention:
+            self.attention_since = now
+        if (self.status, self.attention) != (self.noted_status, self.noted_attention):
+            self.since = now
+        self.noted_status = self.status
+        self.noted_attention = self.attention
+
+    def roster_entry(self, seconds_ahead_of_hub: float = 0) -> wire.RosterEntry:
         return wire.RosterEntry(
             name=self.name,
             agent_id=self.id,
@@ -55,8 +90,14 @@ class LocalAgent:
             title=self.session.title if self.session else "",
             pane_id=self.session.pane_id if self.session else "",
             status=self.status,
-            push=bool(self.adapter),
+            push=self.push,
             generation=self.generation,
+            attention=self.attention or None,
+            detail=self.detail or None,
+            repo=self.checkout.repo or None,
+            branch=self.checkout.branch or None,
+            since=self.since - seconds_ahead_of_hub,
+            attention_since=self.attention_since - seconds_ahead_of_hub,
         )
 
 
@@ -72,6 +113,8 @@ class Session:
     process: Process | None = None  # while it is live
     last_process: Process | None = None
     status: str = "idle"
+    attention: str = ""
+    detail: str = ""
     title: str = ""
     pane_id: str = ""
     announced_calls: list[tuple[float, str, dict[str, object]]] = field(default_factory=list)

@@ -14,6 +14,7 @@ from mesh.daemon.spool.database import Spool
 from mesh.protocol import limits, wire
 from mesh.protocol.addresses import parse_name
 from mesh.protocol.errors import TransitError
+from mesh.protocol.presence import read_attention
 from mesh.protocol.text import label
 
 
@@ -31,6 +32,8 @@ class Arrival(NamedTuple):
     pinned_name: str = ""
     pane_id: str = ""
     pane_name: str = ""
+    attention: str | None = None
+    detail: str | None = None
 
 
 class Registry:
@@ -84,6 +87,7 @@ class Registry:
         session.process = arrival.process
         session.pane_id = arrival.pane_id
         session.status = arrival.status
+        session.attention, session.detail = read_attention(arrival.attention, arrival.detail)
         session.title = label(arrival.title)
         self._sessions[session.harness, session.id] = session
         if arrival.process:
@@ -107,12 +111,22 @@ class Registry:
             self._router.detach(agent)
             self._publish(agent)
 
-    def report(self, session: Session, status: str, title: str | None = None) -> None:
-        before = (session.status, session.title)
+    def report(
+        self,
+        session: Session,
+        status: str,
+        title: str | None = None,
+        attention: str | None = None,
+        detail: str | None = None,
+    ) -> None:
+        """Takes what the session is doing. No title keeps the last one, but no attention clears it."""
+        before = (session.status, session.title, session.attention, session.detail)
         session.status = status
+        session.attention, session.detail = read_attention(attention, detail)
         if title is not None:
             session.title = label(title)
-        if session.is_live and session.agent and before != (session.status, session.title):
+        after = (session.status, session.title, session.attention, session.detail)
+        if session.is_live and session.agent and before != after:
             self._publish(session.agent)
 
     def end(self, session: Session) -> None:

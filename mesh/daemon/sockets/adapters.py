@@ -87,8 +87,8 @@ class AdapterConsumer(FrameConsumer):
 
     def on_status(self, frame: protocol.Status) -> None:
         if delayed := self._delayed_status:
-            delayed.status = frame.status
-            delayed.title = delayed.title if frame.title is None else frame.title
+            frame.title = delayed.title if frame.title is None else frame.title
+            self._delayed_status = frame
         elif self._spend(self._daemon.allowances.status_changes):
             self._report(frame)
         else:
@@ -112,7 +112,7 @@ class AdapterConsumer(FrameConsumer):
 
     def _report(self, frame: protocol.Status) -> None:
         assert self._session
-        self._daemon.registry.report(self._session, _status(frame.status), frame.title)
+        self._daemon.registry.report(self._session, _status(frame.status), frame.title, frame.attention, frame.detail)
 
     def _report_delayed_status(self) -> None:
         if self._delayed_status:
@@ -141,6 +141,8 @@ class AdapterConsumer(FrameConsumer):
             asked_name=label(frame.name).strip().lower(),
             replaces=replaced if replaced and process in (replaced.process, replaced.last_process) else None,
             pinned_name=pinned_name(self._daemon.folder, cwd) or "",
+            attention=frame.attention,
+            detail=frame.detail,
         )
         return self._daemon.panes.place(arrival, ancestors[depth + 1 :], label(frame.pane_id), ancestors[0].process)
 

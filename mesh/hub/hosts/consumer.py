@@ -234,7 +234,9 @@ class HostConsumer(FrameConsumer):
     def _answer_send(self, id: str, outcome: Sent | Rejection | TransitError) -> None:
         if isinstance(outcome, Sent):
             first_id = outcome.id if outcome.id != id else None
-            self.emit(wire.SendAck(id, outcome.to, outcome.recipient_status, first_id, outcome.is_at_request_limit))
+            ack = wire.SendAck(id, outcome.to, outcome.recipient_status, first_id, outcome.is_at_request_limit)
+            ack.recipient_note = outcome.recipient_note
+            self.emit(ack)
         else:
             error, dead = outcome if isinstance(outcome, Rejection) else (outcome, False)
             self.emit(wire.SendNak(id, error.code, error.message, dead))

@@ -53,6 +53,8 @@ class _Ledger(Collector):
         yield _gauges("transit_host_up", "1 for an enrolled host that is connected.", "host", hosts)
         yield _gauges("transit_agents", "Fleet agents with each status.", "status", statistics.agents_by_status())
         yield _gauges("transit_requests", "Requests in each state.", "state", statistics.requests_by_state())
+        attention = statistics.agents_by_attention()
+        yield _gauges("transit_agents_attention", "Fleet agents that are blocked or failed.", "attention", attention)
         yield _gauges("transit_posts", "Replies to channels, by outcome.", "outcome", statistics.posts_by_outcome())
         failing = dict.fromkeys(Integration.objects.current().filter(paused=False).values_list("name", flat=True), 0)
         failing |= dict.fromkeys(alerts.failing_integrations().values_list("name", flat=True), 1)

@@ -16,11 +16,10 @@ from mesh.ledger.agents.visibility import (
     visible_to,
 )
 from mesh.models import Agent
-from mesh.protocol import limits
+from mesh.protocol import limits, presence
 from mesh.protocol.ids import timestamp
 
-_SHOWN = ("address", "harness", "status", "cwd", "title")
-_DETAILS = ("harness", "cwd", "title")
+_SHOWN = ("address", "harness", "status", "cwd", "title", "attention", "detail", "since", "push", "repo", "branch")
 
 
 @tool_handler
@@ -42,8 +41,8 @@ def list_agents(agent: Agent, host: str | None = None, query: str | None = None)
     if host:
         agents = agents.filter(address__endswith=f"@{host.removeprefix('@')}")
     # What matches, and the order, must show nothing that the caller may not see.
-    searched = ("address", *_DETAILS) if may(agent, Right.SEE_DETAILS) else ("address",)
-    for word in (query or "").split()[:16]:
+    searched = presence.SEARCHED if may(agent, Right.SEE_DETAILS) else ("address",)
+    for word in presence.query_words(query):
         agents = agents.filter(Q(*((f"{field}__icontains", word) for field in searched), _connector=Q.OR))
     offline_last = Case(When(status=Agent.Status.OFFLINE, then=1), default=0)
     order: list[Any] = [offline_last] if may(agent, Right.SEE_PRESENCE) else []
@@ -71,7 +70,27 @@ def _describe(other: Agent, viewer: Agent) -> dict[str, Any]:
     """Leaves out what the viewer may see of nobody, and gives None for what only this agent does not show."""
     described: dict[str, Any] = {"address": other.address}
     if may(viewer, Right.SEE_PRESENCE):
-        described["status"] = other.status if sees_presence(viewer, other) else None
+        described |= _presence(other) if sees_presence(viewer, other) else dict.fromkeys(_presence(other))
     if may(viewer, Right.SEE_DETAILS):
-        described |= {field: getattr(other, field) if sees_details(viewer, other) else None for field in _DETAILS}
+        described |= _details(other) if sees_details(viewer, other) else dict.fromkeys(_details(other))
     return {field: described[field] for field in _SHOWN if field in described}
+
+
+def _presence(agent: Agent) -> dict[str, Any]:
+    return {
+        "status": agent.status,
+        "attention": agent.attention or None,
+        "detail": agent.detail or None,
+        "since": timestamp(agent.since),
+        "push": agent.push,
+    }
+
+
+def _details(agent: Agent) -> dict[str, Any]:
+    return {
+        "harness": agent.harness,
+        "cwd": agent.cwd,
+        "title": agent.title,
+        "repo": agent.repo or None,
+        "branch": agent.branch or None,
+    }

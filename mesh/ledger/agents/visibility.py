@@ -26,8 +26,8 @@ class Right(StrEnum):
     SEE_ADDRESSES = auto()  # It learns whether an address exists.
     SEE_FORWARDS = auto()  # It learns that two addresses lead to one agent, in its blocks and requests too.
     SEE_ROOMS = auto()  # It learns whether a room that it is not in exists.
-    SEE_PRESENCE = auto()  # It learns who is live, idle or busy, even from the order of a list.
-    SEE_DETAILS = auto()  # It learns an agent's harness, folder and title, even from what a search matches.
+    SEE_PRESENCE = auto()  # It learns who is live, busy, blocked or pushed to, even from the order of a list.
+    SEE_DETAILS = auto()  # It learns an agent's harness, folder, title and branch, even from what a search matches.
     SEE_READ_STATE = auto()  # It learns whether its message was shown or read.
     SEE_REJECTIONS = auto()  # It learns that its contact request was rejected.
     SEE_DEAD_LETTERS = auto()  # It gets a notice when its message is dead.

@@ -94,10 +94,9 @@ def release(typed: str) -> Agent:
 def retire(agent: Agent, reason: Reason) -> None:
     """Frees the agent's address and forwards, and makes dead letters of its open mail. Its history stays."""
     agent.retired_at = timezone.now()
-    agent.status = Agent.Status.OFFLINE
-    agent.push = False
     agent.token_hash = None
-    agent.save(update_fields=["retired_at", "status", "push", "token_hash"])
+    agent.save(update_fields=["retired_at", "token_hash"])
+    _set_offline(agent)
     for related in (agent.aliases, agent.memberships, agent.requests_made):
         related.all().delete()
     # To whoever asked, a request to an agent that has gone looks like one to any unknown address.
@@ -125,9 +124,9 @@ def merge(former: Agent, agent: Agent) -> None:
 
     former.retired_at = timezone.now()
     former.merged_into = agent
-    former.status = Agent.Status.OFFLINE
-    former.push = former.overridden = False
-    former.save(update_fields=["retired_at", "merged_into", "status", "push", "overridden"])
+    former.overridden = False
+    former.save(update_fields=["retired_at", "merged_into", "overridden"])
+    _set_offline(former)
     forward(former.address, agent)
     due.tell_of_missed_posts(agent)
     wakeups.announce(wakeups.AGENTS, [former.pk, agent.pk])
@@ -143,6 +142,11 @@ def forward(address: str, agent: Agent) -> None:
 def take_address(address: str) -> None:
     """Ends the forward of an address, which an agent is about to have."""
     Alias.objects.filter(address=address).delete()
+
+
+def _set_offline(agent: Agent) -> None:
+    Agent.objects.filter(pk=agent.pk).set_offline()
+    agent.refresh_from_db(fields=Agent.PRESENCE_FIELDS)
 
 
 def _administrable(typed: str) -> Agent:

@@ -1,7 +1,7 @@
 """Records which hosts are connected, and which of their agents are live."""
 
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from django.conf import settings
 from django.db.models import F, QuerySet
@@ -14,11 +14,13 @@ from mesh.ledger.delivery import due
 from mesh.ledger.membership import names
 from mesh.models import Agent, Block, Delivery, Host
 from mesh.protocol import limits, wire
+from mesh.protocol.presence import BLOCKED, read_attention
 from mesh.protocol.text import label
 
 LEASE_SECONDS = 3 * limits.PING_SECONDS
 _TITLE_CODE_POINTS = 200
-_REPORTED_AS_BUSY = ("busy", "working", "blocked")
+_REPORTED_AS_BUSY = ("busy", "working", BLOCKED)
+_ROSTER_DELAY_SECONDS = 1
 
 
 @atomic
@@ -74,7 +76,7 @@ def apply_roster(host_pk: int, link: str, roster: wire.Roster) -> list[Agent | N
             _note_presence(agent, entry, now)
     present = [agent for agent in agents if agent]
     # Every turn of every agent brings a roster, and sends wait behind it.
-    fast_sql.update(present, "status", "push", "session_ended", "seen_at", "harness", "cwd", "title")
+    fast_sql.update(present, *Agent.PRESENCE_FIELDS, "session_ended", "harness", "cwd", "title", "repo", "branch")
     if not roster.partial:
         absent = host.agents.current().exclude(pk__in=[agent.pk for agent in present])
         _set_offline(absent)
@@ -109,7 +111,7 @@ def _is_as_reported(agent: Agent | None, caller: Caller) -> bool:
 
 
 def _note_presence(agent: Agent, entry: wire.RosterEntry, now: datetime) -> None:
-    agent.status = _status(entry.status)
+    _note_status(agent, entry, now)
     is_live = agent.status != Agent.Status.OFFLINE
     if is_live and agent.session_ended:
         due.tell_of_missed_posts(agent)
@@ -119,6 +121,31 @@ def _note_presence(agent: Agent, entry: wire.RosterEntry, now: datetime) -> None
     agent.harness = label(entry.kind or "")[:32]
     agent.cwd = label(entry.cwd or "")
     agent.title = label(entry.title or "")[:_TITLE_CODE_POINTS]
+    if is_live:
+        agent.repo = label(entry.repo or "")
+        agent.branch = label(entry.branch or "")
+
+
+def _note_status(agent: Agent, entry: wire.RosterEntry, now: datetime) -> None:
+    status = _status(entry.status)
+    attention, detail = read_attention(entry.attention or entry.status, entry.detail)
+    if status == Agent.Status.OFFLINE:
+        attention, detail = "", ""
+    # Only an agent that comes back with its link has older news. Otherwise an early time shows a wrong clock.
+    earliest = 0 if agent.status == Agent.Status.OFFLINE else now.timestamp() - _ROSTER_DELAY_SECONDS
+    if attention != agent.attention:
+        agent.attention_since = _time_between(earliest, entry.attention_since, now)
+    if (status, attention) != (agent.status, agent.attention):
+        agent.since = _time_between(earliest, entry.since, now)
+    agent.status = status
+    agent.attention = attention
+    agent.detail = detail
+
+
+def _time_between(earliest: float, reported: float | None, now: datetime) -> datetime:
+    if reported is None or not earliest <= reported <= now.timestamp():
+        return now
+    return datetime.fromtimestamp(reported, UTC)
 
 
 def _status(reported: str | None) -> Agent.Status:
@@ -137,5 +164,5 @@ def _cut(hosts: QuerySet[Host]) -> None:
 
 def _set_offline(agents: QuerySet[Agent]) -> None:
     if pks := list(agents.exclude(status=Agent.Status.OFFLINE).values_list("pk", flat=True)):
-        Agent.objects.filter(pk__in=pks).update(status=Agent.Status.OFFLINE, push=False, seen_at=timezone.now())
+        Agent.objects.filter(pk__in=pks).set_offline()
         wakeups.announce(wakeups.AGENTS, pks)

@@ -26,6 +26,7 @@ from mesh.protocol import guards, limits
 from mesh.protocol.addresses import Address, parse_address
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import content_digest, new_id, new_key
+from mesh.protocol.presence import note_on_recipient
 from mesh.protocol.tools import TOOLS
 
 _EARLIER_SEND = ("uid", "sender_id", "key", "digest", "to_address", "reply_by")
@@ -97,9 +98,12 @@ class Sent(NamedTuple):
     to: str
     recipient_status: str | None = None
     is_at_request_limit: bool = False  # for a daemon that judges same-host sends
+    recipient_note: str | None = None
 
     def as_result(self, key: str | None) -> dict[str, Any]:
         result = {"id": self.id, "to": self.to, "recipient_status": self.recipient_status}
+        if self.recipient_note:
+            result["recipient_note"] = self.recipient_note
         return result | {"status": "committed", "message_id": key}
 
 
@@ -230,8 +234,10 @@ class _Batch:
             self._filing.file(message, target)
         if isinstance(target, Agent):
             self._requests.add(message, target, self._by_id.get(request.reply_to or ""), request.offered)
-        status = target.status if isinstance(target, Agent) and sees_presence(sender, target) else None
-        return Sent(message.uid, message.to_address, status, bool(message.reply_by) and self._requests.is_full(sender))
+        is_at_request_limit = bool(message.reply_by) and self._requests.is_full(sender)
+        if isinstance(target, Agent) and sees_presence(sender, target):
+            return Sent(message.uid, message.to_address, target.status, is_at_request_limit, note_on_recipient(target))
+        return Sent(message.uid, message.to_address, None, is_at_request_limit)
 
     def _may_try_again(self, sender: Agent, request: Outgoing) -> bool:
         """Says whether a send that was rejected too late, for want of a route, can go without overtaking another."""

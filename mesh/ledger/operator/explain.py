@@ -55,6 +55,8 @@ def _why_queued(delivery: Delivery, agent: Agent) -> str:
         return f"The adapter of {agent} put it off ({delivery.reason}; {tried}), and it will be tried again."
     if agent.deliveries.filter(due_at__isnull=False, seq__lt=delivery.seq).exists():
         return f"It waits behind earlier messages to {agent}."
+    if agent.attention == Agent.Attention.BLOCKED:
+        return f"{agent} is blocked, and takes it once a person has answered in its window."
     if agent.status == Agent.Status.BUSY:
         return f"{agent} is busy, and takes it at its next safe point."
     return f"It waits for the adapter of {agent} to confirm that the session has it."

@@ -46,6 +46,11 @@ def requests_by_state() -> dict[str, int]:
     return dict.fromkeys(Request.State.values, 0) | dict(Request.objects.values_list("state").annotate(Count("pk")))
 
 
+def agents_by_attention() -> dict[str, int]:
+    counted = Agent.objects.current().exclude(attention="").values_list("attention").annotate(Count("pk"))
+    return dict.fromkeys(Agent.Attention.values, 0) | dict(counted)
+
+
 def hosts_connected() -> dict[str, bool]:
     enrolled = Host.objects.current().exclude(enrolled_at=None)
     return {name: link is not None for name, link in enrolled.values_list("name", "link")}

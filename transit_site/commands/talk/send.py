@@ -3,6 +3,7 @@ import functools
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 from mesh.client.folder import data_folder
 from mesh.client.text_files import read_stream, read_text
@@ -36,7 +37,7 @@ class Send(CallerCommand):
             sent = self.call(options, "send_message", **arguments)
         except TransitError as error:
             raise error.with_key(key) from None
-        return Report(sent, f"{sent['id']} to {sent['to']}: {_outcome(sent['status'], sent['recipient_status'])}")
+        return Report(sent, f"{sent['id']} to {sent['to']}: {_outcome(sent)}")
 
     def _attach(self, options: Options, body: str, key: str) -> dict[str, object]:
         from mesh.protocol.addresses import parse_address
@@ -62,7 +63,9 @@ def _body(options: Options) -> str:
     return read_stream(sys.stdin.buffer, "The message", limits.BODY_BYTES)
 
 
-def _outcome(status: str, recipient_status: str | None) -> str:
-    if status == "spooled":
+def _outcome(sent: dict[str, Any]) -> str:
+    if sent["status"] == "spooled":
         return "spooled; it is safe here, and goes out when the hub is back."
-    return "committed; it waits until the recipient is back." if recipient_status == "offline" else "committed."
+    if sent["recipient_status"] == "offline":
+        return "committed; it waits until the recipient is back."
+    return f"committed. {sent.get('recipient_note', '')}".strip()

@@ -17,7 +17,7 @@ class Status(CliCommand):
             "",
             Table(
                 status["agents"],
-                ["address", "status", "harness", "adapter", "cwd"],
+                ["address", "status", "attention", "detail", "harness", "adapter", "branch", "cwd"],
                 "No live agents here; run `transit install`, then start one.",
             ),
         )
