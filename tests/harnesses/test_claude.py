@@ -8,10 +8,10 @@ import psutil
 
 from adapters.harnesses.claude.routes import InboxSocket
 from mesh.protocol.schedules import HOLD_SECONDS
-from tests.harnesses.claude_driver import Claude, OldClaude
+from tests.harnesses.drivers.claude import Claude, OldClaude
+from tests.harnesses.drivers.starting import answer_waiting_mail, run_once, running
 from tests.harnesses.model import Say
-from tests.harnesses.scenarios import AWKWARD, Scenarios, catch_up, envelope_in, ids_in, running_command, stopped
-from tests.harnesses.starting import answer_waiting_mail, run_once, running
+from tests.harnesses.scenarios.common import AWKWARD, Scenarios, catch_up, envelope_in, ids_in, running_command, stopped
 from tests.harnesses.terminal import until
 from tests.support.basics import unique
 

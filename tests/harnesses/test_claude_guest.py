@@ -1,8 +1,8 @@
 import pytest
 
-from tests.harnesses.claude_driver import Claude
+from tests.harnesses.drivers.claude import Claude
+from tests.harnesses.drivers.starting import run_once
 from tests.harnesses.model import Call
-from tests.harnesses.starting import run_once
 from tests.harnesses.terminal import until
 from tests.support.basics import unique
 

@@ -2,10 +2,10 @@ import threading
 
 import psutil
 
-from tests.harnesses.codex_driver import Codex, LoneCodex
+from tests.harnesses.drivers.codex import Codex, LoneCodex
+from tests.harnesses.drivers.starting import answer_waiting_mail, running
 from tests.harnesses.model import Say
-from tests.harnesses.scenarios import Scenarios, catch_up
-from tests.harnesses.starting import answer_waiting_mail, running
+from tests.harnesses.scenarios.common import Scenarios, catch_up
 from tests.harnesses.terminal import until
 from tests.support.basics import unique
 

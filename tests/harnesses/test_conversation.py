@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from tests.harnesses.claude_driver import Claude
-from tests.harnesses.plugin_drivers import Pi
+from tests.harnesses.drivers.claude import Claude
+from tests.harnesses.drivers.plugins import Pi
 
 
 @pytest.mark.needs("claude", "pi")

@@ -10,11 +10,11 @@ import pytest
 from adapters.harnesses.herdr.fallback import Herdr
 from mesh.protocol.fallback import NotInjected
 from tests.adapters.harnesses.herdr.fake import Agent, FakeHerdr
-from tests.harnesses.claude_driver import Claude
-from tests.harnesses.codex_driver import LoneCodex
 from tests.harnesses.desk import Desk
+from tests.harnesses.drivers.claude import Claude
+from tests.harnesses.drivers.codex import LoneCodex
+from tests.harnesses.drivers.plugins import Omp, OpenCode, Pi
 from tests.harnesses.model import Say
-from tests.harnesses.plugin_drivers import Omp, OpenCode, Pi
 from tests.harnesses.terminal import until
 
 ENVELOPE = '<transit from="a@b" id="tx_0123456789ab">\nSee:\n\n    if a < b && c: 🚀\n</transit>'

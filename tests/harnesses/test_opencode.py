@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.harnesses.drivers.plugins import OpenCode
 from tests.harnesses.model import Call, Say
-from tests.harnesses.plugin_drivers import OpenCode
-from tests.harnesses.plugin_scenarios import PluginScenarios
-from tests.harnesses.scenarios import catch_up
+from tests.harnesses.scenarios.common import catch_up
+from tests.harnesses.scenarios.plugins import PluginScenarios
 from tests.harnesses.terminal import TIMEOUT, until
 from tests.support.agents import befriend
 from tests.support.http import fetch, free_port

@@ -1,5 +1,5 @@
-from tests.harnesses.plugin_drivers import OldPi, Omp, Pi
-from tests.harnesses.plugin_scenarios import PluginScenarios
+from tests.harnesses.drivers.plugins import OldPi, Omp, Pi
+from tests.harnesses.scenarios.plugins import PluginScenarios
 
 
 class TestPi(PluginScenarios):

@@ -1,8 +1,8 @@
 import tomlkit
 
 from tests.harnesses.desk import Driver
+from tests.harnesses.drivers.starting import pinned, wait_for_tools
 from tests.harnesses.model import Call, Say
-from tests.harnesses.starting import pinned, wait_for_tools
 
 
 class Codex(Driver):

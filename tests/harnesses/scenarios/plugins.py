@@ -3,8 +3,8 @@
 import re
 import time
 
-from tests.harnesses.scenarios import Scenarios, catch_up, running_command
-from tests.harnesses.starting import run_once
+from tests.harnesses.drivers.starting import run_once
+from tests.harnesses.scenarios.common import Scenarios, catch_up, running_command
 from tests.harnesses.terminal import until
 from tests.support.basics import unique
 

@@ -1,6 +1,6 @@
 from tests.harnesses.desk import Driver
+from tests.harnesses.drivers.starting import pinned, wait_for_tools
 from tests.harnesses.model import Call
-from tests.harnesses.starting import pinned, wait_for_tools
 
 
 class Claude(Driver):
