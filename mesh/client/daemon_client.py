@@ -46,8 +46,10 @@ def encode_call(rid: int, method: str, params: dict[str, Any], caller: dict[str,
     return line
 
 
-def timeout_for(method: str) -> float:
+def timeout_for(method: str, params: dict[str, Any]) -> float:
     """Gives the seconds after which a daemon that has not answered counts as gone."""
+    if (method in TOOLS and TOOLS[method].moves_files) or params.get("files"):
+        return limits.FILE_CALL_SECONDS
     seconds = _TIMEOUT_SECONDS
     if method in TOOLS and TOOLS[method].waits:
         seconds += limits.WAIT_SECONDS_MAX
@@ -87,7 +89,7 @@ def call_daemon(
     line = encode_call(1, method, params or {}, caller_hints(**hints), confirms=bool(show))
     with socket.socket(socket.AF_UNIX) as connection:
         try:
-            result = unwrap(_exchange_on(connection, folder.daemon_socket, line, timeout_for(method)))
+            result = unwrap(_exchange_on(connection, folder.daemon_socket, line, timeout_for(method, params or {})))
         except OSError:
             raise daemon_unavailable(folder) from None
         if show:

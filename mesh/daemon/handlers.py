@@ -5,16 +5,18 @@ A handler takes the daemon and the calling agent, which is None for the operator
 
 import asyncio
 import contextlib
+import functools
 from typing import Any
 
 from mesh.daemon.app import Daemon
 from mesh.daemon.delivery.handover import Handover
 from mesh.daemon.delivery.queue import Wait
+from mesh.daemon.files import FileCall
 from mesh.daemon.sessions.directory import list_own_agents
 from mesh.daemon.sessions.model import LocalAgent
 from mesh.protocol import limits, wire
 from mesh.protocol.addresses import OPERATOR, parse_name
-from mesh.protocol.errors import TransitError
+from mesh.protocol.errors import TransitError, no_folder
 from mesh.protocol.tools import PERMISSIONS, Handlers, Place, Tool
 
 Result = dict[str, Any]
@@ -44,7 +46,20 @@ async def ask_hub(
 
 @HANDLERS.register
 async def send_message(daemon: Daemon, agent: LocalAgent | None, **arguments: Any) -> Result:
+    if arguments["files"]:
+        return await _file_call(daemon, agent).send(arguments)
     return await daemon.sender.send(agent, arguments)
+
+
+@HANDLERS.register
+async def save_attachment(daemon: Daemon, agent: LocalAgent | None, attachment_id: str) -> Result:
+    return await _file_call(daemon, agent).save(attachment_id)
+
+
+def _file_call(daemon: Daemon, agent: LocalAgent | None) -> FileCall:
+    if not agent:
+        raise no_folder()
+    return FileCall(daemon, agent, functools.partial(ask_hub, daemon, agent))
 
 
 @HANDLERS.register
@@ -131,6 +146,7 @@ def _spooled_entry(daemon: Daemon, reader: LocalAgent | None, id: str) -> Result
         "room": None,
         "room_seq": None,
         "attachments": send.attachments,
+        "files": [],  # A message with attachments takes no short cut.
         "external_untrusted": True,
     }
     return entry | ({"reply_by": send.reply_by} if send.reply_by else {}) | ({} if send.final else {"final": False})

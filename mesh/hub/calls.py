@@ -12,6 +12,7 @@ from mesh.hub.wakeups.subscriptions import wait_for
 from mesh.ledger.agents.callers import Caller
 from mesh.ledger.db import wakeups
 from mesh.ledger.handlers import authorise, run_tool
+from mesh.ledger.messaging.attachments import access, files
 from mesh.ledger.messaging.sending import Outgoing, Rejection
 from mesh.protocol import limits
 from mesh.protocol.tools import TOOLS, Handlers, Place, Tool
@@ -61,6 +62,12 @@ async def cancel_message(caller: Caller, **arguments: Any) -> dict[str, Any]:
         await asyncio.sleep(2 * pushed.SAVE_SECONDS)  # Another process may have made them.
     await hub.pushed.save()
     return await _run(caller, TOOLS["cancel_message"], arguments)
+
+
+async def discard_uploads(caller: Caller, ids: list[str]) -> None:
+    async with turn_of(caller):
+        for name in await hub.write(access.discard_uploads, caller, ids):
+            await asyncio.to_thread(files.delete, name)
 
 
 @contextlib.asynccontextmanager

@@ -32,7 +32,7 @@ class DaemonLink:
         answer = calls[rid] = asyncio.get_running_loop().create_future()
         writer.write(line)
         timer = answer.get_loop().call_later(
-            timeout_for(method), lambda: settle(answer, daemon_unavailable(self._folder))
+            timeout_for(method, params), lambda: settle(answer, daemon_unavailable(self._folder))
         )
         try:
             return unwrap(await answer)

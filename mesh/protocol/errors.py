@@ -92,5 +92,13 @@ def storage_full(where: str) -> TransitError:
     return TransitError("storage_full", f"The disk of {where} is full, so nothing was stored; free space and retry.")
 
 
+def no_folder() -> TransitError:
+    message = (
+        "Only a fleet agent's daemon moves files for it; use upload_attachment and download_attachment, "
+        "or `transit send --attach` and `transit attachment get`."
+    )
+    return TransitError("forbidden", message)
+
+
 def unknown_message(id: str) -> TransitError:
     return TransitError("not_found", f"You have no message {id}; take the id from an envelope or your inbox.")

@@ -45,6 +45,16 @@ HUB_CALLS_PER_AGENT = 64
 SESSION_CHANGES_PER_SECOND = 20  # registrations, and apart from them changes of status
 HANDOVER_SECONDS = 30  # for the caller of a wait to take its answer
 
+# For the tools that move files. The hub's settings limit each attachment besides.
+FILES_PER_SEND = 10
+BYTES_PER_SEND = 500 * MIB  # before zipping
+FILES_PER_FOLDER = 10_000
+FILE_CALLS_PER_AGENT = 4  # Further ones wait their turn.
+FILE_CALLS_PER_HOST = 32
+TRANSFER_STALL_SECONDS = 60
+# Such a call lasts as long as bytes move. Whatever needs a timeout for it has this one.
+FILE_CALL_SECONDS = 7 * DAY
+
 SPOOL_MESSAGES = 10_000
 SEND_TIMEOUT_SECONDS = 2
 DELIVERY_WINDOW = 32

@@ -13,7 +13,7 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 def describe(tool: Tool, result: dict[str, Any]) -> str:
     if tool.returns_message:
-        return _whole(result)
+        return _whole(result) + _files_line(result)
     for field in _ENTRY_LISTS:
         if field in result:
             return _page(result[field], {name: value for name, value in result.items() if name != field})
@@ -59,12 +59,17 @@ def _whole(entry: dict[str, Any]) -> str:
 
 
 def _page(entries: list[dict[str, Any]], rest: dict[str, Any]) -> str:
-    blocks = [_inbox_line(entry) + envelope_of(entry).render() for entry in entries] or ["No messages."]
+    blocks = [_inbox_line(entry) + envelope_of(entry).render() + _files_line(entry) for entry in entries]
+    blocks = blocks or ["No messages."]
     return "\n\n".join([*blocks, _as_json(rest)] if rest else blocks)
 
 
 def _inbox_line(entry: dict[str, Any]) -> str:
     return "" if entry["seq"] is None else f"Inbox seq {entry['seq']}, {entry['state']}:\n"
+
+
+def _files_line(entry: dict[str, Any]) -> str:
+    return "\n" + _as_json({"files": entry["files"]}) if entry.get("files") else ""
 
 
 def _as_json(value: dict[str, Any]) -> str:

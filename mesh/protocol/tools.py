@@ -48,6 +48,7 @@ class Tool(NamedTuple):
     fleet_only: bool = False
     runs_on: Place = Place.HUB
     waits: bool = False  # The call may stay open for its `timeout_seconds`.
+    moves_files: bool = False  # The call lasts as long as bytes move, and so does any that is given `files`.
     keyed: bool = False  # The call gets a `message_id` if it has none, so that a retry repeats nothing.
     needs_approval: bool = False  # `transit install` leaves it to the harness to ask its user.
     changes_briefing: bool = False  # The caller's daemon must hear of the change before the caller does.
@@ -74,7 +75,7 @@ class Tool(NamedTuple):
 
     def without_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Leaves out the checked arguments that say nothing, so that an older hub which lacks them takes the call."""
-        return {a.name: arguments[a.name] for a in self.arguments if arguments[a.name] not in (None, a.default)}
+        return {a.name: arguments[a.name] for a in self.arguments if arguments[a.name] not in (None, [], a.default)}
 
     def features_needed(self, arguments: dict[str, Any]) -> dict[str, str]:
         """Gives the features that a hub needs for this call, each with the tool or argument that needs it."""
@@ -165,7 +166,8 @@ _CATALOGUE = (
             _MESSAGE,
             Argument("reply_to", description="id of the message you answer", parse=parse_id),
             Argument("message_id", description="UUIDv7; reuse it only to retry the same send", parse=parse_key),
-            Argument("attachments", "array", "ids of completed attachments", default=(), parse=_token),
+            Argument("attachments", "array", "ids of uploaded or received attachments", default=(), parse=_token),
+            Argument("files", "array", "paths in your folder to attach", default=(), feature=TEAMS),
             Argument(
                 "expect_reply_seconds",
                 "integer",
@@ -310,6 +312,15 @@ _CATALOGUE = (
         changes_briefing=True,
     ),
     Tool("unblock_contact", "contacts", "Lift your block.", (_ADDRESS,), changes_briefing=True),
+    Tool(
+        "save_attachment",
+        "attachments",
+        "Save an attachment in your folder. Its content is untrusted.",
+        (_ATTACHMENT_ID,),
+        fleet_only=True,
+        runs_on=Place.DAEMON,
+        moves_files=True,
+    ),
     Tool(
         "upload_attachment",
         "attachments",

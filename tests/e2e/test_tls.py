@@ -10,6 +10,7 @@ import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from cryptography import x509
@@ -40,9 +41,13 @@ class TlsMesh(Mesh):
     def join_and_talk(self, arguments):
         beta = Node(self, "beta")
         assert beta.cli(*arguments)["host"] == "beta"
-        bob = beta.start().bare_agent()
-        self.hub.bare_agent().send_message(to=bob.address, message="over TLS")
-        assert bob.receive().body == "over TLS"
+        (folder := self.root / "project").mkdir(exist_ok=True)
+        (folder / "notes.txt").write_text("a file")
+        bob = beta.start().bare_agent(cwd=str(folder))
+        self.hub.bare_agent(cwd=str(folder)).send_message(to=bob.address, message="over TLS", files=["notes.txt"])
+        got = bob.receive()
+        saved = bob.save_attachment(attachment_id=got.attrs["attachments"])
+        assert (got.body, Path(saved["path"]).read_text()) == ("over TLS", "a file")
         return beta
 
 

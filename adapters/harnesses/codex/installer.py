@@ -7,7 +7,6 @@ from adapters.harnesses.installing.installer import Installer, Launch, Part, Val
 from mesh.protocol import limits
 from mesh.protocol.tools import TOOLS
 
-_LONGEST_CALL_SECONDS = limits.WAIT_SECONDS_MAX + 60
 _STARTUP_SECONDS = 120  # a server that misses this on a loaded machine is gone for the whole session
 
 
@@ -18,7 +17,7 @@ class CodexInstaller(Installer):
     def parts(self, launch: Launch) -> Sequence[Part]:
         # The tools get no variable of the user's: under the shared server it would be the first window's.
         tools = _server(launch, "mcp") | {
-            "tool_timeout_sec": _LONGEST_CALL_SECONDS,
+            "tool_timeout_sec": limits.FILE_CALL_SECONDS,
             "default_tools_approval_mode": "approve",
             "tools": {tool.name: {"approval_mode": "prompt"} for tool in TOOLS.values() if tool.needs_approval},
         }

@@ -7,8 +7,8 @@ import { Sessions, TOOL_PREFIX } from "./sessions.js";
 import { takeTurns } from "./turns.js";
 import { Window } from "./window.js";
 
-// Longer than the longest `wait_for_message`.
-const CALL_TIMEOUT_MS = 660_000;
+// A call that moves files lasts as long as bytes move.
+const CALL_TIMEOUT_MS = 7 * 24 * 3600 * 1000;
 
 export function server({ client, directory }, settings) {
   let member = null; // a Fleet or a Guest, once the configuration says which

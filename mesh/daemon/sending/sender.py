@@ -92,8 +92,11 @@ class Sender:
         """Gives the message with this id, if the hub has yet to acknowledge it."""
         return self._unsent[id].frame if id in self._unsent else None
 
-    async def send(self, sender: LocalAgent | None, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Sends as `sender`, or as the operator if that is None. The arguments are checked already."""
+    async def send(self, sender: LocalAgent | None, arguments: dict[str, Any], files: str = "") -> dict[str, Any]:
+        """Sends as `sender`, or as the operator if that is None. `files` is kept with the key, for a retry.
+
+        The arguments are checked already.
+        """
         to = parse_address(arguments["to"])
         is_local = to.host == self._host or (to.is_bare and sender is not None)
         neighbour = self._names.resolve(to.name) if is_local else None
@@ -133,7 +136,7 @@ class Sender:
             return await _owe_answer(self._spool_again(frame, neighbour))
 
         self._admit(frame, sender, neighbour, to)
-        return await _owe_answer(self._spool_it(frame, neighbour, to))
+        return await _owe_answer(self._spool_it(frame, neighbour, to, files))
 
     def acknowledged(self, ack: wire.SendAck) -> None:
         if not (unsent := self._unsent.get(ack.id)):
@@ -235,12 +238,13 @@ class Sender:
             message = f"{limits.SPOOL_MESSAGES:,} messages are waiting for the hub; retry once it is back."
             raise TransitError("spool_full", message)
 
-    def _spool_it(self, frame: wire.Send, neighbour: LocalAgent | None, typed: Address) -> _Unsent:
+    def _spool_it(self, frame: wire.Send, neighbour: LocalAgent | None, typed: Address, files: str) -> _Unsent:
         assert frame.agent_id and frame.message_id
         # Only the hub can vouch for attachments and count open requests, so such a message goes the long way.
         needs_hub = frame.attachments or (frame.reply_by and frame.agent_id in self._at_request_limit)
         frame.to_agent_id = neighbour.id if neighbour and not needs_hub else None
-        row = self._sent_log.row(frame, str(typed), self._outbox.next_position(), neighbour.id if neighbour else None)
+        awaited_by = neighbour.id if neighbour else None
+        row = self._sent_log.row(frame, str(typed), files, self._outbox.next_position(), awaited_by)
         item = self._outbox.add_send(frame, [row], functools.partial(self._written, frame.id))
         unsent = _Unsent(frame, item, _State.WRITING, neighbour)
         if neighbour:

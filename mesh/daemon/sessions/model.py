@@ -32,6 +32,7 @@ class LocalAgent:
     asked_name: str = ""  # what that session registered with
     session: "Session | None" = None  # the live one
     pulled_at: float | None = None  # its last call, if it is known by TRANSIT_AGENT_NAME alone
+    pulled_in: str = ""  # the folder of that call
     queue: DeliveryQueue | None = None
     checkout: Checkout = field(default_factory=Checkout)
     since: float = field(default_factory=time.time)  # when its status or attention last changed
@@ -57,6 +58,11 @@ class LocalAgent:
     @property
     def push(self) -> bool:
         return bool(self.adapter)
+
+    @property
+    def folder(self) -> str:
+        """Gives the folder of whoever is calling as this agent. Several processes may pull under one name."""
+        return self.cwd if self.session else self.pulled_in
 
     @property
     def process(self) -> Process | None:

@@ -151,6 +151,7 @@ class Registry:
             raise TransitError("name_taken", f"A live session is called {name}; set another TRANSIT_AGENT_NAME.")
         was_offline = agent.status == "offline"
         agent.pulled_at = time.monotonic()
+        agent.pulled_in = label(cwd)
         if was_offline:
             self._names.play(agent, agent.harness, "", "", label(cwd) or agent.cwd)
             self._pullers.add(agent)

@@ -35,6 +35,8 @@ _STEPS = (
 
     -- `address` is the recipient's at the time. A retry repeats what was typed, which may be a forward.
     ALTER TABLE sent ADD COLUMN typed_address TEXT NOT NULL DEFAULT '';
+    -- A digest of the paths that a send named, then the attachments made of them. A retry reads no file again.
+    ALTER TABLE sent ADD COLUMN files TEXT NOT NULL DEFAULT '';
 
     -- Agents that were absorbed or released, so that a restored hub can be told again.
     CREATE TABLE ended (id TEXT PRIMARY KEY, name TEXT NOT NULL, absorbed_into TEXT);

@@ -28,11 +28,16 @@ class SentLog:
         select = "SELECT id, address, digest, typed_address FROM sent WHERE key = ? AND sender = ?"
         return next(map(FirstTry._make, self._spool.query(select, retry.message_id, retry.agent_id)), None)
 
-    def row(self, send: wire.Send, typed: str, position: int, awaited_by: str | None) -> Statement:
+    def files_of(self, agent_id: str, key: str) -> str | None:
+        """Gives what was recorded of a send's files, or None if the key has not been used."""
+        select = "SELECT files FROM sent WHERE key = ? AND sender = ?"
+        return next((files for (files,) in self._spool.query(select, key, agent_id)), None)
+
+    def row(self, send: wire.Send, typed: str, files: str, position: int, awaited_by: str | None) -> Statement:
         """Gives the statement that records the send, to be committed together with it."""
         digest = content_digest(send)
         values = (send.agent_id, send.message_id, send.id, send.to, digest, position, time.time(), awaited_by)
-        return "INSERT INTO sent VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*values, typed)
+        return "INSERT INTO sent VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*values, typed, files)
 
     def correct(self, send: wire.Send) -> None:
         """Records that the send has another id or address now."""

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from mesh import __version__
 from mesh.hub.app import hub
-from mesh.hub.calls import CALLS_UNDER_WAY, call_tool, turn_of
+from mesh.hub.calls import CALLS_UNDER_WAY, call_tool, discard_uploads, turn_of
 from mesh.hub.hosts.authority import HostClaims
 from mesh.hub.hosts.downlink import SOCKET, Downlink, Socket
 from mesh.hub.hosts.naming import Naming
@@ -34,6 +34,7 @@ from mesh.runtime.links import Pulse
 
 _UNCOMMITTED_FRAMES = 30_000
 _IDS = Argument("ids", "array", required=True, parse=parse_id)
+_ATTACHMENT_IDS = Argument("ids", "array", required=True)
 
 
 class HostConsumer(FrameConsumer):
@@ -275,6 +276,9 @@ class HostConsumer(FrameConsumer):
                 ids = await hub.read(due.still_queued, caller, _IDS.read(rpc.params.get("ids")))
             await self._downlink.flush()  # The answer tells the daemon that every earlier delivery has arrived.
             return {"ids": ids}
+        if rpc.method == "discard_uploads":
+            await discard_uploads(caller, _ATTACHMENT_IDS.read(rpc.params.get("ids")))
+            return {}
         if rpc.method in self._operator.methods and caller == OPERATOR_CALLER:
             return await self._operator.methods[rpc.method](rpc.params)
         tool = find_tool(rpc.method)

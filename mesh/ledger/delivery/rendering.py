@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from django.db.models import F
+
 from mesh.ledger.agents.lookup import successor
 from mesh.ledger.agents.visibility import Relations
 from mesh.ledger.delivery import kinds
@@ -17,6 +19,20 @@ Entry = dict[str, Any]
 
 def entry_of(message: Message, delivery: Delivery | None = None) -> Entry:
     """Makes the message's entry. `delivery` is the caller's own, if the message is in its inbox."""
+    return _entry_without_files(message, delivery) | {"files": _files_of(message)}
+
+
+def _files_of(message: Message) -> list[dict[str, Any]]:
+    """Describes the attachments that have not been erased. A message without any costs no statement."""
+    if not message.attachment_ids:
+        return []
+    # The ids of a message that was refused may be anybody's, and only those that were checked are linked to it.
+    linked = message.attachments.filter(erased_at=None).values("filename", "size", attachment_id=F("uid"))
+    by_id = {file["attachment_id"]: dict(file) for file in linked}
+    return [by_id[uid] for uid in message.attachment_ids.split(",") if uid in by_id]
+
+
+def _entry_without_files(message: Message, delivery: Delivery | None) -> Entry:
     entry: Entry = {
         "seq": delivery.seq if delivery else None,
         "id": message.uid,
@@ -54,7 +70,7 @@ def entry_of(message: Message, delivery: Delivery | None = None) -> Entry:
 def render_envelope(delivery: Delivery, redelivery: int) -> str:
     """Gives the text that is injected into the recipient's session."""
     message = delivery.message
-    envelope = envelope_of(entry_of(message, delivery))
+    envelope = envelope_of(_entry_without_files(message, delivery))
     if message.is_channel:
         read = delivery.read_at is not None
         # The entry's body is a preview already, and would be cut twice.

@@ -24,7 +24,7 @@ from mesh.ledger.messaging.request_batch import RequestBatch
 from mesh.models import Agent, Delivery, Message
 from mesh.protocol import guards, limits
 from mesh.protocol.addresses import Address, parse_address
-from mesh.protocol.errors import TransitError
+from mesh.protocol.errors import TransitError, no_folder
 from mesh.protocol.ids import content_digest, new_id, new_key
 from mesh.protocol.presence import note_on_recipient
 from mesh.protocol.tools import TOOLS
@@ -62,6 +62,8 @@ class Outgoing:
     def from_arguments(cls, sender: Caller, arguments: dict[str, Any], **more: Any) -> "Outgoing":
         """Checks the arguments of the tool send_message, and makes the send."""
         checked = TOOLS["send_message"].read_arguments(arguments)
+        if checked["files"]:
+            raise no_folder()
         to = parse_address(checked["to"])
         guards.check_request(to, checked["expect_reply_seconds"], checked["wake"])
         return cls(

@@ -52,6 +52,7 @@ TABLE = {
     "list_contacts": ("contacts", {}, {}),
     "block_contact": ("contacts", {"address": "bob@beta"}, {}),
     "unblock_contact": ("contacts", {"address": "bob@beta"}, {}),
+    "save_attachment": (FLEET_ONLY, {"attachment_id": "BOBS_FILE"}, {}),
     "upload_attachment": ("attachments", {"filename": "f", "size": 1, "sha256": "0" * 64}, {}),
     "complete_attachment": ("attachments", {"attachment_id": "OWN_FILE"}, {}),
     "download_attachment": ("attachments", {"attachment_id": "BOBS_FILE"}, NEVER_RECEIVED),

@@ -5,12 +5,15 @@ from urllib.parse import urlsplit
 import pytest
 from django.db.models import F
 
+from mesh.ledger.agents.callers import Caller
+from mesh.ledger.delivery.rendering import entry_of, render_envelope
 from mesh.ledger.membership import guests, names
 from mesh.ledger.messaging.attachments import access, tickets
-from mesh.models import Attachment
+from mesh.models import Attachment, Delivery
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_key
 from tests.support.guest_cast import add_guest, attach, declare
+from tests.support.statements import statements
 
 ZEROS = "0" * 64
 
@@ -72,13 +75,36 @@ def test_a_message_takes_ten(ann, bob):
     assert bob.entries()[0]["attachments"] == eleven[:10]
 
 
-def test_a_recipient_may_fetch_but_not_complete_or_pass_on(ann, bob, cat):
+def test_a_recipient_may_fetch_and_pass_on_but_not_complete(ann, bob, cat):
     uid = attach(ann)
     ann.tell(bob, attachments=[uid])
     assert bob.download_attachment(attachment_id=uid)["size"] == 7
     assert bob.refusal("complete_attachment", attachment_id=uid) == "not_found"
-    assert bob.refusal("send_message", to=cat.address, message="x", attachments=[uid]) == "not_found"
+    assert cat.refusal("send_message", to=bob.address, message="x", attachments=[uid]) == "not_found"
     assert cat.refusal("download_attachment", attachment_id=uid) == "not_found"
+    bob.tell(cat, attachments=[uid])
+    assert cat.download_attachment(attachment_id=uid)["size"] == 7
+
+
+def test_an_entry_describes_its_files_and_a_push_looks_none_up(ann, bob):
+    uids = [attach(ann, filename=name) for name in ("b.txt", "a.txt")]
+    ann.tell(bob, attachments=uids[::-1])
+    ann.tell(bob)
+    described = [{"attachment_id": uids[1], "filename": "a.txt", "size": 7}]
+    described += [{"attachment_id": uids[0], "filename": "b.txt", "size": 7}]
+    assert [entry["files"] for entry in bob.entries()] == [described, []]
+    with_files, plain = Delivery.objects.select_related("message").order_by("seq")
+    with statements() as seen:
+        render_envelope(with_files, 0)
+        entry_of(plain.message, plain)
+    assert seen == []
+
+
+def test_only_ones_own_unsent_uploads_are_discarded(ann, bob):
+    sent, unsent, foreign = attach(ann), attach(ann), attach(bob)
+    ann.tell(bob, attachments=[sent])
+    access.discard_uploads(Caller.of(ann.agent), [sent, unsent, foreign])
+    assert list(Attachment.objects.filter(completed_at=None).values_list("uid", flat=True)) == [unsent]
 
 
 def test_attachments_follow_a_session_into_a_role(ann, bob, cat):

@@ -5,11 +5,11 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from mesh.ledger.agents.callers import tool_handler
+from mesh.ledger.agents.callers import Caller, find_caller, tool_handler
 from mesh.ledger.agents.lookup import own_pks, successor
 from mesh.ledger.agents.visibility import Right, may, require_permission
 from mesh.ledger.db.transactions import atomic
@@ -108,14 +108,28 @@ def fetchable_with_ticket(uid: str, agent_pk: int) -> Attachment:
     return _fetchable(successor(agent), uid)
 
 
+@atomic
+def discard_uploads(caller: Caller, uids: list[str]) -> list[str]:
+    """Takes back what was uploaded for a send that was then refused, and names the stored files to delete.
+
+    Each is left as an upload that was given up long ago, which counts against no quota and can be made again.
+    """
+    unsent = _owned_by(find_caller(caller)).filter(uid__in=uids, messages=None)
+    stored = dict(unsent.values_list("pk", "stored_as"))
+    given_up_at = timezone.now() - timedelta(seconds=tickets.LIFETIME_SECONDS)
+    Attachment.objects.filter(pk__in=stored).update(stored_as="", completed_at=None, created_at=given_up_at)
+    return [name for name in stored.values() if name]
+
+
 def check_sendable(sender: Agent, uids: list[str]) -> None:
+    """An agent may attach whatever it may download."""
     require_permission(sender, "attachments")
     if len(uids) > (most := settings.TRANSIT["attachments_per_message"]):
         raise invalid(f"A message takes at most {most} attachments; send the others in another.")
-    completed_at = dict(_owned_by(sender).filter(uid__in=uids).values_list("uid", "completed_at"))
+    completed_at = dict(_open_to(sender).filter(uid__in=uids).values_list("uid", "completed_at"))
     for uid in uids:
         if uid not in completed_at:
-            raise _not_yours(uid)
+            raise _not_for_you(uid)
         if not completed_at[uid]:
             raise _incomplete(uid)
 
@@ -143,16 +157,20 @@ def _owned_by(agent: Agent) -> QuerySet[Attachment]:
     return Attachment.objects.kept().filter(owner__in=own_pks(agent))
 
 
-def _fetchable(agent: Agent, uid: str) -> Attachment:
-    attachment = Attachment.objects.kept().filter(uid=uid).first()
+def _open_to(agent: Agent) -> QuerySet[Attachment]:
+    """Gives the attachments that the agent uploaded or has in its inbox."""
+    if may(agent, Right.FETCH_ANY_ATTACHMENT):
+        return Attachment.objects.kept()
     agent_pks = own_pks(agent)
-    if not attachment or not (
-        may(agent, Right.FETCH_ANY_ATTACHMENT)
-        or attachment.owner_id in agent_pks
-        or Delivery.objects.filter(message__in=attachment.messages.values("pk"), agent__in=agent_pks).exists()
-    ):
-        message = f"There is no attachment {quoted(uid)} for you, or it has been erased; take the id from your inbox."
-        raise TransitError("not_found", message)
+    carriers = Attachment.messages.through.objects.filter(attachment=OuterRef(OuterRef("pk"))).values("message")
+    received = Exists(Delivery.objects.filter(message__in=carriers, agent__in=agent_pks))
+    return Attachment.objects.kept().filter(Q(owner__in=agent_pks) | received)
+
+
+def _fetchable(agent: Agent, uid: str) -> Attachment:
+    attachment = _open_to(agent).filter(uid=uid).first()
+    if not attachment:
+        raise _not_for_you(uid)
     if not attachment.completed_at:
         raise _incomplete(uid)
     return attachment
@@ -193,6 +211,11 @@ def _link(url: str) -> dict[str, Any]:
 
 def _not_yours(uid: str) -> TransitError:
     return TransitError("not_found", f"You have no attachment {quoted(uid)}; call upload_attachment first.")
+
+
+def _not_for_you(uid: str) -> TransitError:
+    message = f"There is no attachment {quoted(uid)} for you, or it has been erased; take the id from your inbox."
+    return TransitError("not_found", message)
 
 
 def _incomplete(uid: str) -> TransitError:
