@@ -40,6 +40,8 @@ TABLE = {
     "wait_for_message": ("inbox", {"timeout_seconds": 0}, {}),
     "search_messages": ("inbox", {"query": "hello"}, {}),
     "message_status": (FLEET_ONLY, {"id": "FROM_BOB"}, {}),
+    "cancel_message": (FLEET_ONLY, {"id": "FROM_BOB"}, {}),
+    "list_requests": ("inbox", {}, {}),
     "list_rooms": ("rooms", {}, {}),
     "create_room": (FLEET_ONLY, {"name": "mine"}, {}),
     "join_room": ("rooms", {"room": "ops"}, {}),
@@ -70,8 +72,13 @@ def call(monkeypatch, db):
     async def commit(request):
         return sending.send_all([request])[0]
 
+    pushed = SimpleNamespace(save=lambda: run(list))
     monkeypatch.setattr(
-        hub_tools, "hub", SimpleNamespace(read=run, write=run, commit=commit, wakeups=hub_tools.hub.wakeups)
+        hub_tools,
+        "hub",
+        SimpleNamespace(
+            read=run, search=run, write=run, pushed=pushed, relay=None, commit=commit, wakeups=hub_tools.hub.wakeups
+        ),
     )
 
     def call(player, tool, arguments):
