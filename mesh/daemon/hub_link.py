@@ -186,6 +186,7 @@ class HubLink:
         ) as socket:
             assert isinstance(socket, HubConnection)
             self._pulse = socket.pulse
+            socket.on_arrival = self.progress.crossed
             hello = wire.Hello(wire.PROTO, __version__, self.enrolment.host, wire.FEATURES, self._is_yielding)
             await socket.send_now([hello])
             greeted = asyncio.Event()

@@ -22,7 +22,7 @@ _LOOK_AGAIN_SECONDS = 5  # in case a wake-up was lost
 
 # Each door counts a call here for as long as it runs.
 CALLS_UNDER_WAY = Allowance(limits.CALLS_PER_AGENT, "calls under way at the hub")
-# Neither an agent nor a host can occupy all the readers, or fill the writer's queue.
+# With these, neither an agent nor a host can fill the queue of the readers or of the writer.
 _agents_turns = Turns(2)
 _hosts_turns = Turns(READERS - 1)
 _search_turns = Turns(1)
@@ -71,20 +71,21 @@ async def discard_uploads(caller: Caller, ids: list[str]) -> None:
 
 
 @contextlib.asynccontextmanager
-async def turn_of(caller: Caller) -> AsyncIterator[None]:
-    async with _agents_turns.of(caller), _hosts_turns.of(caller.host_pk or caller):
+async def turn_of(caller: Caller, is_wait: bool = False) -> AsyncIterator[None]:
+    """Waits queue apart from other calls, since a host's many waits each look at the ledger again and again."""
+    async with _agents_turns.of((caller, is_wait)), _hosts_turns.of((caller.host_pk or caller, is_wait)):
         yield
 
 
 async def _run(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-    async with turn_of(caller):
+    async with turn_of(caller, tool.waits):
         return await (hub.read if tool.read_only else hub.write)(run_tool, caller, tool, arguments)
 
 
 async def _wait(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
     """Runs the tool whenever the caller's inbox grows, until it finds `entries` or its time is up."""
     deadline = time.monotonic() + arguments["timeout_seconds"]
-    async with turn_of(caller):
+    async with turn_of(caller, is_wait=True):
         agent = await hub.read(authorise, caller, tool)
     with hub.wakeups.watching(wakeups.ENTRIES, wakeups.AGENTS, pk=agent.pk) as changed:
         while True:

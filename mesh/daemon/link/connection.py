@@ -1,7 +1,8 @@
 """One WebSocket to the hub, which notices bytes before they make a frame, and sends no faster than they arrive."""
 
 import asyncio
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from websockets.asyncio.client import ClientConnection
@@ -16,6 +17,7 @@ class HubConnection(ClientConnection):
         super().__init__(*arguments, **options)
         self.pulse = Pulse()
         self.batching = False
+        self.on_arrival: Callable[[], None] = lambda: None
         self._pacer = Pacer()
         self._mark_arrived = asyncio.Event()
         self._has_completed_something = False
@@ -40,13 +42,15 @@ class HubConnection(ClientConnection):
         await self.send(data, text=True)
         if mark := self._pacer.sent(len(data)):
             pong = asyncio.ensure_future(await self.ping())
-            pong.add_done_callback(lambda _: self._arrived(mark))
+            pong.add_done_callback(functools.partial(self._answered, mark))
 
     async def wait_for_room(self) -> None:
         while not self._pacer.room:
             self._mark_arrived.clear()
             await self._mark_arrived.wait()
 
-    def _arrived(self, mark: int) -> None:
-        self._pacer.arrived(mark)
-        self._mark_arrived.set()
+    def _answered(self, mark: int, pong: asyncio.Future[float]) -> None:
+        if not pong.cancelled() and not pong.exception():  # Otherwise the connection has closed.
+            self._pacer.arrived(mark)
+            self._mark_arrived.set()
+            self.on_arrival()

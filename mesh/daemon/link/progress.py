@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from mesh.protocol import frames, limits, wire
 
-_ANSWERS = (wire.SendAck, wire.SendNak, wire.NameAck, wire.Differences)
+_ANSWERS = (wire.SendAck, wire.SendNak, wire.NameAck)
 # What comes with every greeting proves nothing, since a link may fail right after it each time.
 _SIGNS_OF_LIFE = (*_ANSWERS, wire.Deliver, wire.RpcResult, frames.Ping)
 
@@ -35,9 +35,13 @@ class Progress:
     def heard(self, frame: frames.Frame) -> None:
         if isinstance(frame, _SIGNS_OF_LIFE):
             self._ping_owed_from = self._uptime() + limits.PING_SECONDS
-        if isinstance(frame, _ANSWERS):
-            self._answer_owed_from = None
-            self.sent()
+        if isinstance(frame, _ANSWERS) or not self._awaits_answers():
+            self.crossed()
+
+    def crossed(self) -> None:
+        """Notes that something has reached the hub, even if its answer is not due yet, as with a long census."""
+        self._answer_owed_from = None
+        self.sent()
 
     def stalled_seconds(self) -> int | None:
         """Gives how long the link has made no progress, once that is too long."""

@@ -78,7 +78,7 @@ class Outbox:
         self._spool.write([], lambda failure: self._release(item))
 
     def awaits_answers(self) -> bool:
-        return bool(self._unanswered) or self.is_held
+        return bool(self._unanswered) or self.is_held or any(self.stored())
 
     def take_receipts(self) -> list[frames.Frame]:
         """Takes the receipts that go ahead of the rest."""

@@ -47,3 +47,13 @@ def test_links_that_bring_only_their_greeting_add_up_to_a_stall_and_an_outage_do
         link.link_up()
         link.heard(wire.Briefing(0, 0))
     assert link.stalled_seconds() == STALL_SECONDS
+
+
+def test_the_answer_to_each_links_census_does_not_hide_a_spool_that_never_arrives(link):
+    link.unanswered = 1
+    link.sent()
+    link.pass_with_pings(STALL_SECONDS)
+    link.heard(wire.Differences([]))
+    assert link.stalled_seconds() == STALL_SECONDS
+    link.crossed()
+    assert link.stalled_seconds() is None
