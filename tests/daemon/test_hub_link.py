@@ -20,6 +20,7 @@ from mesh.daemon.sessions.processes import KnownHarnesses
 from mesh.daemon.spool.database import Spool
 from mesh.protocol import limits, wire
 from mesh.protocol.errors import TransitError
+from mesh.protocol.tools import TOOLS
 from tests.support.basics import TIMEOUT, until
 from tests.support.strategies import AWKWARD_JSON, holding, json_texts
 
@@ -145,7 +146,7 @@ def test_status_says_when_a_link_is_up_and_the_spool_gets_no_answer(stage, monke
     monkeypatch.setattr(limits, "STALL_SECONDS", 1)
     stage.accept()
     stage.ping()
-    arguments = {"to": "bob@beta", "message": "hi", "message_id": None, "reply_to": None, "attachments": []}
+    arguments = TOOLS["send_message"].read_arguments({"to": "bob@beta", "message": "hi"})
     stage.start(stage.daemon.sender.send(None, arguments))
     id = stage.expect("send")["id"]
     until(lambda: stage.daemon.status()["link_stalled_seconds"], "the stall")
