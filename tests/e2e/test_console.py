@@ -2,8 +2,10 @@
 
 import http.cookiejar
 import json
+import re
 import subprocess
 import urllib.request
+from urllib.parse import urlencode
 
 import psutil
 import pytest
@@ -61,6 +63,24 @@ def test_the_live_socket_needs_a_staff_session_and_the_hubs_own_origin(mesh):
         with pytest.raises(ConnectionClosed, match="4401"):
             while socket.recv(TIMEOUT):
                 pass
+
+
+def test_disabling_a_user_ends_their_live_page_though_they_are_enabled_at_once(mesh):
+    def submit(browser, path, **fields):
+        form = fields | {"csrfmiddlewaretoken": browser.cookies["transit_csrf"]}
+        return browser.open(path, urlencode(form).encode())
+
+    operators, theirs, password = Browser(mesh), Browser(mesh), "a long way round"
+    page = submit(operators, "/admin/mesh/user/add/", username="eve", password=password, role="viewer")
+    change_role = re.search(r"/admin/mesh/user/\d+/role/", page)[0]
+    submit(theirs, "/admin/login/?next=/admin/", username="eve", password=password)
+    with live(mesh, mesh.url, theirs.cookies["transit_session"]) as socket:
+        for role in ("disabled", "viewer"):
+            submit(operators, change_role, role=role)
+        with pytest.raises(ConnectionClosed, match="4401"):
+            while socket.recv(TIMEOUT):
+                pass
+    assert 'name="password"' in theirs.open("/admin/")
 
 
 def test_endless_thanks_are_stopped_and_the_operator_sees_it(mesh, ann, bob):

@@ -5,7 +5,7 @@ import pty
 
 import pytest
 
-from tests.support.basics import TIMEOUT, TRANSIT, unique, uuid7
+from tests.support.basics import TIMEOUT, TRANSIT, has, unique, until, uuid7
 from tests.support.http import Endpoint
 from tests.support.mesh import Mesh, mesh_class
 
@@ -49,6 +49,30 @@ def test_only_a_persons_terminal_is_the_operator_unasked(mesh):
     assert send_in_a_terminal(mesh.hub, bob.address, env={"TRANSIT_AGENT_NAME": name}) == 0
     assert send_in_a_terminal(mesh.hub, bob.address, inside="deploy.sh") == 0
     assert [each.attrs["from"] for each in bob.expect(2)] == [f"{name}@alpha", "operator@transit"]
+
+
+def test_a_cancelled_message_is_dismissed_and_requeued_and_its_sender_hears_of_both(mesh):
+    ann = mesh.hub.bare_agent()
+    guest = mesh.guest("--contact", ann.address)
+    id = ann.send_message(to=guest.address, message="hello")["id"]
+    mesh.hub.cli("delivery", "cancel", id)
+    assert ann.receive().attrs["kind"] == "undeliverable"
+    mesh.hub.cli("delivery", "dismiss", id)
+    assert mesh.hub.cli("delivery", "show", id)["dismissed"]
+    mesh.hub.cli("delivery", "requeue", id)
+    assert has(ann.receive().attrs, {"kind": "requeued", "reply_to": id})
+    assert guest.bodies() == ["hello"]
+
+
+def test_adding_a_host_that_exists_warns_and_grants_its_old_token_nothing(mesh):
+    laptop = mesh.host(name := unique("laptop"))
+    laptop.kill()
+    until(
+        lambda: {each["host"]: each["state"] for each in mesh.hub.cli("host", "list")["hosts"]}[name] == "offline", "it"
+    )
+    assert b"already exists" in mesh.hub.run("host", "add", name, "--operator").stdout
+    laptop.start().bare_agent()
+    assert "is not the hub" in laptop.fails("room", "list")
 
 
 def test_a_failed_test_of_an_integration_is_one_sentence(mesh):
