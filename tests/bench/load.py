@@ -12,6 +12,7 @@ import time
 
 from msgspec import json
 
+from mesh.runtime.tasks import settle
 from tests.bench.figures import BODY
 from tests.support.agents import HANDSHAKE, Refused
 from tests.support.basics import TRANSIT, unique
@@ -63,7 +64,7 @@ class Calls(Lines):
 
     def _answered(self, line):
         message = json.decode(line)
-        self._waiting.pop(message[self._id_key]).set_result(message)
+        settle(self._waiting.pop(message[self._id_key]), message)
 
 
 async def start_mcp(command, env):

@@ -85,7 +85,7 @@ async def _keep_posting(guest, tool):
 async def _keep_waiting(agent):
     while True:
         try:
-            await asyncio.shield(agent.call("wait_for_message"))  # An answer may still come after the end.
+            await agent.call("wait_for_message")
         except Refused as refused:
             assert refused.code == "rate_limited", refused
         await asyncio.sleep(_PAUSE_SECONDS)

@@ -204,3 +204,22 @@ def test_any_arguments_to_any_tool_get_a_result_or_a_code_of_the_contract(mesh):
 
     call()
     assert_no_failure_was_logged(mesh)
+
+
+def test_a_daemon_without_pacing_is_offered_no_batches_after_a_link_that_ended_within_a_frame(mesh, host):
+    def offered(*features):
+        """Opens a link, and leaves it in the middle of a frame."""
+        with open_socket(mesh.process_url, host.granted["device_token"]) as socket:
+            socket.send(json.dumps({"t": "hello", "proto": 1, "features": features}))
+            greeting = json.loads(socket.recv(TIMEOUT))
+            with socket.send_context():
+                socket.protocol.send_text(b'{"t": "batch", "frames": [', fin=False)
+            assert socket.ping().wait(TIMEOUT)
+            socket.close_socket()
+        return greeting["features"]
+
+    assert ["batch" in offered(*features) for features in (["batch"], ["batch"], ["batch", "pacing"])] == [
+        True,
+        False,
+        True,
+    ]

@@ -13,6 +13,8 @@ from mesh.runtime.links import Pacer, Pulse
 
 
 class HubConnection(ClientConnection):
+    """`pulse` follows what comes in, and `on_arrival` is called whenever the hub has read up to another mark."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.pulse = Pulse()

@@ -23,6 +23,8 @@ class Socket(Protocol):
 
 
 class Downlink:
+    """Passes deliveries on in order, as the pacer makes room. Every other frame goes at once, and only uses room."""
+
     def __init__(self, socket: Socket, emit: Callable[[wire.Deliver], None]) -> None:
         self._socket = socket
         self._emit = emit
@@ -52,9 +54,13 @@ class Downlink:
         self._release()
 
     def _release(self) -> None:
-        while self._held and self._emitted_size < self.pacer.room:
-            if isinstance(item := self._held.popleft(), wire.Deliver):
+        while self._held:
+            item = self._held[0]
+            if not isinstance(item, wire.Deliver):
+                settle(item, None)
+            elif self._emitted_size < self.pacer.room:
                 self._emitted_size += len(item.envelope)
                 self._emit(item)
             else:
-                settle(item, None)
+                return
+            self._held.popleft()
