@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from mesh.ledger.agents.lookup import operator
 from mesh.ledger.agents.visibility import listed_to
+from mesh.ledger.delivery import wake_limit
 from mesh.ledger.operator import alerts, delivery_list, statistics
 from mesh.ledger.operator.traffic import PERIODS, Tally, Traffic, read_traffic
 from mesh.models import Agent, Host
@@ -31,6 +32,13 @@ _CONCERNS = [
     Concern(alerts.duplicated_hosts, "bad", "host/?show=duplicated", "host with two daemons", "hosts with two daemons"),
     Concern(alerts.long_open, "waiting", "delivery/?view=long", "open over an hour", "open over an hour"),
     Concern(alerts.suspected_loops, "waiting", "chat/?show=suspected_loops", "suspected loop"),
+    Concern(
+        wake_limit.agents_past_it,
+        "waiting",
+        "agent/?show=past_wake_limit",
+        "agent past the wake limit",
+        "agents past the wake limit",
+    ),
     Concern(alerts.contact_requests, "active", "contact/?show=requests", "contact request"),
     Concern(alerts.unread_by_operator, "active", "delivery/?view=unread", "message for you", "messages for you"),
 ]

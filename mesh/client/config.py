@@ -91,6 +91,7 @@ SETTINGS = {
         Setting("previous_secret_key", None, _TEXT, secret=True),
         Setting("send_rate", 20, _number(0, 1_000_000)),
         Setting("loop_limit", 20, _number(0, 1_000_000, whole=True)),
+        Setting("wake_limit", 0, _number(0, 1_000_000, whole=True)),
         Setting("redelivery_seconds", 300, _number(0.01, 1_000_000)),
         Setting("stall_seconds", 60, _number(0.01, 1_000_000)),
         Setting("retention_days", 30, _number(0, 36_500)),

@@ -98,6 +98,8 @@ class Daemon:
         match frame:
             case wire.Deliver():
                 self.router.deliver(frame)
+            case wire.QuietHeld():
+                self.router.hear_of_quiet(frame)
             case wire.SendAck():
                 self.sender.acknowledged(frame)
             case wire.SendNak():

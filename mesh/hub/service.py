@@ -68,3 +68,6 @@ async def _sweep() -> None:
     if HostConsumer.connected and (agents := await hub.read(due.agents_with_work)):
         for consumer in HostConsumer.connected.values():
             consumer.dispatcher.refill(agents)
+    if HostConsumer.connected and (newest := await hub.read(due.newest_quiet)):
+        for consumer in HostConsumer.connected.values():
+            consumer.dispatcher.refill_if_behind(newest)

@@ -247,7 +247,7 @@ def list_deliveries(actor: Actor, to: str | None = None, state: str | None = Non
 
 @operation("delivery.show", Access.READ)
 def show_delivery(actor: Actor, id: str, to: str | None = None) -> Outcome:
-    shown = [deliveries.details(delivery) for delivery in deliveries.find_deliveries(id, to)]
+    shown = deliveries.show(id, to)
     return Outcome(shown[0] | {"deliveries": shown})
 
 

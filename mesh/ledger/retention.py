@@ -12,7 +12,7 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
 from mesh.ledger.db.transactions import atomic, in_batches
-from mesh.ledger.delivery import dead_letters
+from mesh.ledger.delivery import dead_letters, wake_limit
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.membership import contacts
 from mesh.ledger.messaging import search
@@ -30,6 +30,7 @@ def expire() -> None:
     """Gives up the mail and the contact requests that have waited too long."""
     in_batches(dead_letters.expire_some)
     contacts.forget_stale_requests()
+    wake_limit.forget_old_wakes()
 
 
 def sweep(always_scrub: bool = False) -> dict[str, int]:

@@ -3,7 +3,7 @@
 from mesh.models.agents import Agent, Alias
 from mesh.models.attachments import Attachment
 from mesh.models.contacts import Block, Contact
-from mesh.models.deliveries import Attempt, Delivery
+from mesh.models.deliveries import Attempt, Delivery, Wake
 from mesh.models.hosts import Host
 from mesh.models.integrations import FollowedThread, Integration, Settlement
 from mesh.models.messages import Chat, Message
@@ -37,4 +37,5 @@ __all__ = [
     "TrafficCursor",
     "TrafficSlot",
     "User",
+    "Wake",
 ]

@@ -36,6 +36,7 @@ class Delivery(models.Model):
     open = models.BooleanField(default=True)
     reason = models.CharField(max_length=64, blank=True, help_text="Why it is dead, or was last put off.")
     answer_in_room = models.BooleanField(default=False, help_text="The recipient may not write to the sender.")
+    wake = models.BooleanField(default=True, help_text="False if it is quiet for this recipient.")
 
     due_at = models.DateTimeField(null=True, help_text="When to inject it; null if it needs no first injection.")
     remind_at = models.DateTimeField(null=True, help_text="When to inject an unsettled channel delivery again.")
@@ -95,3 +96,16 @@ class Attempt(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.detail}"
+
+
+class Wake(models.Model):
+    """A wake that another agent caused, kept for an hour while there is a wake limit."""
+
+    agent = models.ForeignKey("Agent", models.CASCADE, related_name="wakes", db_index=False)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["agent", "at"], name="recent_wakes")]
+
+    def __str__(self) -> str:
+        return f"{self.agent} at {self.at}"

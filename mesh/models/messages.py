@@ -35,6 +35,7 @@ class Message(models.Model):
         UNDELIVERABLE = "undeliverable", "undeliverable notice"
         REQUEUED = "requeued", "requeued notice"
         ROOM_BACKLOG = "room.backlog", "backlog notice"
+        ROOM_ADDED = "room.added", "added to a room"
         REQUEST_STALLED = "request.stalled", "stall notice"
         REQUEST_REMINDER = "request.reminder", "reminder of a request"
         REQUEST_CANCELLED = "request.cancelled", "request cancelled"

@@ -39,6 +39,7 @@ class Room(models.Model):
 class Membership(models.Model):
     class Notify(models.TextChoices):
         ALL = "all"
+        QUIET = "quiet"
         MENTIONS = "mentions"
         NONE = "none"
 
@@ -46,6 +47,7 @@ class Membership(models.Model):
     agent = models.ForeignKey("Agent", models.CASCADE, related_name="memberships")
     notify = models.CharField(max_length=8, choices=Notify.choices, default=Notify.ALL.value)
     missed_from = models.BigIntegerField(null=True, help_text="The first post that made no entry while it was away.")
+    missed_only_quiet = models.BooleanField(default=False, help_text="None of those posts would have woken it.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["room", "agent"], name="one_membership_per_agent")]

@@ -27,6 +27,7 @@ class Argument(NamedTuple):
     parse: Callable[[str], Any] | None = None
     most: int | None = None  # a larger number is refused
     feature: str = ""  # what the hub must list in `hello_ok` for any value but the default to count
+    newer_choices: tuple[str, ...] = ()  # If there are any, only these need the feature.
 
     def schema(self) -> dict[str, Any]:
         schema: dict[str, Any] = {"type": self.type}
@@ -37,6 +38,9 @@ class Argument(NamedTuple):
         if self.description:
             schema["description"] = self.description
         return schema
+
+    def needs_feature(self, value: Any) -> bool:
+        return not self.newer_choices or value in self.newer_choices
 
     def read(self, given: Any) -> Any:
         if given is None or (given == "" and not self.required):

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from mesh.protocol.addresses import Address
+from mesh.protocol.addresses import OPERATOR, Address
 from mesh.protocol.errors import TransitError, invalid
 
 BURST_SECONDS = 10
@@ -86,6 +86,11 @@ def check_request(to: Address, expect_reply_seconds: int | None, wake: bool) -> 
         raise invalid("A request goes to one agent; send it to each, or leave out expect_reply_seconds.")
     if expect_reply_seconds and not wake:
         raise invalid("A request must wake its recipient; leave out wake or expect_reply_seconds.")
+
+
+def falls_under_wake_limit(sender: str, recipient: str) -> bool:
+    """Says whether a message between these addresses is one agent's to another. The operator is a person."""
+    return sender != recipient and OPERATOR not in (sender, recipient)
 
 
 def idempotency_conflict(key: str) -> TransitError:

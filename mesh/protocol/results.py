@@ -6,6 +6,7 @@ from typing import Any
 from mesh.protocol.envelope import Channel, Envelope, render_full
 from mesh.protocol.tools import Tool
 
+_NOBODY_WAS_TOLD = "Nobody was told: the post is in its room, but no other member is notified of it."
 _ERASED = "(the body has been erased)"
 _ENTRY_LISTS = ("entries", "messages")
 _encode = json.JSONEncoder(ensure_ascii=False).encode
@@ -17,6 +18,8 @@ def describe(tool: Tool, result: dict[str, Any]) -> str:
     for field in _ENTRY_LISTS:
         if field in result:
             return _page(result[field], {name: value for name, value in result.items() if name != field})
+    if result.get("recipients") == 0:
+        return f"{_as_json(result)}\n{_NOBODY_WAS_TOLD}"
     return _as_json(result)
 
 

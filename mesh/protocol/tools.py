@@ -80,7 +80,11 @@ class Tool(NamedTuple):
     def features_needed(self, arguments: dict[str, Any]) -> dict[str, str]:
         """Gives the features that a hub needs for this call, each with the tool or argument that needs it."""
         used = self.without_defaults(arguments)
-        needed = {each.feature: f"The argument {each.name}" for each in self.arguments if each.name in used}
+        needed = {
+            each.feature: f"{each.name}={used[each.name]}" if each.newer_choices else f"The argument {each.name}"
+            for each in self.arguments
+            if each.name in used and each.needs_feature(used[each.name])
+        }
         return {
             feature: what for feature, what in (needed | {self.feature: f"The tool {self.name}"}).items() if feature
         }
@@ -263,8 +267,12 @@ _CATALOGUE = (
     Tool(
         "create_room",
         "rooms",
-        "Create a room and join it. The operator adds the members of an invite room.",
-        (_required("name", parse=parse_room), Argument("policy", default="open", choices=ROOM_POLICIES)),
+        "Create a room and join it. Only the operator adds to an invite room later.",
+        (
+            _required("name", parse=parse_room),
+            Argument("policy", default="open", choices=ROOM_POLICIES),
+            Argument("members", "array", "addresses", default=(), parse=_address, feature=TEAMS),
+        ),
         fleet_only=True,
     ),
     Tool(
@@ -273,7 +281,13 @@ _CATALOGUE = (
         "Join a room, or change which posts reach your inbox; the others wait in read_room.",
         (
             _ROOM,
-            Argument("notify", description="mentions: @name, or a reply to you", choices=("all", "mentions", "none")),
+            Argument(
+                "notify",
+                description="mentions: @name, or a reply to you; quiet: all, but only those and @all wake you",
+                choices=("all", "quiet", "mentions", "none"),
+                feature=TEAMS,
+                newer_choices=("quiet",),
+            ),
         ),
     ),
     Tool("leave_room", "rooms", "Leave a room.", (_ROOM,)),

@@ -47,6 +47,7 @@ class RosterEntry(Struct, omit_defaults=True):
     agent_id: Word | None = None
     push: bool = True
     generation: int = 0
+    keeps_quiet: bool | None = None  # Its adapter has the feature `quiet`. A daemon that gives it hears `quiet_held`.
     attention: str | None = None
     detail: str | None = None
     repo: str | None = None
@@ -201,6 +202,7 @@ class Briefing(Frame, tag="briefing"):
     loop_limit: int
     operator: bool = False
     retention_days: float = 30
+    wake_limit: int = 0
     blocks: list[tuple[str, str]] = []
     renames: list[Rename] = []
     duplicated: bool = False  # a second daemon with this host's token is standing back
@@ -217,6 +219,14 @@ class Deliver(Frame, tag="deliver"):
     reply_to: str | None = None
     generation: int = 0  # of the roster entry that it was sent for
     wake: bool = True
+    counted: bool = False  # against the wake limit
+
+
+class QuietHeld(Frame, tag="quiet_held"):
+    """Whether the hub holds back quiet messages for this agent, which a same-host message must not overtake."""
+
+    agent_id: str
+    held: bool
 
 
 class NameAck(Frame, tag="name_ack"):
@@ -230,6 +240,7 @@ class SendAck(Frame, tag="send_ack"):
     first_id: str | None = None  # the message_id was known, under this id
     at_request_limit: bool = False  # the hub must judge the sender's next request, even to its own host
     recipient_note: str | None = None
+    recipients: int | None = None  # of a post
 
 
 class SendNak(Frame, tag="send_nak"):
@@ -248,4 +259,6 @@ class RpcResult(Frame, tag="rpc_result"):
 UP = Vocabulary(
     Hello, Census, Corrections, Roster, Name, NamesTold, Send, DeliverAck, DeliverNak, LoopStopped, Rpc, RpcCancel, Pong
 )
-DOWN = Vocabulary(HelloOk, HelloErr, Differences, Briefing, Deliver, NameAck, SendAck, SendNak, RpcResult, Ping)
+DOWN = Vocabulary(
+    HelloOk, HelloErr, Differences, Briefing, Deliver, QuietHeld, NameAck, SendAck, SendNak, RpcResult, Ping
+)

@@ -138,3 +138,13 @@ def test_a_page_offers_the_operations_that_apply(console, ann, bob):
     assert ">Add host</a>" in console.get("/admin/mesh/host/").text
     page = console.get(page_of(delivery_of(ann.tell(bob)))).text
     assert ">Cancel delivery</a>" in page and ">Requeue<" not in page
+
+
+def test_an_agent_past_the_wake_limit_is_shown_on_the_overview_and_on_its_page(console, ann, bob, settings):
+    settings.TRANSIT = settings.TRANSIT | {"wake_limit": 1}
+    ann.tell(bob), ann.tell(bob)
+    [concern] = console.get("/admin/").context["concerns"]
+    assert (concern["count"], concern["words"]) == (1, "agent past the wake limit")
+    assert list(console.get(concern["url"]).context["cl"].result_list) == [bob.agent]
+    assert "past the wake limit of 1" in console.get(page_of(bob.agent)).text
+    assert "wake limit" not in console.get(page_of(ann.agent)).text

@@ -13,6 +13,7 @@ class Session:
     """A live session with its adapter."""
 
     harness = "pi"
+    keeps_quiet = False
 
     def __init__(self, host, name):
         self.host, self.pushed = host, []

@@ -2,6 +2,7 @@
 
 A real daemon and a real adapter link run between a model of the hub and a model of a harness. Frames travel through
 pipes, which flow freely until a rule blocks them. Two neighbours and one agent elsewhere write to bob.
+Some of their messages are quiet, and some of bob's adapters can keep quiet.
 """
 
 import asyncio
@@ -32,6 +33,7 @@ from tests.support.daemon import HOST, SteppedDaemon
 
 PIPES = ("disk", "up", "down", "to adapter", "from adapter")
 BOB = f"bob@{HOST}"
+QUIET = " (quiet)"
 WINDOW = 3
 RACES = 8
 # Each lies just past a timer: the adapter's, the daemon's pause, a retry, a hold, and a silent link.
@@ -45,6 +47,7 @@ class Entry:
     id: str
     body: str
     seq: int
+    wake: bool
     due_at: float = 0
     is_open: bool = True
 
@@ -58,11 +61,13 @@ class Hub:
         self.inbox = {}
         self.bob_id = None
         self.generation = None  # while there is a lane
+        self.keeps_quiet = False
+        self.holds_quiet = None
         self.in_flight = set()
         self.waits = []
 
     def file(self, id, body):
-        self.inbox.setdefault(id, Entry(id, body, len(self.inbox) + 1))
+        self.inbox.setdefault(id, Entry(id, body, len(self.inbox) + 1, wake=not is_quiet(body)))
 
     def hear(self, frame):
         match frame:
@@ -98,13 +103,27 @@ class Hub:
     def push(self):
         waiting = self.open_entries() if self.generation else []
         self.in_flight &= {entry.id for entry in waiting}
+        unpushed = []
         for entry in itertools.takewhile(lambda entry: entry.due_at <= self.clock(), waiting):
-            if entry.id not in self.in_flight and len(self.in_flight) < WINDOW:
-                self.in_flight.add(entry.id)
-                envelope = f"<transit>\n{entry.body}\n</transit>"
-                self.down.append(
-                    wire.Deliver(entry.id, "bob", envelope, self.bob_id, 0, entry.seq, None, self.generation)
-                )
+            if entry.id in self.in_flight:
+                continue
+            unpushed.append(entry)
+            if entry.wake and sum(self.inbox[id].wake for id in self.in_flight) >= WINDOW:
+                break
+            if entry.wake or (self.keeps_quiet and len(self.in_flight) < WINDOW):
+                while unpushed:
+                    self._deliver(unpushed.pop(0))
+        holds_quiet = any(not entry.wake and entry.id not in self.in_flight for entry in waiting)
+        if self.generation and holds_quiet != self.holds_quiet:
+            self.holds_quiet = holds_quiet
+            self.down.append(wire.QuietHeld(self.bob_id, holds_quiet))
+
+    def _deliver(self, entry):
+        self.in_flight.add(entry.id)
+        envelope = f"<transit>\n{entry.body}\n</transit>"
+        self.down.append(
+            wire.Deliver(entry.id, "bob", envelope, self.bob_id, 0, entry.seq, None, self.generation, entry.wake)
+        )
 
     def open_entries(self):
         return [entry for entry in self.inbox.values() if entry.is_open]
@@ -119,13 +138,16 @@ class Hub:
         if generation != self.generation:
             self.bob_id = agent.agent_id
             self.generation = generation
+            self.keeps_quiet = agent.keeps_quiet
+            self.holds_quiet = None
             self.in_flight = set()
 
 
 class AdapterEnd(Link):
     """The real link, with a pipe for its socket."""
 
-    def __init__(self, clock):
+    def __init__(self, clock, keeps_quiet):
+        self.keeps_quiet = keeps_quiet
         super().__init__(Path(), Identity("pi", "s1", os.getpid(), name="bob"), print, clock)
         self.pipe = deque()
         self._register()
@@ -134,11 +156,17 @@ class AdapterEnd(Link):
         pass
 
     def _send(self, frame):
+        if frame["t"] == "register":
+            frame["features"] = ["counts_refusals", "quiet"] if self.keeps_quiet else ["counts_refusals"]
         self.pipe.append(json.dumps(frame))
 
     def hear(self, line):
         self.exchange()
-        self._handle(json.loads(line))
+        frame = json.loads(line)
+        if frame["t"] == "deliver":
+            is_told_to_keep_quiet = frame.get("wake") is False
+            assert is_told_to_keep_quiet == (self.keeps_quiet and is_quiet(frame["envelope"]))
+        self._handle(frame)
 
 
 class DaemonEnd(adapters.AdapterConsumer):
@@ -161,6 +189,10 @@ def body_of(delivery):
     return delivery.envelope.split("\n")[1]
 
 
+def is_quiet(text):
+    return QUIET in text
+
+
 class Mesh(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
@@ -168,7 +200,9 @@ class Mesh(RuleBasedStateMachine):
         self.hub = Hub(self.host.loop.time)
         self.up = deque()
         self.blocked = set()
-        self.sent = []  # Each body is its sender's name and a number.
+        self.sent = []  # Each body is its sender's name and a number, and says if it is quiet.
+        self.filed_before = {}  # for each body, those that the hub had when it was sent
+        self.keeps_quiet = False
         self.calls = {}
         self.injected = set()
         self.excused = set()  # cancelled at the hub, or lost in a crash before its sender had an answer
@@ -184,7 +218,7 @@ class Mesh(RuleBasedStateMachine):
         return self.host.daemon
 
     def connect_adapter(self):
-        self.adapter = AdapterEnd(self.host.loop.time)
+        self.adapter = AdapterEnd(self.host.loop.time, self.keeps_quiet)
         self.consumer = DaemonEnd(self.daemon)
 
     def move(self, pipe):
@@ -218,25 +252,33 @@ class Mesh(RuleBasedStateMachine):
             earlier = {each for each in self.sent[: self.sent.index(body)] if each[:3] == body[:3]}
             assert body in ahead or earlier <= ahead, f"{body} overtakes {sorted(earlier - ahead)}"
             ahead.add(body)
+            if is_quiet(body) and not self.adapter.keeps_quiet:
+                may_follow = set(self.sent) - self.filed_before[body]
+                assert not all(map(is_quiet, may_follow)), f"{body} starts a turn"
 
     @initialize(
-        senders=st.sampled_from([["far"], ["ann"], ["ann", "cat", "far"]]), blocked=st.sets(st.sampled_from(PIPES[1:3]))
+        senders=st.sampled_from([["far"], ["ann"], ["ann", "cat", "far"]]),
+        blocked=st.sets(st.sampled_from(PIPES[1:3])),
+        keeps_quiet=st.booleans(),
     )
-    def begin(self, senders, blocked):
+    def begin(self, senders, blocked, keeps_quiet=False):
+        if keeps_quiet:
+            self.replace_adapter(keeps_quiet)
         self.senders = senders
         self.send(0)
         self.blocked = blocked
         self.send(0)
 
-    @rule(choice=st.integers(0, 2))
-    def send(self, choice):
+    @rule(choice=st.integers(0, 2), wake=st.booleans())
+    def send(self, choice, wake=True):
         name = self.senders[choice % len(self.senders)]
         number = next(self.numbers)
-        self.sent.append(body := f"{name} {number}")
+        self.sent.append(body := f"{name} {number}{'' if wake else QUIET}")
+        self.filed_before[body] = {entry.body for entry in self.hub.inbox.values()}
         if name == "far":
             self.hub.file(f"tx_{number:012x}", body)
         else:
-            self.calls[body] = self.host.send(self.daemon.names.holder(name), BOB, body)
+            self.calls[body] = self.host.send(self.daemon.names.holder(name), BOB, body, wake=wake)
         self.flow()
 
     @precondition(lambda self: self.adapter.outstanding)
@@ -284,8 +326,9 @@ class Mesh(RuleBasedStateMachine):
             pass
         self.flow()
 
-    @rule()
-    def replace_adapter(self):
+    @rule(keeps_quiet=st.booleans())
+    def replace_adapter(self, keeps_quiet):
+        self.keeps_quiet = keeps_quiet
         self.host.run(self.consumer.closed)
         self.connect_adapter()
         self.flow()
@@ -338,14 +381,15 @@ class Mesh(RuleBasedStateMachine):
         self.mend_everything(rounds=2)
         sender = random.randrange(3)
         slow = random.sample(PIPES, random.randint(1, 2))
-        steps = [lambda: self.send(sender)] * random.randint(2, WINDOW + 1)
+        quiet_share = random.choice((0, 0.6))
+        steps = [lambda: self.send(sender, wake=random.random() >= quiet_share)] * random.randint(2, WINDOW + 2)
         steps.insert(random.randint(0, 2), lambda: self.blocked.update(slow))
         upsets = [
             *[lambda: self.refuse_first(random.choice(CODES))] * 3,
             lambda: self.stall_daemon(random.choice(DELAYS), refuses=True),
-            self.replace_adapter,
+            lambda: self.replace_adapter(random.random() < 0.5),
             self.cut_or_connect,
-            lambda: (self.refuse_first("busy"), self.cut_or_connect(), self.replace_adapter()),
+            lambda: (self.refuse_first("busy"), self.cut_or_connect(), self.replace_adapter(self.keeps_quiet)),
             self.begin_or_end_a_wait_that_returns_nothing,
         ]
         for upset in random.choices(upsets, k=random.randint(1, 4)):
@@ -375,6 +419,7 @@ class Mesh(RuleBasedStateMachine):
     def teardown(self):
         try:
             self.check_order()
+            self.check_that_quiet_ones_hold_up_no_wake()
             self.mend_everything(rounds=8)
             assert set(self.sent) - self.excused <= self.injected, "a message was lost"
             assert not self.hub.open_entries(), "a receipt was lost"
@@ -383,7 +428,15 @@ class Mesh(RuleBasedStateMachine):
         finally:
             self.host.close()
 
-    def mend_everything(self, rounds):
+    def check_that_quiet_ones_hold_up_no_wake(self):
+        """The adapter acknowledges no quiet message, and one that wakes must still get through."""
+        self.mend_everything(rounds=1, acknowledges_quiet=False)
+        self.senders = ["ann"]
+        self.send(0)
+        self.mend_everything(rounds=8, acknowledges_quiet=False)
+        assert self.sent[-1] in self.injected
+
+    def mend_everything(self, rounds, acknowledges_quiet=True):
         self.blocked.clear()
         if not self.daemon.hub_link.connected:
             self.host.connect()
@@ -391,8 +444,13 @@ class Mesh(RuleBasedStateMachine):
             self.flow()
             self.hub.end_waits()
             self.wait(schedules.HOLD_SECONDS)
-            while self.adapter.outstanding:
-                self.inject(acknowledges=True)
+            while taken := [
+                each for each in self.adapter.outstanding if acknowledges_quiet or not is_quiet(each.envelope)
+            ]:
+                ahead = self.adapter.outstanding[: self.adapter.outstanding.index(taken[0]) + 1]
+                self.injected.update(map(body_of, ahead))
+                self.adapter.acknowledge(taken[0])
+                self.flow()
 
 
 @pytest.fixture(autouse=True)

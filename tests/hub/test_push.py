@@ -2,7 +2,7 @@
 
 import pytest
 
-from mesh.hub.hosts.push import Dispatcher
+from mesh.hub.hosts.push import Dispatcher, Lane
 from mesh.ledger.db import wakeups
 from mesh.ledger.delivery import due
 from mesh.ledger.delivery.receipts import Receipt
@@ -21,9 +21,9 @@ class Daemon:
         self.frames = []
         self.dispatcher = Dispatcher(self.frames.append)
 
-    def report(self, *players, generation=1, partial=False):
+    def report(self, *players, generation=1, partial=False, **more):
         agents = [player.agent for player in players]
-        entries = [wire.RosterEntry(agent.name, agent_id=agent.uid, generation=generation) for agent in agents]
+        entries = [wire.RosterEntry(agent.name, agent_id=agent.uid, generation=generation, **more) for agent in agents]
         self.dispatcher.follow(wire.Roster(entries, partial), agents)
 
     def answer(self, player, *ids, **refusal):
@@ -34,7 +34,8 @@ class Daemon:
     def pushed(self):
         """Lets the hub come to rest, and gives the ids pushed since the last call."""
         self.hub.settle()
-        self.last = list(self.frames)
+        self.last = [frame for frame in self.frames if isinstance(frame, wire.Deliver)]
+        self.told_of_quiet = [frame.held for frame in self.frames if isinstance(frame, wire.QuietHeld)]
         self.frames.clear()
         return [frame.id for frame in self.last]
 
@@ -51,8 +52,8 @@ def daemon(hub, bob):
 def send(hub, ann):
     """Submits sends to the writer, and gives their ids."""
 
-    def send(count=1, to="bob@beta"):
-        requests = [ann.outgoing(to, str(n)) for n in range(count)]
+    def send(count=1, to="bob@beta", **arguments):
+        requests = [ann.outgoing(to, str(n), arguments) for n in range(count)]
         for request in requests:
             hub.writer.submit(request, lambda outcome: None)
         return [request.id for request in requests]
@@ -184,3 +185,54 @@ def test_a_reminder_waits_while_the_agent_is_busy_but_new_mail_does_not(hub, dae
     daemon.report(bob)
     assert daemon.pushed() == [event]
     assert daemon.last[0].redelivery == 1
+
+
+def test_a_daemon_that_knows_no_quiet_messages_gets_them_just_before_one_that_wakes(daemon, send):
+    quiet = send(2, wake=False)
+    assert (daemon.pushed(), daemon.told_of_quiet) == ([], [])
+    waking = send()
+    assert daemon.pushed() == quiet + waking
+
+
+@pytest.mark.parametrize("keeps_quiet", [False, True])
+def test_any_number_of_unanswered_quiet_messages_go_ahead_of_one_that_wakes(daemon, bob, send, keeps_quiet):
+    daemon.report(bob, generation=2, keeps_quiet=keeps_quiet)
+    assert (daemon.pushed(), daemon.told_of_quiet) == ([], [False])
+    quiet = send(700, wake=False)
+    first = daemon.pushed()
+    assert (first, daemon.told_of_quiet) == (quiet[:DELIVERY_WINDOW] if keeps_quiet else [], [True])
+    waking = send()
+    assert first + daemon.pushed() == quiet + waking
+    assert ([frame.wake for frame in daemon.last[-2:]], daemon.told_of_quiet[-1]) == ([False, True], False)
+
+
+def test_a_message_that_comes_during_a_refill_releases_the_quiet_ones(hub, ann, bob, send):
+    quiet = ann.tell(bob, wake=False)
+    daemon = Daemon(hub)
+    daemon.report(bob)
+    waking = send()
+    assert daemon.pushed() == [quiet, *waking]
+
+
+def test_a_quiet_message_that_stays_at_the_hub_costs_no_refill(daemon, send, monkeypatch):
+    refills = []
+    monkeypatch.setattr(Lane, "refill", refills.append)
+    send(wake=False)
+    assert (daemon.pushed(), refills) == ([], [])
+
+
+def test_the_sweep_finds_a_quiet_message_once(hub, daemon, ann, bob):
+    daemon.report(bob, generation=2, keeps_quiet=False)
+    daemon.pushed()
+    without_its_wakeup(hub, lambda: ann.tell(bob, wake=False))
+    for told in ([True], []):
+        daemon.dispatcher.refill_if_behind(due.newest_quiet())
+        assert (daemon.pushed(), daemon.told_of_quiet) == ([], told)
+
+
+def test_the_daemon_is_told_which_deliveries_count_against_the_wake_limit(daemon, bob, send, settings):
+    settings.TRANSIT = settings.TRANSIT | {"wake_limit": 1}
+    daemon.report(bob, generation=2, keeps_quiet=True)
+    send(2)
+    daemon.pushed()
+    assert [(frame.wake, frame.counted) for frame in daemon.last] == [(True, True), (False, False)]

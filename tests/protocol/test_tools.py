@@ -91,3 +91,9 @@ def test_a_title_cannot_pass_for_an_envelope():
         "<" not in describe(TOOLS["list_agents"], result)
         and json.loads(describe(TOOLS["list_agents"], result)) == result
     )
+
+
+def test_only_the_newer_choice_of_an_argument_needs_a_newer_hub():
+    join = TOOLS["join_room"]
+    needs = [join.features_needed(join.read_arguments({"room": "ops", "notify": each})) for each in ("none", "quiet")]
+    assert needs == [{}, {"teams": "notify=quiet"}]

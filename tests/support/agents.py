@@ -28,6 +28,7 @@ class Envelope:
     def __init__(self, frame):
         self.arrived = time.perf_counter()
         self.id, self.text = frame["id"], frame["envelope"]
+        self.wakes = frame.get("wake", True)
         head, *self.lines, _ = self.text.split("\n")
         self.attrs = dict(re.findall(r'(\w+)="([^"]*)"', head))
         self.body = "\n".join(line for line in self.lines if not line.startswith(("<reply ", "<redelivery ")))

@@ -8,10 +8,11 @@ from django.http import HttpRequest
 
 from mesh.admin import display
 from mesh.admin.base import LedgerAdmin
-from mesh.admin.filters import tabs, where
+from mesh.admin.filters import among, tabs, where
 from mesh.admin.forms import OperationForm, name_field
 from mesh.admin.site import site
 from mesh.ledger.agents.visibility import Exposure, exposes
+from mesh.ledger.delivery import wake_limit
 from mesh.ledger.membership import contacts
 from mesh.ledger.operator import conversations, delivery_list
 from mesh.ledger.operator.catalogue import Outcome
@@ -65,6 +66,8 @@ class InboxAdmin(LedgerAdmin):
     def detail(self, request: HttpRequest, subject: Agent) -> dict[str, Any]:
         return contacts.list_contacts(subject) | {
             "chat": conversations.chat_with(subject),
+            "wake_limit": wake_limit.limit(),
+            "wakes_again_at": wake_limit.has_room_at(subject),
             "forwards": subject.aliases.order_by("address"),
             "memberships": subject.memberships.select_related("room").order_by("room__name"),
             "latest": delivery_list.browse(delivery_list.Selection(agent=subject.pk)).deliveries[:_LATEST],
@@ -86,6 +89,7 @@ class AgentAdmin(InboxAdmin):
             needs_attention=where(attention__in=Agent.Attention.values),
             offline=where(kind=Agent.Kind.FLEET, retired_at=None, status=Agent.Status.OFFLINE),
             retired=where(kind=Agent.Kind.FLEET, retired_at__isnull=False),
+            past_wake_limit=among(wake_limit.agents_past_it),
         )
     ]
     search_fields = presence.SEARCHED

@@ -5,12 +5,18 @@ A message never goes in ahead of an earlier one. The hub sends in order, so only
 - A new adapter. What was sent for the previous one is dropped, and the hub resends it in order.
 - A refusal. Until the hub has heard of it, the hub sends what follows, and that is handed back.
 - The same-host short cut. A message takes it only if the adapter has all earlier ones from its sender.
+
+A quiet message is shown ahead of any later one, and it waits at the hub. So while one waits, nothing takes the short
+cut. Nor does a message under the wake limit, which the hub judges. Once the hub is away the queue does both jobs
+itself, for the same-host messages that it has.
 """
 
+import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from mesh.daemon.delivery.wakes import RecentWakes
 from mesh.protocol import limits, schedules, wire
 from mesh.protocol.envelope import Envelope
 
@@ -23,6 +29,7 @@ class Adapter(Protocol):
     """Takes deliveries into a session."""
 
     harness: str
+    keeps_quiet: bool  # It can show a delivery without starting a turn.
 
     def push(self, delivery: wire.Deliver) -> None: ...
     def hang_up(self) -> None: ...
@@ -52,10 +59,14 @@ class SameHostMessage:
     send: wire.Send | None = None  # set while the message may take the short cut
     is_at_hub: bool = False
     is_injected: bool = False
+    wake: bool = True
+    wake_limit: int = 0  # the most wakes an hour, if it falls under that limit
+    is_kept: bool = False  # It may wait long at the hub, so `send` stays for the case that the hub goes away.
 
     def reach_hub(self) -> None:
-        """Leaves the delivery to the hub from now on."""
-        self.send = None
+        """Leaves the delivery to the hub, for as long as that answers."""
+        if not self.is_kept:
+            self.send = None
         self.is_at_hub = True
 
 
@@ -84,6 +95,8 @@ class DeliveryQueue:
         self.adapter: Adapter | None = None
         self.generation = 0
         self.same_host: dict[str, SameHostMessage] = {}  # in the order sent
+        self.hub_holds_quiet = False
+        self._wakes = RecentWakes()
         self._outstanding: dict[str, wire.Deliver] = {}  # pushed, and not yet answered
         self._injected: dict[tuple[str, int], None] = {}  # the latest, oldest first
         self._waits: list[Wait] = []
@@ -91,6 +104,10 @@ class DeliveryQueue:
         self._refusals = _RefusalState()
 
     # Adapters
+
+    @property
+    def keeps_quiet(self) -> bool:
+        return bool(self.adapter and self.adapter.keeps_quiet)
 
     def attach(self, adapter: Adapter, least_generation: int, hub_redelivers: bool) -> None:
         """Starts a new generation, which has the hub resend all that is unacknowledged.
@@ -105,6 +122,8 @@ class DeliveryQueue:
         self._refusals.paused_until = 0.0
         self._refusals.unheard.clear()
         if not hub_redelivers and not self._refusals.has_gap:
+            while unacknowledged and not unacknowledged[-1].wake and not adapter.keeps_quiet:
+                unacknowledged.pop()
             for delivery in unacknowledged:
                 self._admit(delivery)
 
@@ -114,6 +133,8 @@ class DeliveryQueue:
     def take_over(self, other: "DeliveryQueue", least_generation: int) -> None:
         """Becomes the queue of the agent that had `other`, whose waiting messages come first."""
         self.same_host = other.same_host | self.same_host
+        self.hub_holds_quiet |= other.hub_holds_quiet
+        self._wakes.absorb(other._wakes)
         self.generation = max(self.generation + 1, other.generation + 1, least_generation)
 
     # Deliveries from the hub
@@ -142,28 +163,72 @@ class DeliveryQueue:
             self._refusals.has_gap = False
         self._refusals.unheard.pop(delivery.id, None)
         self._outstanding[delivery.id] = delivery
+        if delivery.counted:
+            self._wakes.add(delivery.id, self._clock())
         self.adapter.push(delivery)
 
     # The same-host short cut
+
+    def expect(self, message: SameHostMessage) -> None:
+        may_be_quiet = not message.wake or bool(message.wake_limit)
+        message.is_kept = may_be_quiet and len(self.same_host) < limits.QUIET_MESSAGES_KEPT
+        self.same_host[message.id] = message
 
     def offer(self) -> bool:
         """Pushes the same-host messages that can go now. Says whether any is held back by an earlier one or a wait."""
         if not self.same_host or next(reversed(self.same_host.values())).is_at_hub:
             return False  # The hub has the newest, so it has them all and delivers them itself.
-        if not self.adapter or self._parked or self._is_pausing():
+        window_room = limits.DELIVERY_WINDOW - sum(delivery.wake for delivery in self._outstanding.values())
+        if not self.adapter or self._parked or self._is_pausing() or window_room <= 0:
+            return False
+        hub_is_away = self._hub_is_away()
+        if self.hub_holds_quiet and not hub_is_away:
             return False
         held_senders: set[str] = set()
+        unpushed: list[SameHostMessage] = []  # Quiet ones gather here until one goes that takes them along.
         for message in self.same_host.values():
-            if len(self._outstanding) >= limits.DELIVERY_WINDOW:
+            if window_room <= 0:
                 break
             if message.id in self._outstanding or message.sender_id in held_senders:
                 continue
-            if message.send and not self._is_waited_for(_answers(message.send), seq=0):
-                message.send.offered = True
-                self._push(_delivery_of(message.send))
-            else:
+            if not hub_is_away and self._is_left_to_the_hub(message):
+                return bool(held_senders) or message.is_at_hub
+            if not message.send or self._is_waited_for(_answers(message.send), seq=0):
                 held_senders.add(message.sender_id)
+                continue
+            self._apply_wake_limit(message)
+            unpushed.append(message)
+            if message.wake or self._has_room_for_quiet():
+                window_room -= message.wake
+                self._take_short_cut(unpushed)
+                unpushed.clear()
         return bool(held_senders)
+
+    def _hub_is_away(self) -> bool:
+        """Says whether the hub lacks a message whose sender has stopped waiting for it."""
+        unsent = itertools.takewhile(lambda message: not message.is_at_hub, reversed(self.same_host.values()))
+        return any(message.send and message.send.spooled for message in unsent)
+
+    def _is_left_to_the_hub(self, message: SameHostMessage) -> bool:
+        if message.wake:
+            return bool(message.wake_limit)
+        return not message.send or message.is_at_hub or not self._has_room_for_quiet()
+
+    def _has_room_for_quiet(self) -> bool:
+        return self.keeps_quiet and len(self._outstanding) < limits.DELIVERY_WINDOW
+
+    def _apply_wake_limit(self, message: SameHostMessage) -> None:
+        if message.wake and message.wake_limit and message.id not in self._wakes:
+            # Had the hub let it wake, it would have pushed it.
+            message.wake = not message.is_at_hub and self._wakes.have_room(message.wake_limit, self._clock())
+            if message.wake:
+                self._wakes.add(message.id, self._clock())
+
+    def _take_short_cut(self, messages: list[SameHostMessage]) -> None:
+        for message in messages:
+            assert message.send
+            message.send.offered = True
+            self._push(_delivery_of(message.send, message.wake))
 
     def state_of(self, id: str) -> str | None:
         """Gives the state of a same-host message that the hub does not have yet, if it is for this agent."""
@@ -267,11 +332,11 @@ class DeliveryQueue:
         return parked
 
 
-def _delivery_of(send: wire.Send) -> wire.Deliver:
+def _delivery_of(send: wire.Send, wake: bool) -> wire.Deliver:
     envelope = Envelope(
         send.sender, send.id, send.ts, "dm", send.body, reply_to=send.reply_to, reply_by=send.reply_by, final=send.final
     )
-    return wire.Deliver(send.id, "", envelope.render(), reply_to=_answers(send))
+    return wire.Deliver(send.id, "", envelope.render(), reply_to=_answers(send), wake=wake)
 
 
 def _answers(send: wire.Send) -> str | None:

@@ -56,6 +56,13 @@ class DeliveryRouter:
         if agent:
             self.queue(agent).deliver(delivery)
 
+    def hear_of_quiet(self, word: wire.QuietHeld) -> None:
+        if agent := self._names.by_id.get(word.agent_id):
+            queue = self.queue(agent)
+            if word.held or queue.hub_holds_quiet:
+                self.drop_closed(agent)
+            queue.hub_holds_quiet = word.held
+
     def hand_over(self, former: LocalAgent, agent: LocalAgent) -> None:
         """Moves a session's adapter and its waiting mail to the agent that the session has become."""
         with_adapter, without = (agent, former) if agent.session else (former, agent)
@@ -74,7 +81,7 @@ class DeliveryRouter:
         self._stop_expecting(agent, list(self.queue(agent).same_host))
 
     def expect(self, recipient: LocalAgent, message: SameHostMessage) -> None:
-        self.queue(recipient).same_host[message.id] = message
+        self.queue(recipient).expect(message)
 
     def withdraw(self, id: str) -> None:
         """Stops expecting a same-host message that will not come under this id."""

@@ -49,6 +49,8 @@ class TypingLog:
 class TypingAdapter:
     """Types one envelope at a time. `queue` is asked anew each time, since a session can become another agent."""
 
+    keeps_quiet = False
+
     def __init__(self, fallback: Fallback, pane: Pane, queue: Callable[[], DeliveryQueue], log: TypingLog) -> None:
         self.harness = fallback.name
         self._fallback = fallback

@@ -51,6 +51,10 @@ class SendGuards:
                 del self._streaks[next(iter(self._streaks))]
         self._rate.spend(sender.id, now)
 
+    def wake_limit_for(self, send: wire.Send) -> int:
+        """Gives the most wakes an hour that hold for a same-host message, or 0."""
+        return self.briefing.wake_limit if guards.falls_under_wake_limit(send.sender, send.to) else 0
+
     def refund(self, sender_id: str | None) -> None:
         """Gives back the rate that a send used, since a call that the hub rejects must change nothing."""
         self._rate.spend(sender_id, time.monotonic(), cost=-1)

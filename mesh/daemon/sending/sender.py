@@ -158,6 +158,8 @@ class Sender:
         result["recipient_status"] = result["recipient_status"] or ack.recipient_status
         if ack.recipient_note and not unsent.neighbour:
             result["recipient_note"] = ack.recipient_note
+        if "recipients" in result:
+            result["recipients"] = ack.recipients
         if is_corrected:
             # A retry reads the spool, and must find the id and address that this answer gives.
             self._spool.write([], lambda failure: _answer(unsent, result))
@@ -194,6 +196,8 @@ class Sender:
     def link_down(self) -> None:
         for unsent in self._unsent.values():
             _answer_spooled(unsent)
+        for neighbour in {unsent.neighbour for unsent in self._unsent.values() if unsent.neighbour}:
+            self._router.offer(neighbour)
 
     def _resume(self, frame: wire.Send, item: Item, same_host: SameHostMessage | None) -> None:
         """Takes up a message that an earlier run of the daemon left in the spool."""
@@ -204,6 +208,7 @@ class Sender:
         if same_host:
             same_host.is_at_hub = False
             same_host.send = frame if frame.to_agent_id else None
+            same_host.wake, same_host.wake_limit = frame.wake, self._guards.wake_limit_for(frame)
         self._track(_Unsent(frame, item, _State.REJECTED if frame.refused else _State.SPOOLED, same_host=same_host))
 
     def _deadline(self, now: datetime, seconds: int | None) -> str | None:
@@ -248,7 +253,13 @@ class Sender:
         item = self._outbox.add_send(frame, [row], functools.partial(self._written, frame.id))
         unsent = _Unsent(frame, item, _State.WRITING, neighbour)
         if neighbour:
-            unsent.same_host = SameHostMessage(frame.id, frame.agent_id, frame.message_id)
+            unsent.same_host = SameHostMessage(
+                frame.id,
+                frame.agent_id,
+                frame.message_id,
+                wake=frame.wake,
+                wake_limit=self._guards.wake_limit_for(frame),
+            )
             self._router.expect(neighbour, unsent.same_host)
         self._track(unsent)
         return unsent
@@ -273,9 +284,15 @@ class Sender:
             unsent.same_host.send = unsent.frame
             self._router.offer(unsent.neighbour)
         if self._hub_link.connected:
-            unsent.timer = asyncio.get_running_loop().call_later(limits.SEND_TIMEOUT_SECONDS, _answer_spooled, unsent)
+            unsent.timer = asyncio.get_running_loop().call_later(limits.SEND_TIMEOUT_SECONDS, self._strand, unsent)
         else:
-            _answer_spooled(unsent)
+            self._strand(unsent)
+
+    def _strand(self, unsent: _Unsent) -> None:
+        """Stops waiting for the hub. A same-host message that was left to it may take the short cut after all."""
+        _answer_spooled(unsent)
+        if unsent.neighbour:
+            self._router.offer(unsent.neighbour)
 
     def _withdraw(self, unsent: _Unsent, error: TransitError) -> None:
         """Takes a rejected message off the disk before its caller is told, since a failed call changes nothing."""
@@ -342,13 +359,16 @@ def _mark_rejected(unsent: _Unsent, code: str) -> None:
 
 def _result(frame: wire.Send, status: str, neighbour: LocalAgent | None) -> dict[str, Any]:
     note = note_on_recipient(neighbour) if neighbour else None
-    return {
+    result = {
         "id": frame.id,
         "to": frame.to,
         "status": status,
         "recipient_status": neighbour.status if neighbour else None,
         "message_id": frame.message_id,
-    } | ({"recipient_note": note} if note else {})
+    }
+    if frame.to.startswith("#"):
+        result["recipients"] = None
+    return result | ({"recipient_note": note} if note else {})
 
 
 def _owe_answer(unsent: _Unsent) -> asyncio.Future[dict[str, Any]]:

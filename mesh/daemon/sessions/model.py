@@ -98,6 +98,7 @@ class LocalAgent:
             status=self.status,
             push=self.push,
             generation=self.generation,
+            keeps_quiet=bool(self.queue and self.queue.keeps_quiet),
             attention=self.attention or None,
             detail=self.detail or None,
             repo=self.checkout.repo or None,

@@ -140,7 +140,7 @@ class HostConsumer(FrameConsumer):
             self._answer_send(send.id, error)
             return
         if send.offered and send.to_agent_id and (lane := self.dispatcher.lane(send.to_agent_id)):
-            lane.already_offered(send.id)
+            lane.already_offered(send.id, send.wake)
         self._submit(request, functools.partial(self._answer_send, send.id))
 
     def on_deliver_ack(self, ack: wire.DeliverAck) -> None:
@@ -237,6 +237,7 @@ class HostConsumer(FrameConsumer):
             first_id = outcome.id if outcome.id != id else None
             ack = wire.SendAck(id, outcome.to, outcome.recipient_status, first_id, outcome.is_at_request_limit)
             ack.recipient_note = outcome.recipient_note
+            ack.recipients = outcome.recipients
             self.emit(ack)
         else:
             error, dead = outcome if isinstance(outcome, Rejection) else (outcome, False)

@@ -12,6 +12,8 @@ from mesh.runtime.tasks import settle
 
 SOCKET = "transit.socket"  # The server puts a `Socket` into a WebSocket's scope under this key.
 
+Pushed = wire.Deliver | wire.QuietHeld
+
 
 class Socket(Protocol):
     """What ASGI does not tell of a WebSocket."""
@@ -23,17 +25,17 @@ class Socket(Protocol):
 
 
 class Downlink:
-    """Passes deliveries on in order, as the pacer makes room. Every other frame goes at once, and only uses room."""
+    """Passes on what the lanes push, in order, as the pacer makes room. Other frames go at once, and use room."""
 
-    def __init__(self, socket: Socket, emit: Callable[[wire.Deliver], None]) -> None:
+    def __init__(self, socket: Socket, emit: Callable[[Pushed], None]) -> None:
         self._socket = socket
         self._emit = emit
         self.pacer = Pacer()
-        self._held: deque[wire.Deliver | asyncio.Future[None]] = deque()
+        self._held: deque[Pushed | asyncio.Future[None]] = deque()
         self._emitted_size = 0  # of the deliveries that are about to be sent
 
-    def push(self, delivery: wire.Deliver) -> None:
-        self._held.append(delivery)
+    def push(self, frame: Pushed) -> None:
+        self._held.append(frame)
         self._release()
 
     async def flush(self) -> None:
@@ -56,8 +58,10 @@ class Downlink:
     def _release(self) -> None:
         while self._held:
             item = self._held[0]
-            if not isinstance(item, wire.Deliver):
+            if isinstance(item, asyncio.Future):
                 settle(item, None)
+            elif isinstance(item, wire.QuietHeld):
+                self._emit(item)
             elif self._emitted_size < self.pacer.room:
                 self._emitted_size += len(item.envelope)
                 self._emit(item)

@@ -1,6 +1,7 @@
 """`GET /api/wake`: server-sent events that say "look at your inbox", and nothing more."""
 
 import contextlib
+import time
 
 from mesh.hub.app import hub
 from mesh.hub.http.asgi import Receive, Scope, Send, bearer_token, departure, endpoint
@@ -37,15 +38,24 @@ async def wake(scope: Scope, receive: Receive, send: Send) -> None:
         contextlib.suppress(TransitError),
     ):
         await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
-        announced, quiet = -1, False
+        seen: int | None = None
+        keep_alive_at = 0.0
         # The token is checked on every pass, so a lost wake-up delays an event or the end by one keep-alive.
         while not gone.done():
-            latest = (await hub.read(_listener, token)).last_seq
-            if latest != announced or quiet:
-                event = _KEEP_ALIVE if latest == announced else _WAKE
-                await send({"type": "http.response.body", "body": event, "more_body": True})
-            announced, quiet = latest, not await wait_for(changed, KEEP_ALIVE_SECONDS)
+            seen, wakes = await hub.read(_news, token, seen)
+            if wakes or time.monotonic() >= keep_alive_at:
+                await send({"type": "http.response.body", "body": _WAKE if wakes else _KEEP_ALIVE, "more_body": True})
+                keep_alive_at = time.monotonic() + KEEP_ALIVE_SECONDS
+            await wait_for(changed, keep_alive_at - time.monotonic())
     await send({"type": "http.response.body"})
+
+
+def _news(token: str, seen: int | None) -> tuple[int, bool]:
+    """Gives the inbox's last seq, and whether to wake: at first, and then for any new entry that is not quiet."""
+    guest = _listener(token)
+    if seen is None or seen == guest.last_seq:
+        return guest.last_seq, seen is None
+    return guest.last_seq, guest.deliveries.filter(seq__gt=seen, seq__lte=guest.last_seq, wake=True).exists()
 
 
 def _listener(token: str) -> Agent:

@@ -29,6 +29,7 @@ class Right(StrEnum):
     SEE_PRESENCE = auto()  # It learns who is live, busy, blocked or pushed to, even from the order of a list.
     SEE_DETAILS = auto()  # It learns an agent's harness, folder, title and branch, even from what a search matches.
     SEE_READ_STATE = auto()  # It learns whether its message was shown or read.
+    SEE_RECIPIENTS = auto()  # It learns how many were told of its post.
     SEE_REJECTIONS = auto()  # It learns that its contact request was rejected.
     SEE_DEAD_LETTERS = auto()  # It gets a notice when its message is dead.
 
@@ -74,6 +75,7 @@ _FLEET_RIGHTS = _GUEST_RIGHTS | {
     Right.SEE_PRESENCE,
     Right.SEE_DETAILS,
     Right.SEE_READ_STATE,
+    Right.SEE_RECIPIENTS,
     Right.SEE_REJECTIONS,
     Right.SEE_DEAD_LETTERS,
     Right.HOLD_EVERY_PERMISSION,

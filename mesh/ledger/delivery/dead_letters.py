@@ -40,6 +40,8 @@ def give_up(deliveries: QuerySet[Delivery], reason: str) -> int:
         message = delivery.message
         if not (message.sender and kinds.of(message).tells_sender_when_dead):
             continue
+        if reason == Reason.EXPIRED and not delivery.wake:
+            continue
         # A message expires only if it is unread, so the notice would show what the recipient reads.
         if reason == Reason.EXPIRED and delivery.agent and not sees_read_state(message.sender, delivery.agent):
             continue

@@ -5,7 +5,7 @@ from collections import defaultdict
 from django.utils import timezone
 
 from mesh.ledger.db import fast_sql, row_cache, wakeups
-from mesh.ledger.delivery import kinds, lifecycle
+from mesh.ledger.delivery import kinds, lifecycle, wake_limit
 from mesh.ledger.delivery.routes import Routes
 from mesh.models import Agent, Delivery, Message, Room
 from mesh.protocol.addresses import SYSTEM
@@ -41,8 +41,8 @@ class Filing:
         self._messages[message.uid] = message
 
         deliveries = []
-        for recipient in self._routes.recipients(message, target, self.now):
-            delivery = lifecycle.new_queued(message, recipient, self.now)
+        for recipient, wake in self._routes.recipients(message, target, self.now):
+            delivery = lifecycle.new_queued(message, recipient, self.now, wake)
             if is_post and (sender := message.sender):
                 delivery.answer_in_room = not self._routes.relations.may_write(recipient, sender)
             deliveries.append(delivery)
@@ -52,7 +52,10 @@ class Filing:
     def file_notice(
         self, kind: Message.Kind, to: Agent, body: str, about: Agent | None = None, **fields: object
     ) -> None:
-        """Files Transit's own words, in its own name or in that of the agent that they are about."""
+        """Files Transit's own words, in its own name or in that of the agent that they are about.
+
+        It is quiet if its kind is, or with `wake=False`.
+        """
         from_address = about.address if about else SYSTEM
         self.file(Message(uid=new_id("tx"), kind=kind, from_address=from_address, body=body, **fields), to)
 
@@ -69,7 +72,7 @@ class Filing:
     def save(self) -> None:
         """Saves everything, and wakes the recipients. Call it once."""
         fast_sql.update(self._rooms_posted_to, "last_seq")
-        fast_sql.update(self._routes.newly_passed_over, "missed_from")
+        fast_sql.update(self._routes.passed_over, "missed_from", "missed_only_quiet")
         new = [message for message in self._messages.values() if message.id is None]
         stored = [message for message in self._messages.values() if message.id is not None]
         fast_sql.insert(new)
@@ -81,6 +84,7 @@ class Filing:
             if delivery.agent_id:
                 by_agent[delivery.agent_id].append(delivery)
         _number(by_agent)
+        wake_limit.enforce(self._deliveries, self.now)
         fast_sql.insert(self._deliveries)
         wakeups.announce(wakeups.ENTRIES, by_agent, fresh=by_agent)
 

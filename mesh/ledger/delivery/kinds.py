@@ -25,6 +25,8 @@ class Behaviour:
     joins_backlog: bool = False
     # Its injection closes the deliveries that it was pushed in place of.
     closes_backlog: bool = False
+    # It never starts a turn, and is shown with the next one.
+    is_quiet: bool = False
 
 
 BEHAVIOURS: dict[str, Behaviour] = {
@@ -34,6 +36,7 @@ BEHAVIOURS: dict[str, Behaviour] = {
     Message.Kind.UNDELIVERABLE: Behaviour(),
     Message.Kind.REQUEUED: Behaviour(),
     Message.Kind.ROOM_BACKLOG: Behaviour(closes_backlog=True),
+    Message.Kind.ROOM_ADDED: Behaviour(is_quiet=True),
     Message.Kind.REQUEST_STALLED: Behaviour(),
     Message.Kind.REQUEST_REMINDER: Behaviour(),
     Message.Kind.REQUEST_CANCELLED: Behaviour(),

@@ -4,6 +4,7 @@
     new_queued                          queued
     new_unrouted                        queued, but in no inbox and not due
     new_dead                            dead
+    new_posted                          handled, in no inbox
     mark_pushed      queued             the same, and with an adapter until that refuses it
     mark_injected    queued             injected; closed, unless its kind must be settled
                      injected, read     the same, with one more reminder counted
@@ -90,19 +91,24 @@ class Batch:
         wakeups.announce(wakeups.DELIVERIES, self.rescheduled_agent_pks)
 
 
-def new_queued(message: Message, agent: Agent, now: datetime) -> Delivery:
+def new_queued(message: Message, agent: Agent, now: datetime, wake: bool) -> Delivery:
     """Makes an unsaved delivery that is due at once."""
-    return fast_sql.new(Delivery, message=message, agent=agent, queued_at=now, due_at=now)
+    return fast_sql.new(Delivery, message=message, agent=agent, queued_at=now, due_at=now, wake=wake)
 
 
 def new_unrouted(message: Message, now: datetime) -> Delivery:
     """Makes an unsaved delivery that waits for the hub to learn of its address."""
-    return Delivery(message=message, queued_at=now)
+    return Delivery(message=message, queued_at=now, wake=message.wake)
 
 
 def new_dead(message: Message, reason: str, now: datetime) -> Delivery:
     """Makes an unsaved dead letter for a message that reached no inbox."""
     return Delivery(message=message, state=State.DEAD, open=False, reason=reason, queued_at=now, closed_at=now)
+
+
+def new_posted(post: Message) -> Delivery:
+    """Makes a delivery that is never saved, by which the operator is shown a post that nobody was told of."""
+    return Delivery(message=post, state=State.HANDLED, open=False)
 
 
 def mark_pushed(deliveries: QuerySet[Delivery]) -> None:
@@ -134,12 +140,12 @@ def mark_injected(batch: Batch, delivery: Delivery, redelivery: int | None) -> N
 
 
 def mark_refused(batch: Batch, delivery: Delivery, code: str, retryable: bool) -> None:
-    """Puts off a delivery that its adapter refused. A hold costs no attempt."""
+    """Puts off a delivery that its adapter refused. A hold costs no attempt, and nor does a quiet delivery."""
     if not (delivery.due_at or delivery.remind_at):
         return
     if not _REFUSAL_CODE.fullmatch(code):  # The code ends up in a notice, which holds only Transit's own words.
         code = "refused"
-    if retryable and code in schedules.HOLDS:
+    if retryable and (code in schedules.HOLDS or not delivery.wake):
         if code != delivery.reason:
             batch.timeline.append(Attempt(delivery=delivery, kind=Attempt.Kind.HOLD, detail=code))
         again_at = batch.now + timedelta(seconds=schedules.HOLD_SECONDS)

@@ -119,6 +119,7 @@ def merge(former: Agent, agent: Agent) -> None:
     _hand_over_keys(former, agent)
     requests.hand_over(former, agent)
     former.integrations.update(target_agent=agent)
+    former.wakes.update(agent=agent)
     former.aliases.update(agent=agent)
     former.merged.update(merged_into=agent)
 

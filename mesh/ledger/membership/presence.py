@@ -92,6 +92,7 @@ def briefing(host_pk: int) -> tuple[Host, wire.Briefing]:
     return host, wire.Briefing(
         send_rate=settings.TRANSIT["send_rate"],
         loop_limit=settings.TRANSIT["loop_limit"],
+        wake_limit=settings.TRANSIT["wake_limit"],
         retention_days=settings.TRANSIT["retention_days"],
         operator=host.operator,
         duplicated=host.duplicated_at is not None,

@@ -1,20 +1,22 @@
 """Creates, joins, reads and deletes rooms. Posting is in `sending`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.db.models import Count, Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from mesh.ledger.agents.callers import tool_handler
-from mesh.ledger.agents.lookup import find_agent, find_room, unknown_room
-from mesh.ledger.agents.visibility import Right, across_a_block, may
+from mesh.ledger.agents.lookup import find_agent, find_room, no_route, resolve, unknown_room
+from mesh.ledger.agents.visibility import Exposure, Right, across_a_block, exposes, may
 from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.delivery.rendering import entries_for, page_of
 from mesh.ledger.messaging.recipients import not_member
 from mesh.models import Agent, Delivery, Membership, Message, Room
 from mesh.protocol import limits
-from mesh.protocol.addresses import parse_name, parse_room
-from mesh.protocol.errors import TransitError
+from mesh.protocol.addresses import parse_address, parse_name, parse_room
+from mesh.protocol.errors import TransitError, invalid
 
 
 @tool_handler
@@ -37,13 +39,20 @@ def list_rooms(agent: Agent) -> dict[str, Any]:
 
 @tool_handler
 @atomic
-def create_room(agent: Agent, name: str, policy: str = "open") -> dict[str, Any]:
+def create_room(agent: Agent, name: str, policy: str = "open", members: Sequence[str] = ()) -> dict[str, Any]:
     name = parse_name(parse_room(name))
     if Room.objects.current().filter(name=name).exists():
         raise TransitError("name_taken", f"The room #{name} exists; join it, or choose another name.")
+    added = _first_members(agent, members)
     room = Room.objects.create(name=name, policy=policy)
     if not may(agent, Right.USE_ANY_ROOM):
         Membership.objects.create(room=room, agent=agent)
+    Membership.objects.bulk_create(Membership(room=room, agent=member) for member in added)
+    filing = Filing()
+    body = f"{agent} has added you to {room}. To change which posts reach you, call join_room or leave_room."
+    for member in added:
+        filing.file_notice(Message.Kind.ROOM_ADDED, member, body, about=agent, room=room)
+    filing.save()
     return {"room": room.address}
 
 
@@ -115,6 +124,29 @@ def delete_room(room: str) -> dict[str, Any]:
     found.deleted_at = timezone.now()
     found.save(update_fields=["deleted_at"])
     return {"room": found.address}
+
+
+def _first_members(creator: Agent, addresses: Sequence[str]) -> list[Agent]:
+    """Finds the agents to add to a new room besides its creator, or raises why one of them cannot be."""
+    if len(addresses) > limits.MEMBERS_OF_A_NEW_ROOM:
+        raise invalid(f"members takes at most {limits.MEMBERS_OF_A_NEW_ROOM} addresses; let the others join.")
+    blocked = across_a_block(creator)
+    members = []
+    for address in map(parse_address, addresses):
+        if address.is_room:
+            raise invalid(f"{address} is a room; give the addresses of agents as members.")
+        if not (member := resolve(creator, address)):
+            raise no_route(creator, address)
+        if member == creator or member in members:
+            continue
+        if member.pk in blocked:
+            raise TransitError("contact_required", f"You may not write to {address}; leave it out of members.")
+        if not exposes(member, Exposure.TO_FLEET):
+            raise TransitError(
+                "forbidden", f"{address} is no fleet agent; leave it out, and ask the operator to add it."
+            )
+        members.append(member)
+    return members
 
 
 def _joinable_room(agent: Agent, typed: str) -> Room:

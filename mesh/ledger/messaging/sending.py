@@ -101,11 +101,14 @@ class Sent(NamedTuple):
     recipient_status: str | None = None
     is_at_request_limit: bool = False  # for a daemon that judges same-host sends
     recipient_note: str | None = None
+    recipients: int | None = None  # of a post
 
     def as_result(self, key: str | None) -> dict[str, Any]:
-        result = {"id": self.id, "to": self.to, "recipient_status": self.recipient_status}
+        result: dict[str, Any] = {"id": self.id, "to": self.to, "recipient_status": self.recipient_status}
         if self.recipient_note:
             result["recipient_note"] = self.recipient_note
+        if self.to.startswith("#"):
+            result["recipients"] = self.recipients
         return result | {"status": "committed", "message_id": key}
 
 
@@ -150,6 +153,7 @@ class _Batch:
         self._requests = RequestBatch(self._filing.now)
         self._waiting_room = unrouted.WaitingRoom()
         self._with_attachments: list[Message] = []
+        self._recipient_counts: dict[str, int] = {}
 
         # The messages that these reply to are read along, to see whether any of them is a request.
         ids = {id for request in requests for id in (request.id, request.reply_to) if id}
@@ -196,7 +200,7 @@ class _Batch:
             same_content = first.digest == request.digest
             if not (same_content and self._goes_to_same(sender, request, first)):
                 raise guards.idempotency_conflict(request.key)
-        return Sent(first.uid, first.to_address) if first else None
+        return Sent(first.uid, first.to_address, recipients=self._told(sender, first)) if first else None
 
     def _goes_to_same(self, sender: Agent, retry: Outgoing, first: Any) -> bool:
         """The first try's address may have passed to another agent, so its entry counts too."""
@@ -233,13 +237,21 @@ class _Batch:
         if isinstance(target, Agent) and not request.offered and self._requests.is_stale(message, target):
             self._filing.file_dead(message, Reason.DEADLINE)
         else:
-            self._filing.file(message, target)
+            self._recipient_counts[message.uid] = len(self._filing.file(message, target))
         if isinstance(target, Agent):
             self._requests.add(message, target, self._by_id.get(request.reply_to or ""), request.offered)
         is_at_request_limit = bool(message.reply_by) and self._requests.is_full(sender)
         if isinstance(target, Agent) and sees_presence(sender, target):
             return Sent(message.uid, message.to_address, target.status, is_at_request_limit, note_on_recipient(target))
-        return Sent(message.uid, message.to_address, None, is_at_request_limit)
+        return Sent(message.uid, message.to_address, None, is_at_request_limit, recipients=self._told(sender, message))
+
+    def _told(self, sender: Agent, message: Any) -> int | None:
+        """Counts the recipients of a post, for a sender that may learn that."""
+        if not (message.to_address.startswith("#") and may(sender, Right.SEE_RECIPIENTS)):
+            return None
+        if message.uid in self._recipient_counts:
+            return self._recipient_counts[message.uid]
+        return Delivery.objects.filter(message__uid=message.uid).exclude(agent=None).count()
 
     def _may_try_again(self, sender: Agent, request: Outgoing) -> bool:
         """Says whether a send that was rejected too late, for want of a route, can go without overtaking another."""

@@ -19,11 +19,12 @@ def recent_dead_letters() -> QuerySet[Delivery]:
     """Gives the new dead letters that the operator has not dealt with. The old ones stay in the ledger for good."""
     newest = Delivery.objects.filter(state=Delivery.State.DEAD).order_by("-pk").values("pk")[:_NEWEST_DEAD]
     recent = Delivery.objects.filter(pk__in=newest, closed_at__gt=timezone.now() - RECENT)
-    return recent.filter(dismissed_at=None).exclude(reason=Reason.CANCELLED)
+    expected = Q(reason=Reason.CANCELLED) | Q(reason=Reason.EXPIRED, wake=False)
+    return recent.filter(dismissed_at=None).exclude(expected)
 
 
 def long_open() -> QuerySet[Delivery]:
-    waiting = Delivery.objects.filter(open=True, queued_at__lt=timezone.now() - LONG_WAIT)
+    waiting = Delivery.objects.filter(open=True, wake=True, queued_at__lt=timezone.now() - LONG_WAIT)
     return waiting.exclude(agent=operator())
 
 

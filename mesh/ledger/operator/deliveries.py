@@ -37,6 +37,14 @@ def find_deliveries(id: str, to: str | None = None, pk: int | None = None) -> li
     raise TransitError("not_found", f"There is no delivery {uid}{whose}; see `transit delivery list`.")
 
 
+def show(id: str, to: str | None = None) -> list[dict[str, Any]]:
+    """Gives the details of a message's deliveries. A post that nobody was told of has none, and stands for itself."""
+    post = Message.objects.filter(uid=parse_id(id), room_seq__isnull=False, deliveries=None).first()
+    if post and (not to or str(parse_address(to)) == post.to_address):
+        return [details(lifecycle.new_posted(post))]
+    return [details(delivery) for delivery in find_deliveries(id, to)]
+
+
 def summary(delivery: Delivery) -> dict[str, Any]:
     message = delivery.message
     return {
@@ -55,6 +63,7 @@ def details(delivery: Delivery) -> dict[str, Any]:
     settlement = settlement_of(delivery)
     return summary(delivery) | {
         "attempts": delivery.attempts,
+        "quiet": not delivery.wake,
         "dismissed": delivery.dismissed_at is not None,
         "explanation": explain(delivery),
         "post": settlement.post if settlement else None,
@@ -71,13 +80,14 @@ def last_envelope(delivery: Delivery) -> str:
 def timeline(delivery: Delivery) -> list[dict[str, Any]]:
     settlement = settlement_of(delivery)
     ended = "" if delivery.state == Delivery.State.INJECTED else delivery.state
+    attempts = list(delivery.timeline.all()) if delivery.pk else []
     events = [
         (delivery.message.created_at, "committed", ""),
         (delivery.injected_at, "injected", ""),
         (delivery.read_at, "read", ""),
         (delivery.closed_at if ended else None, ended, delivery.reason if ended == Delivery.State.DEAD else ""),
         (settlement.posted_at if settlement else None, "posted", ""),
-        *((a.at, a.kind, f"{a.detail} by {a.actor}" if a.actor else a.detail) for a in delivery.timeline.all()),
+        *((a.at, a.kind, f"{a.detail} by {a.actor}" if a.actor else a.detail) for a in attempts),
     ]
     happened = sorted(((at, event, detail) for at, event, detail in events if at), key=lambda event: event[0])
     return [{"ts": timestamp(at), "event": event, "detail": detail} for at, event, detail in happened]

@@ -53,10 +53,20 @@ def _why_queued(delivery: Delivery, agent: Agent) -> str:
     if delivery.reason:
         tried = f"{delivery.attempts} of {limits.DELIVERY_ATTEMPTS} attempts used"
         return f"The adapter of {agent} put it off ({delivery.reason}; {tried}), and it will be tried again."
-    if agent.deliveries.filter(due_at__isnull=False, seq__lt=delivery.seq).exists():
+    if not delivery.wake:
+        why = _why_quiet(delivery)
+        return f"It is quiet{why}, so it waits for the next turn of {agent}, or the next message that wakes it."
+    if agent.deliveries.filter(due_at__isnull=False, wake=True, seq__lt=delivery.seq).exists():
         return f"It waits behind earlier messages to {agent}."
     if agent.attention == Agent.Attention.BLOCKED:
         return f"{agent} is blocked, and takes it once a person has answered in its window."
     if agent.status == Agent.Status.BUSY:
         return f"{agent} is busy, and takes it at its next safe point."
     return f"It waits for the adapter of {agent} to confirm that the session has it."
+
+
+def _why_quiet(delivery: Delivery) -> str:
+    message = delivery.message
+    if not (message.wake and message.sender_id):
+        return ""
+    return " by the member's choice or the wake limit" if kinds.of(message).is_post else " by the wake limit"

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import Count, Max, Min
+from django.db.models import Count, Max, Min, Q
 
 from mesh.ledger.operator import alerts
 from mesh.models import Agent, Attempt, Delivery, Host, Message, Request, Settlement
@@ -17,9 +17,9 @@ class Queue(NamedTuple):
 
 
 def queue() -> Queue:
-    """Counts the deliveries that their agent has not been shown yet."""
+    """Counts the deliveries that their agent has not been shown yet. A quiet one may wait for any time."""
     waiting = Delivery.objects.filter(open=True, state=State.QUEUED)
-    return Queue(**waiting.aggregate(depth=Count("pk"), oldest=Min("queued_at")))
+    return Queue(**waiting.aggregate(depth=Count("pk"), oldest=Min("queued_at", filter=Q(wake=True))))
 
 
 def deliveries_by_state(entries_ever: int) -> dict[str, int]:

@@ -162,12 +162,13 @@ def _count_awaited(news: _News) -> int:
 
 def _count_deliveries(news: _News) -> int:
     found = Delivery.objects.filter(pk__gt=news.cursor.delivery).order_by("pk")
-    batch = found.values_list("pk", "agent", "open", "queued_at", "injected_at")[:BATCH]
-    for pk, agent, is_open, queued_at, injected_at in batch:
+    batch = found.values_list("pk", "agent", "open", "wake", "queued_at", "injected_at")[:BATCH]
+    for pk, agent, is_open, wake, queued_at, injected_at in batch:
         news.at(queued_at).sums["entries"] += agent is not None
-        if injected_at:
+        # A quiet delivery is no wake, and its wait for one is no latency.
+        if wake and injected_at:
             news.at(injected_at).count_injection(agent, (injected_at - queued_at).total_seconds())
-        elif is_open:
+        elif wake and is_open:
             news.awaited.append(pk)
         news.cursor.delivery = pk
     return len(batch)

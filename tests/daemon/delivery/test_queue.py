@@ -13,6 +13,7 @@ class Session:
     """Plays the adapter, the hub and the clock around a queue."""
 
     harness = "test"
+    keeps_quiet = False
 
     def __init__(self):
         self.now = 0

@@ -10,6 +10,7 @@ from mesh.protocol.errors import TransitError
 
 class Adapter:
     harness = "pi"
+    keeps_quiet = False
     has_hung_up = False
 
     def __init__(self):

@@ -73,7 +73,7 @@ def test_only_the_lifecycle_writes_the_state_of_a_delivery():
 
 
 def test_every_field_of_a_delivery_is_either_state_or_its_place():
-    place = {"id", "message", "agent", "seq", "answer_in_room"}
+    place = {"id", "message", "agent", "seq", "answer_in_room", "wake"}
     assert {field.name for field in Delivery._meta.concrete_fields} == place | set(STATE_FIELDS)
 
 

@@ -3,8 +3,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from mesh.ledger.messaging import rooms
+from mesh.ledger.messaging import rooms, sending
+from mesh.ledger.operator import deliveries
 from mesh.models import Agent
+from mesh.protocol.ids import new_key
+from tests.support.guest_cast import add_guest
 
 
 @pytest.fixture
@@ -89,3 +92,51 @@ def test_a_deleted_rooms_name_starts_afresh(ann, bob, room):
     ann.tell(room, "after")
     assert [(post["room_seq"], post["body"]) for post in ann.read_room(room=room)["messages"]] == [(1, "after")]
     assert bob.bodies() == ["before"]
+
+
+def test_a_new_rooms_members_are_added_once_and_told_quietly(ann, bob, cat):
+    room = ann.create_room(name="board", policy="invite", members=["bob", bob.address, cat.address, "ann"])["room"]
+    assert bob.read_room(room=room)["members"] == [ann.address, bob.address, cat.address]
+    assert [(each["kind"], each["from"], each["room"]) for each in bob.entries()] == [("room.added", ann.address, room)]
+    assert (ann.entries(), bob.due(), bob.read_room(room=room)["messages"]) == ([], [], [])
+
+
+@pytest.mark.parametrize(
+    ("members", "code"),
+    [
+        (["nobody@beta"], "no_route"),
+        (["cat@beta"], "contact_required"),
+        (["gus@guest"], "forbidden"),
+        (["operator@transit"], "forbidden"),
+        (["#ops"], "invalid_argument"),
+        ([f"agent-{number}@beta" for number in range(50)], "invalid_argument"),
+    ],
+)
+def test_a_member_that_cannot_be_added_makes_no_room(ann, bob, cat, members, code):
+    add_guest("gus")
+    cat.block_contact(address=ann.address)
+    assert ann.refusal("create_room", name="board", members=[bob.address, *members]) == code
+    assert (ann.list_rooms()["rooms"], bob.entries()) == ([], [])
+
+
+def test_a_post_says_how_many_were_told_and_so_does_its_retry(ann, bob, cat, room):
+    bob.join_room(room=room, notify="quiet"), cat.join_room(room=room, notify="none")
+    arguments = {"message_id": new_key(0)}
+    outcomes = sending.send_all([ann.outgoing(room, arguments=arguments) for _ in range(2)])
+    outcomes.append(sending.send(ann.outgoing(room, arguments=arguments)))
+    assert [outcome.recipients for outcome in outcomes] == [1, 1, 1]
+    assert "recipients" not in ann.send_message(to=bob.address, message="direct")
+
+
+def test_a_guest_does_not_learn_how_many_were_told(room):
+    gus = add_guest("gus")
+    rooms.add_member(room, gus.address)
+    assert gus.send_message(to=room, message="hello")["recipients"] is None
+
+
+def test_a_post_that_nobody_was_told_of_is_found_by_its_id(ann):
+    sent = ann.send_message(to=ann.create_room(name="alone")["room"], message="anybody?")
+    assert (sent["recipients"], ann.read_message(id=sent["id"])["body"]) == (0, "anybody?")
+    assert ann.message_status(id=sent["id"])["recipients"] == []
+    [shown] = deliveries.show(sent["id"])
+    assert (shown["to"], "nobody" in shown["explanation"], "anybody?" in shown["envelope"]) == ("#alone", True, True)

@@ -66,6 +66,8 @@ def _body(options: Options) -> str:
 def _outcome(sent: dict[str, Any]) -> str:
     if sent["status"] == "spooled":
         return "spooled; it is safe here, and goes out when the hub is back."
+    if sent.get("recipients") == 0:
+        return "committed; nobody was told, as no other member is notified of it."
     if sent["recipient_status"] == "offline":
         return "committed; it waits until the recipient is back."
     return f"committed. {sent.get('recipient_note', '')}".strip()
