@@ -72,7 +72,7 @@ class Pair:
 
     # The link
 
-    def connect(self, features=wire.FEATURES):
+    def connect(self, features=wire.FEATURES, is_briefed_late=False):
         self.link = new_id("link")
         self.sent_up = []
         presence.link_up(self.pk, self.link, "test")
@@ -80,6 +80,8 @@ class Pair:
         self._claims = HostClaims(host)
         self._naming = Naming(host, self.link, "census" in features, _at_once, self._down.append)
         self.host.connect(features)
+        if is_briefed_late:  # The first briefing and the answer to the census may come in either order.
+            self.settle()
         self.brief()
 
     def cut(self):

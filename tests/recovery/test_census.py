@@ -296,3 +296,16 @@ class TestSessionsThatCannotReturn:
         bob.tell("#team", "welcome back")
         told = 'Posts are waiting in #team. Read them with read_room(room="#team", after=1).'
         assert pair.player("s1").bodies() == ["for all", told, "welcome back"]
+
+
+@pytest.mark.parametrize("is_briefed_late", [False, True])
+def test_a_name_that_a_restored_rename_by_the_operator_overrules_still_leads_to_its_agent(pair, bob, is_briefed_late):
+    session = pair.start("s1", "cat")
+    names.rename("cat", "dan")
+    backup = pair.back_up_hub()
+    pair.brief()
+    pair.claim(session, "eve")
+    pair.restore_hub(backup)
+    pair.connect(is_briefed_late=is_briefed_late)
+    bob.tell("eve@alpha")
+    assert pair.player(session).bodies() == ["hello"]

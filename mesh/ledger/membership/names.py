@@ -170,6 +170,7 @@ def _record_claim(host: Host, claim: Claim, is_live: bool) -> Agent | None:
         _revive(agent, _automatic_address(host, claim.harness) if holder else address)
         holder = holder or agent
     if agent and agent.overridden and agent != holder:
+        forward(address, agent)  # The operator's name holds, but the agent may have given this one out.
         return agent
 
     if holder and holder != agent:
