@@ -28,7 +28,7 @@ _GUESTS = {"gus": "--listed", "hal": "--permissions inbox,contacts", "gone": ""}
 # What no command makes at once.
 _IN_DJANGO = """
 from mesh.hub import tasks
-from mesh.ledger import sign_in
+from mesh.ledger.operator import sign_in
 sign_in.use_link(sign_in.make_link()["url"].split("/")[-2])
 sign_in.begin_try("operator", "127.0.0.1")
 tasks.catch_up()
