@@ -78,7 +78,10 @@ class _Check:
         later = [deadline, filing.now + requests.grace()]
         for event, since in self._stalled_since().items():
             due_at = max(max(since, request.opened_at) + requests.grace(), self._up_since + _RECONNECTION)
-            if due_at > filing.now:
+            if event == "offline" and due_at > filing.now:
+                # Its link may return, with news that is older than this check.
+                later.append(min(due_at, filing.now + _LOOK_AGAIN))
+            elif due_at > filing.now:
                 later.append(due_at)
             elif event != _REMINDER:
                 self._report(filing, event)
@@ -99,7 +102,7 @@ class _Check:
             link_lost = timedelta() if agent.session_ended else _RECONNECTION
             since["offline"] = max(agent.since + link_lost, self._up_since + _RECONNECTION)
         if agent.attention:
-            since[agent.attention] = agent.since
+            since[agent.attention] = agent.attention_since
         if agent.status == Agent.Status.IDLE:
             since |= self._idle_since(agent)
         may_learn = sees_presence(request.asker, agent)

@@ -43,7 +43,8 @@ def ask(asker, to, seconds=3600):
 def become(player, status, attention="", detail="", push=True):
     now = timezone.now()
     changes = {"status": status, "attention": attention, "detail": detail, "push": push and status != "offline"}
-    Agent.objects.filter(pk=player.agent.pk).update(**changes, since=now, session_ended=status == "offline")
+    changes |= {"since": now, "attention_since": now, "session_ended": status == "offline"}
+    Agent.objects.filter(pk=player.agent.pk).update(**changes)
 
 
 def at_work(asker, worker, seconds=3600):
