@@ -5,7 +5,8 @@ from mesh.protocol.tools import TOOLS, Tool
 
 
 def reference() -> str:
-    tools = [f"- `{_signature(tool)}`: {tool.description}" for tool in TOOLS.values()]
+    # A session has each tool's description already, so the skill does not repeat it.
+    tools = [f"- `{_signature(tool)}`" for tool in TOOLS.values()]
     failures = [f"- `{code}`: {meaning.advice}" for code, meaning in CODES.items() if meaning.advice]
     return "\n".join(["## Tools", "", *tools, "", "## Failures", "", "A refused call changes nothing.", "", *failures])
 
