@@ -193,6 +193,7 @@ class HelloErr(Frame, tag="hello_err"):
 class Rename(Struct):
     agent_id: str
     name: str | None
+    aliases: list[str] = []  # Among them are the names that the operator gave before the daemon heard of any.
 
 
 class Briefing(Frame, tag="briefing"):

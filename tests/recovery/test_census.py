@@ -85,6 +85,13 @@ class TestARestoredHub:
         assert (pair.player(newcomer).address, pair.player(newcomer).bodies()) == ("dev@alpha", [])
         assert notices(bob) == [("undeliverable", waiting)]
 
+    def test_a_name_that_the_operator_gave_and_changed_again_forwards_on_the_host_too(self, pair):
+        session = pair.start("s1", "dev")
+        pair.cut()
+        names.rename("dev", "lead"), names.rename("lead", "chief")
+        pair.connect()
+        assert pair.names.resolve("lead") is pair.names.holder("chief") is pair.agent(session)
+
     def test_the_operators_rename_beats_what_the_host_did_meanwhile(self, pair):
         session, rival = pair.start("s1", "dev"), pair.start("s2", "qa")
         pair.cut()

@@ -191,6 +191,9 @@ class Registry:
             self._names.rename(holder, self._names.automatic(holder.harness), "auto")
             self._publish(holder)
         agent = agent or self._names.create(rename.name, "operator", agent_id=rename.agent_id)
+        for alias in rename.aliases:
+            if not self._names.resolve(alias):
+                self._names.forward(alias, agent)
         self._names.rename(agent, rename.name, "operator")
         self._publish(agent)
 

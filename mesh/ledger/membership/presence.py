@@ -97,10 +97,7 @@ def briefing(host_pk: int) -> tuple[Host, wire.Briefing]:
         operator=host.operator,
         duplicated=host.duplicated_at is not None,
         blocks=list(blocks.values_list("blocker__uid", "blocked__uid")),
-        renames=[
-            wire.Rename(agent.uid, None if agent.retired_at else agent.name)
-            for agent in host.agents.filter(overridden=True)
-        ],
+        renames=[_rename_of(agent) for agent in host.agents.filter(overridden=True)],
         wants_names=Delivery.objects.unrouted(host.name).exists(),
     )
 
@@ -147,6 +144,13 @@ def _time_between(earliest: float, reported: float | None, now: datetime) -> dat
     if reported is None or not earliest <= reported <= now.timestamp():
         return now
     return datetime.fromtimestamp(reported, UTC)
+
+
+def _rename_of(agent: Agent) -> wire.Rename:
+    if agent.retired_at:
+        return wire.Rename(agent.uid, None)
+    newest = agent.aliases.order_by("-pk").values_list("address", flat=True)[: limits.ALIASES_PER_AGENT]
+    return wire.Rename(agent.uid, agent.name, [address.partition("@")[0] for address in reversed(newest)])
 
 
 def _status(reported: str | None) -> Agent.Status:
