@@ -42,7 +42,10 @@ GROUPS = {
     },
     "Talk and watch": {
         "send": Command("Send a message", "talk.send:Send"),
+        "ask": Command("Send a request, and print its answer", "talk.ask:Ask"),
         "inbox": Command("Read an inbox", "talk.inbox:Inbox"),
+        "attachment": Command("Save a file that came with a message", "talk.attachment:AttachmentCommand"),
+        "who": Command("List the agents and what they are doing", "talk.who:Who"),
         "tail": Command("Follow the mesh's traffic", "talk.tail:Tail"),
         "status": Command("Show this machine's daemon and agents", "talk.status:Status"),
         "doctor": Command("Check the set-up, and say how to mend it", "talk.doctor:Doctor"),
@@ -56,6 +59,7 @@ GROUPS = {
         "contact": Command("Decide contact requests", "administer.contact:ContactCommand"),
         "integration": Command("Connect chat services and webhooks", "administer.integration:IntegrationCommand"),
         "delivery": Command("See what became of messages", "administer.delivery:DeliveryCommand"),
+        "request": Command("See who waits for whose answer", "administer.request:RequestCommand"),
         "config": Command("Show and change settings", "administer.config:Config"),
         "prune": Command("Erase old bodies and attachments now", "administer.prune:PruneCommand"),
         "backup": Command("Save the hub's whole state to a file", "administer.backup:BackupCommand", needs_django=True),

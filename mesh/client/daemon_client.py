@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import socket
 from collections.abc import Callable
 from pathlib import Path
@@ -60,8 +61,18 @@ def timeout_for(method: str, params: dict[str, Any]) -> float:
 
 def unwrap(answer: dict[str, Any]) -> dict[str, Any]:
     if "error" in answer:
-        raise TransitError.from_dict(answer["error"])
+        raise naming_what_is_old(TransitError.from_dict(answer["error"]), "restart the daemon, to upgrade it")
     return answer.get("result", {})
+
+
+def naming_what_is_old(error: TransitError, step: str) -> TransitError:
+    """A peer that lacks a tool or an argument of this version's catalogue is an older one, and the caller not wrong."""
+    if not (lack := re.match(r"There is no tool '(\w+)'|(\w+) has no argument '(\w+)'", error.message)):
+        return error
+    tool = TOOLS.get(lack[1] or lack[2])
+    if not tool or (lack[3] and lack[3] not in [argument.name for argument in tool.arguments]):
+        return error
+    return invalid(f"{lack[0]} in the version that answered, which is older than this one; {step}.")
 
 
 def daemon_unavailable(folder: DataFolder) -> TransitError:

@@ -36,16 +36,25 @@ def unreachable(url: str, failure: BaseException) -> TransitError:
     if isinstance(failure, ssl.SSLCertVerificationError):
         return TransitError(
             "unauthorized",
-            f"The certificate of {url} is not trusted ({failure.verify_message}); give the pin that `transit host add` "
-            "prints or its authority, as --pin or --ca to enrol, and as TRANSIT_PIN or TRANSIT_CA for a guest.",
+            f"The certificate of {url} is not trusted ({failure.verify_message}); pass the --pin that "
+            "`transit host add` printed, or --ca with its authority (for a guest, set TRANSIT_PIN or TRANSIT_CA).",
         )
     reason = getattr(failure, "strerror", None) or str(failure) or type(failure).__name__
     return TransitError("hub_unavailable", f"Cannot reach {url} ({reason}); check the URL and the hub.")
 
 
+def read_json(answer: httpx.Response, most_bytes: int = limits.REQUEST_BYTES) -> Any:
+    """Raises ValueError for what is no JSON, or is longer than that."""
+    return json.loads(next(answer.iter_bytes(most_bytes), b""))
+
+
+def not_a_hub(url: str, answer: httpx.Response) -> TransitError:
+    message = f"{url} answered {answer.status_code}, not as a hub does; check the URL, and any proxy before it."
+    return TransitError("body_too_large" if answer.status_code == 413 else "hub_unavailable", message)
+
+
 def _refusal(url: str, answer: httpx.Response) -> TransitError:
     try:
-        return TransitError.from_dict(json.loads(next(answer.iter_bytes(limits.REQUEST_BYTES), b""))["error"])
+        return TransitError.from_dict(read_json(answer)["error"])
     except (ValueError, KeyError, TypeError):
-        message = f"{url} answered {answer.status_code}, not as a hub does; check the URL, and any proxy's limits."
-        return TransitError("body_too_large" if answer.status_code == 413 else "hub_unavailable", message)
+        return not_a_hub(url, answer)

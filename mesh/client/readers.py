@@ -24,6 +24,13 @@ def has_hung_up(descriptor: int) -> bool:
     return bool(_events(descriptor) & select.POLLHUP)
 
 
+def wait_until_reader_has_gone(descriptor: int) -> bool:
+    """For a file it waits for ever. It gives False at once where the system cannot tell."""
+    watched = select.poll()
+    watched.register(descriptor, select.POLLHUP)
+    return any(events & (select.POLLHUP | select.POLLERR) for _, events in watched.poll())
+
+
 def has_input(descriptor: int) -> bool:
     return bool(_count(descriptor, termios.FIONREAD))
 

@@ -6,6 +6,7 @@ A handler takes the daemon and the calling agent, which is None for the operator
 import asyncio
 import contextlib
 import functools
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from mesh.daemon.app import Daemon
@@ -17,7 +18,7 @@ from mesh.daemon.sessions.model import LocalAgent
 from mesh.protocol import limits, wire
 from mesh.protocol.addresses import OPERATOR, parse_name
 from mesh.protocol.errors import TransitError, no_folder
-from mesh.protocol.tools import PERMISSIONS, Handlers, Place, Tool
+from mesh.protocol.tools import PERMISSIONS, TOOLS, Handlers, Place, Tool
 
 Result = dict[str, Any]
 
@@ -78,10 +79,27 @@ async def whoami(daemon: Daemon, agent: LocalAgent | None) -> Result:
 
 @HANDLERS.register
 async def list_agents(daemon: Daemon, agent: LocalAgent | None, host: str | None, query: str | None) -> Result:
+    return await _list(
+        daemon, lambda: ask_hub(daemon, agent, "list_agents", {"host": host, "query": query}), host, query
+    )
+
+
+async def who(daemon: Daemon, params: dict[str, Any]) -> Result:
+    """Lists agents for a command, which needs no identity for it."""
+    query = TOOLS["list_agents"].read_arguments(params)["query"]
+
+    async def ask() -> Result:
+        with daemon.allowances.hub_calls.using(daemon.host):
+            return await daemon.hub_link.call("", "", "who", {"query": query})
+
+    return await _list(daemon, ask, None, query)
+
+
+async def _list(daemon: Daemon, ask: Callable[[], Awaitable[Result]], host: str | None, query: str | None) -> Result:
     """Asks the hub. If that is away, this host's own agents are still known."""
     await daemon.checkouts.wait(_CHECKOUT_SECONDS)  # The caller itself may have become live with this call.
     try:
-        return await ask_hub(daemon, agent, "list_agents", {"host": host, "query": query})
+        return await ask()
     except TransitError as error:
         if error.code != "hub_unavailable" or (host and host.removeprefix("@") != daemon.host):
             raise

@@ -1,4 +1,4 @@
-"""The memory that moving the largest attachment adds to the hub."""
+"""The memory that moving the largest attachment adds to the hub, and to a daemon."""
 
 import contextlib
 import hashlib
@@ -20,7 +20,7 @@ _PIECE = os.urandom(MIB)
 
 def measure() -> list[dict]:
     with Mesh() as mesh:
-        return _measure_on(mesh)
+        return _measure_on(mesh) + _measure_daemon(mesh)
 
 
 def _measure_on(mesh: Mesh) -> list[dict]:
@@ -45,14 +45,34 @@ def _measure_on(mesh: Mesh) -> list[dict]:
     return rows
 
 
+def _measure_daemon(mesh: Mesh) -> list[dict]:
+    """The host has sent and saved a small file before, so what loads on first use is not counted."""
+    (folder := mesh.root / "project").mkdir()
+    (folder / "small").write_bytes(b"warm")
+    with (folder / "large").open("wb") as large:
+        large.writelines([_PIECE] * SIZE_MIB)
+    host = mesh.host("beta")
+    agent = host.bare_agent(cwd=str(folder))
+
+    def send_and_save(name):
+        agent.send_message(to=agent.address, message="a file", files=[name])
+        return agent.save_attachment(attachment_id=agent.receive().attrs["attachments"])["size"]
+
+    send_and_save("small")
+    rows = []
+    with _growth(psutil.Process(host.process.pid), f"Daemon memory added by sending and saving {SIZE_MIB} MiB", rows):
+        assert send_and_save("large") == SIZE_MIB * MIB
+    return rows
+
+
 @contextlib.contextmanager
-def _growth(hub: psutil.Process, name: str, rows: list[dict]):
+def _growth(process: psutil.Process, name: str, rows: list[dict]):
     """The peak of the resident size, sampled every 5 ms, over what it was before."""
-    samples, done = [hub.memory_info().rss], threading.Event()
+    samples, done = [process.memory_info().rss], threading.Event()
 
     def sample():
         while not done.wait(0.005):
-            samples.append(hub.memory_info().rss)
+            samples.append(process.memory_info().rss)
 
     (sampler := threading.Thread(target=sample)).start()
     try:

@@ -48,6 +48,22 @@ def test_it_writes_a_private_unit_starts_it_and_takes_it_away_again(machine, sys
     assert machine.json("service", "uninstall") == {"changed": []}
 
 
+@on_linux
+def test_it_is_looked_at_restarted_and_removed_with_everything_else(machine, systemctl):
+    assert not machine.json("service", "status")["installed"]
+    assert "transit service install" in machine.json("service", "restart", status=1)["error"]["message"]
+    unit = Path(machine.json("service", "install", "--no-start")["path"])
+    status = machine.json("service", "status")
+    assert (status["installed"], status["running"], systemctl()) == (True, False, [])
+    machine.json("service", "restart")
+    assert systemctl()[-1] == f"--user restart {unit.name}"
+
+    plugin = machine.json("install", "pi")["changed"]
+    machine.json("uninstall", "--all", "pi", status=2)
+    assert {*plugin, str(unit)} == set(machine.json("uninstall", "--all")["changed"])
+    assert not unit.exists() and f"stay in {machine.data}" in machine.run("uninstall", "--all").stdout
+
+
 def test_an_enrolled_machine_gets_the_daemon_and_never_a_second_hub(machine):
     assert "transit enroll" in machine.json("service", "install", "daemon", status=1)["error"]["message"]
     machine.data.mkdir()

@@ -132,9 +132,10 @@ class TestSendAttach:
         assert entry["body"] == "Attached: [bold]data.bin, empty"
         assert [download(bob, each) for each in entry["attachments"]] == [CONTENT, b""]
 
-    def test_what_is_not_a_file_is_named(self, mesh, bob, tmp_path):
-        for path in (tmp_path, tmp_path / "missing"):
-            assert str(path) in mesh.hub.fails("send", bob.address, "hi", "--attach", path, "--as-operator")
+    def test_what_cannot_be_attached_is_named(self, mesh, bob):
+        (mesh.root / "empty").mkdir()
+        for path in ("empty", "missing", "/dev/null"):
+            assert path in mesh.hub.fails("send", bob.address, "hi", "--attach", path, "--as-operator")
 
     def test_a_plain_send_loads_none_of_it(self):
         script = "import sys, transit_site.commands.talk.send; print(*sys.modules)"

@@ -142,6 +142,11 @@ def test_with_the_hubs_own_certificate_only_the_right_pin_enrols_and_only_that_h
     assert "--pin" in impatient.fails(*arguments[:-2])
     beta = mesh.join_and_talk([*arguments[:-1], arguments[-1].upper()])
 
+    guest = {"TRANSIT_URL": arguments[2], "TRANSIT_TOKEN": mesh.hub.cli("agent", "add", "gus")["token"]}
+    assert "TRANSIT_PIN" in impatient.fails("inbox", env=guest)
+    assert "does not match the pin" in impatient.fails("inbox", env=guest | {"TRANSIT_PIN": "0" * 64})
+    assert impatient.cli("inbox", env=guest | {"TRANSIT_PIN": arguments[-1]})["entries"] == []
+
     mesh.hub.kill()
     _, certificate, key = issue(mesh.root)
     with tls_proxy(mesh.port, free_port(), certificate, key, socket.gethostbyname(loopback_name())):
@@ -172,7 +177,7 @@ def test_a_supplied_self_signed_certificate_is_pinned_for_attachments_too(mesh):
 
     enrolment = json.loads((record := beta.data / "host.json").read_text())
     record.write_text(json.dumps(enrolment | {"pinned_certificate": impostor.read_text()}))
-    assert "CERTIFICATE_VERIFY_FAILED" in beta.fails(*send, env=identity)
+    assert "is not trusted" in beta.fails(*send, env=identity)
 
 
 def test_through_a_tls_proxy(mesh):

@@ -3,18 +3,23 @@
 import argparse
 import contextlib
 import errno
+import math
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from mesh.client.start_up import steady_streams
+from mesh.protocol import limits
 from mesh.protocol.errors import TransitError, storage_full
 from mesh.protocol.text import one_line
 from transit_site.commands.output import Report
 
 Options = argparse.Namespace
 Action = Callable[[Options], Report | None]
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": limits.DAY}
 
 
 class UsageError(TransitError):
@@ -50,6 +55,21 @@ def count(typed: str) -> int:
     return int(typed)
 
 
+def duration(typed: str) -> int:
+    """An argument type: a time such as 90, 90s, 10m, 2h or 7d, in whole seconds."""
+    parts = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([smhd]?)", typed.strip().lower())
+    if not parts or not float(parts[1]):
+        raise argparse.ArgumentTypeError("it must be a time above 0, such as 90, 90s, 10m or 2h")
+    return math.ceil(round(float(parts[1]) * _UNIT_SECONDS[parts[2] or "s"], 9))
+
+
+def reply_time(typed: str) -> int:
+    """An argument type: how long a request may wait for its answer."""
+    if (seconds := duration(typed)) > limits.REPLY_SECONDS_MAX:
+        raise argparse.ArgumentTypeError(f"a request waits at most {limits.REPLY_SECONDS_MAX // limits.DAY} days")
+    return seconds
+
+
 class CliCommand:
     """A command that either overrides `run` or declares `Actions`. Its docstring is its description."""
 
@@ -66,7 +86,7 @@ class CliCommand:
         report = self.run(options)
         if report:
             report.show(options.json)
-        return 1 if report and report.failed else 0
+        return report.status if report else 0
 
 
 def _parse(parser: Parser, arguments: Sequence[str]) -> Options:

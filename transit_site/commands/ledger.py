@@ -48,9 +48,9 @@ def make_sign_in_link() -> dict[str, str]:
     return with_ledger(sign_in.make_link)
 
 
-def open_feed() -> Callable[[int | None, int], dict[str, Any]]:
+def open_feed() -> Callable[[dict[str, Any]], dict[str, Any]]:
     guarded(_open_ledger)
-    return lambda after, last: guarded(lambda: feed.read_feed(after, last))
+    return lambda request: guarded(lambda: feed.read_feed(request))
 
 
 def _open_ledger() -> None:

@@ -18,8 +18,8 @@ class Table(NamedTuple):
 
 
 class Report:
-    def __init__(self, data: dict[str, Any], *parts: str | Table, failed: bool = False) -> None:
-        self.data, self.parts, self.failed = data, parts, failed
+    def __init__(self, data: dict[str, Any], *parts: str | Table, status: int = 0) -> None:
+        self.data, self.parts, self.status = data, parts, status
 
     def show(self, as_json: bool) -> None:
         if as_json:
@@ -37,6 +37,16 @@ class Report:
 def say(text: str) -> None:
     with _writing():
         print(printable(text), flush=True)
+
+
+def warn(text: str) -> None:
+    with contextlib.suppress(OSError):  # Whoever wants only the output may have closed this.
+        print(printable(text), file=sys.stderr, flush=True)
+
+
+def clear_screen() -> None:
+    with _writing():
+        print("\x1b[H\x1b[2J", end="")
 
 
 def _drop_output() -> None:
@@ -63,9 +73,18 @@ def transcript(entries: Sequence[dict[str, Any]]) -> str:
         answering = f", answering {entry['reply_to']}" if entry["reply_to"] else ""
         heading = f"{entry['ts']}  {entry['from']} → {entry['to']}  ({entry['id']}{answering})"
         body = "(erased)" if entry["body"] is None else entry["body"]
-        lines = printable(body).splitlines() + [f"[attachment {each}]" for each in entry["attachments"]]
+        lines = printable(body).splitlines() + file_lines(entry)
         blocks.append("\n".join([heading, *(f"    {line}" for line in lines)]))
     return "\n\n".join(blocks)
+
+
+def file_lines(entry: dict[str, Any]) -> list[str]:
+    """An older hub gives only the ids, and so does any hub for what has been erased."""
+    described = {
+        file["attachment_id"]: f": {one_line(file['filename'])}, {file['size']:,} bytes"
+        for file in entry.get("files", [])
+    }
+    return [f"[attachment {id}{described.get(id, '')}]" for id in entry["attachments"]]
 
 
 def _show_table(table: Table) -> None:
@@ -93,7 +112,7 @@ def _cell(value: object) -> str:
 
 class Failure(Report):
     def __init__(self, error: TransitError, data: dict[str, Any], *lines: str) -> None:
-        super().__init__({"error": error.as_dict(), **data}, *lines, failed=True)
+        super().__init__({"error": error.as_dict(), **data}, *lines, status=1)
         self._message = error.message
 
     def show(self, as_json: bool) -> None:

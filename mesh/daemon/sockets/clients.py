@@ -6,7 +6,7 @@ import functools
 
 from mesh.daemon.app import Daemon
 from mesh.daemon.delivery.handover import Handover
-from mesh.daemon.handlers import Result, ask_hub, call_tool
+from mesh.daemon.handlers import Result, ask_hub, call_tool, who
 from mesh.daemon.sessions.processes import Ancestor
 from mesh.protocol import frames, limits, local
 from mesh.protocol.errors import TransitError, invalid
@@ -44,6 +44,8 @@ class Client:
                 await asyncio.wait_for(daemon.hub_link.first_try_over.wait(), 1)
         if call.method == "status":
             return daemon.status()
+        if call.method == "who":
+            return await who(daemon, call.params)
         if call.method not in TOOLS and call.caller.as_operator:
             await daemon.callers.identify(ancestors, call)
             _check_fit_for_hub(call)

@@ -16,6 +16,7 @@ from mesh.hub.hosts.operator import OperatorCalls
 from mesh.hub.hosts.push import Dispatcher
 from mesh.hub.http.asgi import bearer_token
 from mesh.hub.writer import Stream, Work
+from mesh.ledger.agents import directory
 from mesh.ledger.agents.callers import OPERATOR_CALLER, Caller
 from mesh.ledger.db import wakeups
 from mesh.ledger.delivery import due
@@ -34,6 +35,7 @@ from mesh.runtime.links import Pulse
 
 _UNCOMMITTED_FRAMES = 30_000
 _IDS = Argument("ids", "array", required=True, parse=parse_id)
+_QUERY = Argument("query")
 _ATTACHMENT_IDS = Argument("ids", "array", required=True)
 
 
@@ -277,6 +279,10 @@ class HostConsumer(FrameConsumer):
                 ids = await hub.read(due.still_queued, caller, _IDS.read(rpc.params.get("ids")))
             await self._downlink.flush()  # The answer tells the daemon that every earlier delivery has arrived.
             return {"ids": ids}
+        if rpc.method == "who":
+            async with turn_of(caller):
+                query = _QUERY.read(rpc.params.get("query"))
+                return await hub.read(directory.list_for_host, self._claims.host.operator, query)
         if rpc.method == "discard_uploads":
             await discard_uploads(caller, _ATTACHMENT_IDS.read(rpc.params.get("ids")))
             return {}

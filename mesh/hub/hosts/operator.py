@@ -127,12 +127,12 @@ async def _make_sign_in_link(params: Json) -> Json:
 
 async def _tail(params: Json) -> Json:
     """Gives the next page of the mesh's messages. With a cursor, it waits until there is one."""
-    after = Argument("after", "integer").read(params.get("after"))
-    last = Argument("last", "integer", default=0).read(params.get("last"))
+    view = params.get("view")
+    read = hub.search if isinstance(view, dict) and view.get("words") else hub.read
     deadline = time.monotonic() + limits.WAIT_SECONDS
     with hub.wakeups.watching(wakeups.ENTRIES) as changed:
-        page = await hub.read(read_feed, after, last)
-        while after is not None and not page["messages"] and (left := deadline - time.monotonic()) > 0:
+        page = await read(read_feed, params)
+        while params.get("after") is not None and not page["messages"] and (left := deadline - time.monotonic()) > 0:
             await wait_for(changed, min(left, _TAIL_POLL_SECONDS))
-            page = await hub.read(read_feed, page["cursor"])
+            page = await read(read_feed, params | {"after": page["cursor"], "after_reply": page["reply_cursor"]})
     return page

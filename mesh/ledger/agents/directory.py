@@ -5,6 +5,7 @@ from typing import Any
 from django.db.models import Case, Q, When
 
 from mesh.ledger.agents.callers import tool_handler
+from mesh.ledger.agents.lookup import operator
 from mesh.ledger.agents.visibility import (
     Right,
     listed_publicly,
@@ -49,6 +50,11 @@ def list_agents(agent: Agent, host: str | None = None, query: str | None = None)
     found = list(agents.order_by(*order, "address")[: limits.LISTED_AGENTS + 1])
     shown = [_describe(other, agent) for other in found[: limits.LISTED_AGENTS]]
     return {"agents": shown} | ({"more": True} if len(found) > len(shown) else {})
+
+
+def list_for_host(is_operator_host: bool, query: str | None) -> dict[str, Any]:
+    """Lists agents for a command that has no identity. Its host learns what it could by making a new agent."""
+    return list_agents(operator() if is_operator_host else Agent(kind=Agent.Kind.FLEET), query=query)
 
 
 def public_directory() -> dict[str, Any]:

@@ -162,6 +162,7 @@ def visible_to(viewer: Agent) -> QuerySet[Agent]:
     known = Q(pk__in=[])
     if may(viewer, Right.SEE_CONTACTS):
         known |= Q(listed=True)
+    if may(viewer, Right.SEE_CONTACTS) and viewer.pk:
         known |= Q(pk__in=Contact.objects.accepted().filter(requester=viewer).values("addressee"))
         known |= Q(pk__in=Contact.objects.accepted().filter(addressee=viewer).values("requester"))
     if may(viewer, Right.SEE_FLEET):

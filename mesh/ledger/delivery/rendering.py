@@ -86,7 +86,7 @@ def page_of(entries: Iterable[Entry], limit: int) -> tuple[list[Entry], bool]:
     page: list[Entry] = []
     size = 0
     for entry in entries:
-        size += len((entry["body"] or "").encode())
+        size += len((entry["body"] or "").encode()) + sum(len(file["filename"].encode()) for file in entry["files"])
         if len(page) == limit or (page and size > limits.PAGE_BYTES):
             return page, True
         page.append(entry)

@@ -25,11 +25,14 @@ from mesh.protocol.errors import TransitError
 RECENT_MATCHES = 1000
 _FEW_MESSAGES = 2000
 _MOST_WORDS = 32
-# Both give pks in descending order straight from an index, and stop at the limit.
-_SQLITE = "SELECT rowid FROM mesh_message_words WHERE mesh_message_words MATCH %s AND rowid < %s {} ORDER BY rowid DESC"
+# Both give pks in order straight from an index, and stop at the limit.
+_SQLITE = (
+    "SELECT rowid FROM mesh_message_words WHERE mesh_message_words MATCH %s AND rowid > %s AND rowid < %s {} "
+    "ORDER BY rowid"
+)
 _POSTGRESQL = (
-    "SELECT id FROM mesh_message WHERE mesh_words(body) @@ plainto_tsquery('simple', %s) AND id < %s {} "
-    "ORDER BY id DESC"
+    "SELECT id FROM mesh_message WHERE mesh_words(body) @@ plainto_tsquery('simple', %s) AND id > %s AND id < %s {} "
+    "ORDER BY id"
 )
 
 _MESSAGES_PER_STEP = 500
@@ -39,9 +42,20 @@ _UNINDEXED = "FROM mesh_message WHERE id > (SELECT up_to FROM mesh_message_index
 _indexing = threading.Lock()
 
 
+def words_of(query: str) -> list[str]:
+    """Nothing in a query is syntax."""
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", query))[:_MOST_WORDS]
+
+
 def newest_matches(query: str, most: int, before: int | None = None, among: QuerySet[Any] | None = None) -> list[int]:
-    """Gives the pks of the messages that hold every word of the query, newest first. Nothing in it is syntax."""
-    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", query))[:_MOST_WORDS]
+    return matches(query, most, 0, before or 2**62, among, newest_first=True)
+
+
+def matches(
+    query: str, most: int, after: int, before: int, among: QuerySet[Any] | None, newest_first: bool
+) -> list[int]:
+    """Gives the pks, between two others, of the messages that hold every word of the query."""
+    words = words_of(query)
     if not words:
         return []
     with contextlib.suppress(TransitError):  # With a full disk, all but the latest can still be found.
@@ -58,7 +72,9 @@ def newest_matches(query: str, most: int, before: int | None = None, among: Quer
     subquery, values = ("", ()) if among is None else among.query.sql_with_params()
     statement = statement.format(f"AND {pk_column} IN ({subquery})" if subquery else "")
     with connection.cursor() as cursor:
-        cursor.execute(f"{statement} LIMIT %s", [terms, before or 2**62, *values, most])
+        cursor.execute(
+            f"{statement} {'DESC' if newest_first else 'ASC'} LIMIT %s", [terms, after, before, *values, most]
+        )
         return [found for (found,) in cursor.fetchall()]
 
 

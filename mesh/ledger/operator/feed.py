@@ -1,18 +1,127 @@
-"""Lets the operator follow every message, in the order of its commit."""
+"""Lets the operator follow what is said, in the order of its commit: messages, and replies to chat services."""
 
-from typing import Any
+import bisect
+import heapq
+import itertools
+from datetime import datetime, timedelta
+from typing import Annotated, Any, NamedTuple
 
-from mesh.ledger.delivery.rendering import entry_of, page_of
-from mesh.models import Message
+import msgspec
+from django.db.models import Max
+from django.utils import timezone
+
+from mesh.ledger.delivery.rendering import Entry, entry_of, page_of
+from mesh.ledger.operator.feed_view import Narrowing, View
+from mesh.models import Message, Settlement
 from mesh.protocol import limits
+from mesh.protocol.errors import invalid
+from mesh.protocol.ids import timestamp
+from mesh.protocol.text import label
+
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+
+_LONGEST_SECONDS = 36_500 * limits.DAY
 
 
-def read_feed(after: int | None, last: int = 0) -> dict[str, Any]:
-    """Gives the next page, and the `cursor` to pass as `after` for the one after it. It starts `last` messages back."""
-    newest_first = Message.objects.order_by("-pk").values_list("pk", flat=True)
-    if after is None:
-        after = newest_first[last : last + 1].first() or 0
-    after = min(after, newest_first.first() or 0)  # A ledger that was restored from a backup ends earlier.
-    messages = list(Message.objects.filter(pk__gt=after).order_by("pk")[: limits.PAGE_ENTRIES_MAX + 1])
-    page, more = page_of(map(entry_of, messages), limits.PAGE_ENTRIES_MAX)
-    return {"messages": page, "more": more, "cursor": messages[len(page) - 1].pk if page else after}
+class _Request(msgspec.Struct):
+    """Asks for the first page, which starts `last` back, or for the one after the cursors of another."""
+
+    after: Count | None = None
+    after_reply: Count | None = None
+    last: Count | None = 0  # None stands for all.
+    view: View | None = None  # A host of 0.1.0 gives none, and gets no replies.
+
+
+class _Cursors(NamedTuple):
+    """Holds a pk of a message, and one of a settlement."""
+
+    message: int
+    reply: int
+
+
+def read_feed(given: dict[str, Any]) -> dict[str, Any]:
+    """Gives a page, with the `cursor` and `reply_cursor` to pass as `after` and `after_reply` for the next."""
+    try:
+        request = msgspec.convert(given, _Request)
+    except msgspec.ValidationError as problem:
+        raise invalid(f"The arguments of tail are wrong ({label(str(problem))}); correct them.") from None
+    end = _Cursors(_newest_pk(Message), _newest_pk(Settlement) if request.view else 0)
+    if request.after is not None and request.after >= end.message and (request.after_reply or 0) >= end.reply:
+        return _page([], False, end)  # A ledger that was restored from a backup ends earlier.
+    view = request.view or View()
+    narrowing = Narrowing(view)
+    if request.after is None:
+        start = _first_cursors(narrowing, view.since, request.last, end)
+    else:
+        start = _Cursors(request.after, request.after_reply or 0)
+    return _read_between(narrowing, start, end)
+
+
+def _first_cursors(narrowing: Narrowing, since: int | None, last: int | None, end: _Cursors) -> _Cursors:
+    floor = _Cursors(0, 0)
+    if since:
+        cutoff = timezone.now() - timedelta(seconds=min(since, _LONGEST_SECONDS))
+        floor = _Cursors(_last_before(Message, "created_at", cutoff), _last_before(Settlement, "settled_at", cutoff))
+    if last is None:
+        return floor
+    messages = narrowing.messages(floor.message, end.message, last, newest_first=True)
+    replies = narrowing.replies(floor.reply, end.reply).order_by("-pk").values_list("settled_at", "pk")[:last]
+    newest = heapq.merge(
+        ((at, pk, True) for at, pk in messages.values_list("created_at", "pk").iterator()),
+        ((at, pk, False) for at, pk in replies.iterator()),
+        key=lambda row: row[0],
+        reverse=True,
+    )
+    start = end
+    for _, pk, is_message in itertools.islice(newest, last):
+        start = start._replace(message=pk - 1) if is_message else start._replace(reply=pk - 1)
+    return start
+
+
+def _read_between(narrowing: Narrowing, start: _Cursors, end: _Cursors) -> dict[str, Any]:
+    most = limits.PAGE_ENTRIES_MAX + 1
+    messages = narrowing.messages(start.message, end.message, most)
+    replies = narrowing.replies(start.reply, end.reply).select_related("message", "agent").order_by("pk")[:most]
+    said: list[Any] = list(heapq.merge(messages, replies, key=_time_of))
+    entries = (entry_of(each) if isinstance(each, Message) else _reply_entry(each) for each in said)
+    page, more = page_of(entries, limits.PAGE_ENTRIES_MAX)
+    if not more:
+        return _page(page, more, end)
+    for each in said[: len(page)]:
+        start = start._replace(message=each.pk) if isinstance(each, Message) else start._replace(reply=each.pk)
+    return _page(page, more, start)
+
+
+def _page(entries: list[Entry], more: bool, cursors: _Cursors) -> dict[str, Any]:
+    return {"messages": entries, "more": more, "cursor": cursors.message, "reply_cursor": cursors.reply}
+
+
+def _time_of(said: Any) -> datetime:
+    return said.created_at if isinstance(said, Message) else said.settled_at
+
+
+def _reply_entry(settlement: Settlement) -> Entry:
+    """Shows a reply like a message. It has no id but that of the channel delivery which it settles."""
+    asked = settlement.message
+    return entry_of(asked) | {
+        "kind": "reply",
+        "from": settlement.agent.address,
+        "to": asked.from_address,
+        "ts": timestamp(settlement.settled_at),
+        "body": settlement.reply,
+        "reply_to": asked.uid,
+        "attachments": [],
+        "files": [],
+        "post": settlement.post,
+    }
+
+
+def _newest_pk(model: type[Message | Settlement]) -> int:
+    return model.objects.aggregate(pk=Max("pk", default=0))["pk"]
+
+
+def _last_before(model: type[Message | Settlement], time_field: str, cutoff: datetime) -> int:
+    """Gives the pk up to which rows are older than the cutoff. No index holds all times, but pks follow them."""
+    times = model.objects.order_by("pk").values_list(time_field, flat=True)
+    pks = range(1, _newest_pk(model) + 1)
+    return bisect.bisect_left(pks, cutoff, key=lambda pk: times.filter(pk__gte=pk)[0])

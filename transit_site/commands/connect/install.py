@@ -9,10 +9,12 @@ from adapters.harnesses import installable, installer_for
 from adapters.harnesses.installing import installation
 from adapters.harnesses.installing.installer import Installer, Launch
 from mesh.client.daemon_client import daemon_unavailable
+from mesh.client.folder import data_folder
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.text import quoted
 from transit_site.commands.base import CliCommand, Options, UsageError
 from transit_site.commands.output import Failure, Report
+from transit_site.commands.run.service import remove_service
 
 Changes = dict[Installer, list[Path]]
 
@@ -40,11 +42,30 @@ class Install(_HarnessCommand):
 class Uninstall(_HarnessCommand):
     """Take Transit out of the agent harnesses, and put back what it replaced. Messages and names stay."""
 
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--all", action="store_true", help="every harness, and the service too")
+
     def run(self, options: Options) -> Report:
+        if options.all and options.harnesses:
+            raise UsageError("Give either harnesses or --all, not both.")
         installers = _chosen(options.harnesses, installation.is_installed)
         changes, failures = _for_each(installers, installation.uninstall)
         lines = [line for installer, paths in changes.items() for line in _uninstalled(installer, paths)]
-        return _report(changes, lines if installers else ["Transit is installed in no harness."], failures)
+        lines = lines if installers else ["Transit is installed in no harness."]
+        if not options.all:
+            return _report(changes, lines, failures)
+        try:
+            service = remove_service()
+        except TransitError as failure:
+            failures.append(failure)
+            service = Report({"changed": []})
+        root = data_folder().root
+        stays = f"Messages, names and keys stay in {root}; delete that folder to lose them for good."
+        report = _report(changes, [*lines, *map(str, service.parts), stays], failures)
+        report.data["changed"] += service.data["changed"]
+        report.data["data_folder"] = str(root)
+        return report
 
 
 def _names() -> str:

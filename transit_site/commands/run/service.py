@@ -1,4 +1,4 @@
-"""`transit service install` and `uninstall`."""
+"""`transit service`."""
 
 import argparse
 import os
@@ -44,6 +44,8 @@ class Service(CliCommand):
         )
         install.add_argument("--no-start", action="store_true", help="only write the file")
         add_serve_arguments(install)
+        actions.add("status", _status, "Say whether the service is installed and running")
+        actions.add("restart", _restart, "Start the service anew, as after an upgrade or a change of settings")
         actions.add("uninstall", _uninstall, "Stop the service and remove it; the data folder stays")
 
 
@@ -69,7 +71,41 @@ def _install(options: Options) -> Report:
     return Report(data | {"started": started}, *lines)
 
 
+def _status(options: Options) -> Report:
+    manager = manager_for(data_folder())
+    installed = manager.path.exists()
+    running = installed and manager.is_available() and manager.is_running()
+    answers = _daemon_answers(manager.folder)
+    if not installed:
+        lines = [f"No service is installed for {manager.folder.root}; `transit service install` makes one."]
+    else:
+        state = "is running" if running else "is not running; start it with `transit service restart`"
+        lines = [
+            f"The service {manager.name} {state}.",
+            f"Its file: {manager.path}",
+            f"Its log: {manager.log_command()}",
+        ]
+    lines.append("A daemon answers in its data folder." if answers else "No daemon answers in its data folder.")
+    data = {"installed": installed, "running": running, "path": str(manager.path), "daemon_answers": answers}
+    return Report(data, *lines)
+
+
+def _restart(options: Options) -> Report:
+    manager = manager_for(data_folder())
+    if not manager.path.exists():
+        message = f"No service is installed for {manager.folder.root}; run `transit service install`."
+        raise TransitError("not_set_up", message)
+    if not manager.is_available():
+        raise TransitError("not_set_up", f"{manager.title} has no session for you here; log in, and run this again.")
+    load_config(manager.folder)  # A bad setting must not stop a service that works.
+    return Report({"path": str(manager.path), "started": True}, *_start(manager))
+
+
 def _uninstall(options: Options) -> Report:
+    return remove_service()
+
+
+def remove_service() -> Report:
     manager = manager_for(data_folder())
     if not manager.path.exists():
         return Report({"changed": []}, f"No service is installed for {manager.folder.root}.")
