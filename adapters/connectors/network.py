@@ -6,25 +6,30 @@ import functools
 import logging
 import ssl
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from adapters.connectors.payloads import read
 from adapters.connectors.proxies import proxy_for
 from mesh import __version__
-from mesh.protocol.connectors import Outcome, ServiceError
-from mesh.protocol.limits import DAY, MIB
+from mesh.protocol.connector_settings import http_url
+from mesh.protocol.connectors import Outcome, ServiceError, Sink
+from mesh.protocol.limits import DAY, KIB, MIB
 
 if TYPE_CHECKING:
+    import httpx
     from websockets.asyncio.client import ClientConnection
 
 T = TypeVar("T")
 
 TIMEOUT_SECONDS = 10
+WEBHOOK_TIMEOUT_SECONDS = 2  # for a call that a webhook waits for, since its sender waits only 3 s
 ANSWER_BYTES = 16 * MIB
+_ERROR_BYTES = 64 * KIB
+_REDIRECTS = 5
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,61 @@ async def call(
     Each has a connection of its own: a kept one that the service has closed would look like a lost answer.
     With a `limit` of 0 the answer's body is not read.
     """
+    async with _exchange(service, method, url, writes, timeout, **request) as (response, _):
+        body = await _read_body(response.aiter_bytes(), limit) if limit else b""
+    if body is None:
+        message = f"{service} answered with more than {limit:,} bytes."
+        raise ServiceError(Outcome.UNKNOWN if writes else Outcome.REFUSED, message, status=413)
+    return Answer(service, response.status_code, response.headers, body, writes)
+
+
+async def download(
+    service: str, url: str, sink: Sink, is_own: Callable[[str], bool], headers: Mapping[str, str] | None = None
+) -> Answer:
+    """Gives `sink` a successful answer's body, a piece at a time. Any other body comes back in the answer.
+
+    It follows redirects, but asks only the URLs that `is_own` accepts, so that no credential goes anywhere else.
+    """
+    # A compressed piece could unpack to any size.
+    headers = {"Accept-Encoding": "identity", **(headers or {})}
+    for _ in range(_REDIRECTS + 1):
+        if not _is_plain(url) or not is_own(url):
+            raise ServiceError(Outcome.REFUSED, f"It is not on one of {service}'s own hosts.")
+        async with _exchange(service, "GET", url, False, TIMEOUT_SECONDS, headers=headers) as (response, timer):
+            if response.has_redirect_location:
+                url = urljoin(url, response.headers["location"])
+                continue
+            if not response.is_success:
+                body = await _read_body(response.aiter_bytes(), _ERROR_BYTES)
+                return Answer(service, response.status_code, response.headers, body or b"", False)
+            async for piece in response.aiter_bytes():
+                timer.reschedule(None)  # The service is not to blame for a slow disk.
+                await sink(piece)
+                timer.reschedule(asyncio.get_running_loop().time() + TIMEOUT_SECONDS)
+            return Answer(service, response.status_code, response.headers, b"", False)
+    raise ServiceError(Outcome.REFUSED, f"{service} redirected more than {_REDIRECTS} times.")
+
+
+def same_server(one: str, other: str) -> bool:
+    def server(url: str) -> tuple[str, str | None, int]:
+        parts = urlsplit(url)
+        return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+
+    return server(one) == server(other)
+
+
+def _is_plain(url: str) -> bool:
+    """Says whether every parser finds the same host in the URL."""
+    try:
+        return bool(http_url(url.partition("?")[0].replace(" ", "%20")))
+    except ValueError:
+        return False
+
+
+@contextlib.asynccontextmanager
+async def _exchange(
+    service: str, method: str, url: str, writes: bool, timeout: float, **request: Any
+) -> AsyncIterator[tuple["httpx.Response", asyncio.Timeout]]:
     tls = await asyncio.to_thread(_prepare)
     import httpx
 
@@ -93,11 +153,11 @@ async def call(
     client = httpx.AsyncClient(verify=tls, timeout=None, headers=agent, proxy=proxy_for(service, url), trust_env=False)
     try:
         async with (
-            asyncio.timeout(timeout),
+            asyncio.timeout(timeout) as timer,
             client,
             client.stream(method, url, extensions={"trace": trace}, **request) as response,
         ):
-            body = await _read_body(response.aiter_bytes(), limit) if limit else b""
+            yield response, timer
     except (httpx.InvalidURL, UnicodeError):
         raise ServiceError(Outcome.REFUSED, f"{service} cannot be called at that URL; correct it.") from None
     except (httpx.ConnectError, httpx.ProxyError) as failure:
@@ -107,10 +167,6 @@ async def call(
             raise _unreachable(service, url, failure) from None
         what = f"did not answer in {timeout:g} s" if isinstance(failure, TimeoutError) else "dropped the connection"
         raise ServiceError(_in_doubt(writes), f"{service} {what}.") from None
-    if body is None:
-        message = f"{service} answered with more than {limit:,} bytes."
-        raise ServiceError(Outcome.UNKNOWN if writes else Outcome.REFUSED, message, status=413)
-    return Answer(service, response.status_code, response.headers, body, writes)
 
 
 async def reach(service: str, url: str) -> None:
@@ -131,7 +187,7 @@ async def websocket(
     service: str, url: str, headers: Mapping[str, str] | None = None
 ) -> AsyncIterator["ClientConnection"]:
     """A WebSocket that is pinged, so that a dead one is noticed within a minute."""
-    from websockets import ConnectionClosed, WebSocketException
+    from websockets import ConnectionClosed, ConnectionClosedOK, WebSocketException
     from websockets.asyncio.client import connect
 
     tls = await asyncio.to_thread(_prepare) if url.startswith("wss:") else None
@@ -144,6 +200,8 @@ async def websocket(
         raise _unreachable(service, url, failure) from None
     try:
         yield socket
+    except ConnectionClosedOK:
+        pass
     except ConnectionClosed:
         raise ServiceError(Outcome.RETRY, f"{service} dropped the WebSocket.") from None
     finally:
@@ -155,8 +213,9 @@ def _prepare() -> ssl.SSLContext:
     """Loads the client and the certificates, which would hold up the hub's loop."""
     import httpx
 
-    # It logs every URL, and Telegram's holds the token.
-    logging.getLogger("httpx").setLevel(logging.WARNING)
+    # They log every URL and redirect, and Telegram's hold the token.
+    for library in ("httpx", "httpcore"):
+        logging.getLogger(library).setLevel(logging.WARNING)
     context = httpx.create_ssl_context()
     context.load_default_certs()
     return context

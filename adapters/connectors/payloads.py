@@ -3,7 +3,6 @@
 import hmac
 import json
 import re
-from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,7 +13,8 @@ from mesh.protocol.text import one_line
 
 T = TypeVar("T")
 
-_NAMED_FILES = 20
+# Reading JSON raises one of these where it is not shaped as the service documents it.
+MALFORMED = (msgspec.ValidationError, AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 
 def hmac_hex(secret: str, *parts: bytes) -> str:
@@ -61,15 +61,6 @@ def convert(value: object, shape: type[T]) -> T | None:
 def _parse(data: str | bytes) -> Any:
     """A null counts as absent. Unlike msgspec, the standard parser takes a byte-order mark, and half an emoji."""
     return json.loads(data, object_hook=lambda fields: {k: v for k, v in fields.items() if v is not None})
-
-
-def with_files(text: str, names: Iterable[str]) -> str:
-    """The text, and a line that tells the agent what came with it."""
-    files = [one_line(name)[:200] or "unnamed" for name in names]
-    if not files:
-        return text
-    more = f" and {len(files) - _NAMED_FILES} more" if len(files) > _NAMED_FILES else ""
-    return f"{text}\n\n[Files, not downloaded: {', '.join(files[:_NAMED_FILES])}{more}]".lstrip("\n")
 
 
 def leading_mention(text: str, name: str) -> str:

@@ -14,6 +14,7 @@ from django.utils import timezone
 from mesh.ledger.db.transactions import atomic, in_batches
 from mesh.ledger.delivery import dead_letters, wake_limit
 from mesh.ledger.delivery.lifecycle import Reason
+from mesh.ledger.integrations import inbound
 from mesh.ledger.membership import contacts
 from mesh.ledger.messaging import search
 from mesh.ledger.messaging.attachments import files
@@ -31,6 +32,7 @@ def expire() -> None:
     in_batches(dead_letters.expire_some)
     contacts.forget_stale_requests()
     wake_limit.forget_old_wakes()
+    inbound.release_stale()
 
 
 def sweep(always_scrub: bool = False) -> dict[str, int]:

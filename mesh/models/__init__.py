@@ -5,7 +5,7 @@ from mesh.models.attachments import Attachment
 from mesh.models.contacts import Block, Contact
 from mesh.models.deliveries import Attempt, Delivery, Wake
 from mesh.models.hosts import Host
-from mesh.models.integrations import FollowedThread, Integration, Settlement
+from mesh.models.integrations import FollowedThread, HeldEvent, Integration, Settlement
 from mesh.models.messages import Chat, Message
 from mesh.models.proxies import Guest
 from mesh.models.requests import Request
@@ -25,6 +25,7 @@ __all__ = [
     "Delivery",
     "FollowedThread",
     "Guest",
+    "HeldEvent",
     "Host",
     "Integration",
     "Membership",

@@ -17,6 +17,9 @@ class Attachment(models.Model):
 
     uid = models.CharField("attachment id", max_length=32, unique=True)
     owner = models.ForeignKey("Agent", models.PROTECT, related_name="attachments")
+    integration = models.ForeignKey(
+        "Integration", models.PROTECT, null=True, related_name="attachments", help_text="If it came from a chat."
+    )
     messages = models.ManyToManyField(Message, related_name="attachments")
     filename = models.TextField()
     content_type = models.TextField(blank=True)

@@ -34,6 +34,7 @@ class Integration(models.Model):
     last_error = models.TextField(blank=True)
     last_error_at = models.DateTimeField(null=True)
     failing = models.BooleanField(default=False, help_text="Nothing has succeeded since the last error.")
+    hearing_error = models.TextField(blank=True, help_text="Why it misses messages, for as long as it does.")
     last_ignored = models.TextField(blank=True, help_text="Who was last turned away by the allow-list.")
 
     created_at = models.DateTimeField(default=timezone.now)
@@ -69,6 +70,25 @@ class FollowedThread(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class HeldEvent(models.Model):
+    """An event that is not yet a message, since it or an earlier one of its conversation waits for its files."""
+
+    integration = models.ForeignKey(Integration, models.CASCADE, related_name="held_events", db_index=False)
+    uid = models.CharField("message id", max_length=16)
+    key = models.TextField()
+    conversation_id = models.TextField()
+    event = models.JSONField()
+    is_waiting = models.BooleanField(default=True, help_text="False once only an earlier event holds it back.")
+    starts = models.IntegerField(default=0, help_text="How often a hub process has begun on its files.")
+    due_at = models.DateTimeField(help_text="Until then it waits for its twin.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["integration", "key"], name="one_row_per_held_event")]
+
+    def __str__(self) -> str:
+        return self.uid
 
 
 class Settlement(models.Model):

@@ -1,12 +1,12 @@
 """What the hub needs from a chat service or webhook. A connector speaks to its service, and never to the ledger."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, ClassVar, Protocol
 
 from mesh.protocol.connector_settings import Setting
-from mesh.protocol.content import Part, render
+from mesh.protocol.content import File, Part, render
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import KIB
 
@@ -31,6 +31,9 @@ class Event:
     parts: Sequence[Part] = ()
     leading_mention: str = ""  # of the bot, as `content` starts with it
     answered_post: str = ""  # the service's id of the post that this replies to, or of its thread's first post
+    thread: str = ""  # what is followed, if that is not the conversation
+    has_twin: bool = False  # the service may send it again under the same key, and with more in it
+    may_be_abridged: bool = False  # so it waits a moment for its twin
 
     @property
     def own_words(self) -> str:
@@ -49,7 +52,23 @@ class Stranger:
     who: str
 
 
-Heard = Event | Stranger | None
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """Stands for something that could not be heard. `reason` becomes the integration's last error."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class SettingsChange:
+    """Follows something that the service has renumbered. Nothing may come after it in one `store`."""
+
+    values: Mapping[str, str]
+    reason: str
+
+
+Heard = Event | Stranger | Skipped | SettingsChange | None
+Sink = Callable[[bytes], Awaitable[None]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,10 +125,10 @@ class Inlet(Protocol):
         """Returns once the events and the cursor are committed, together."""
 
     async def working(self) -> None:
-        """Says that the service has answered as it should."""
+        """Says that the service has answered as it should, and that nothing is being missed."""
 
     async def trouble(self, message: str) -> None:
-        """Records an error after which the listener carries on."""
+        """Says why messages are being missed, while the listener carries on. It holds until `working`."""
 
 
 class Connector:
@@ -118,6 +137,7 @@ class Connector:
     title: ClassVar[str]
     SETTINGS: ClassVar[Sequence[Setting]]
     route: ClassVar[str] = "hooks/{kind}/{name}"
+    has_files: ClassVar[bool] = False  # whether it has `download`
 
     def __init__(self, name: str, settings: Mapping[str, str], url: str) -> None:
         self.name, self.settings = name, settings
@@ -140,6 +160,10 @@ class Connector:
 
     async def listen(self, inlet: Inlet) -> None:
         """Runs in one hub process at a time. It is started again when it returns or raises ServiceError."""
+        raise NotImplementedError
+
+    async def download(self, file: File, sink: Sink) -> None:
+        """Makes one try at a file of one of its events, and gives `sink` a piece at a time. Raises ServiceError."""
         raise NotImplementedError
 
     def can_answer(self, target: Mapping[str, Any]) -> bool:

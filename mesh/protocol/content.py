@@ -4,7 +4,8 @@ Transit's remarks stand in brackets at the start of a line. Every line of somebo
 that they write can pass for such a remark, or for the words of the person who quoted them.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct, structs
 
@@ -12,6 +13,7 @@ from mesh.protocol import limits
 from mesh.protocol.text import one_line
 
 MOST_PARTS = 100
+ANSWERED = "In answer to a message"  # This is `Quote.how` for the message that a person replies to.
 
 _NAME_CODE_POINTS = 200
 _NO_BRACKETS = str.maketrans("[]<>", "()()")
@@ -61,6 +63,11 @@ class Quote(Struct, frozen=True, tag=True):
 Part = File | Link | Remark | Unshown | Quote
 
 
+class Said(NamedTuple):
+    words: str
+    parts: list[Part]
+
+
 def forward(author: str, text: str, parts: Sequence[Part] = ()) -> Quote:
     return Quote(author, text, parts, how="Forwarded")
 
@@ -75,6 +82,10 @@ def linked(label: str, url: str) -> str:
 
 def as_quotation(text: str) -> str:
     return "\n".join(f"> {line}".rstrip() for line in text.splitlines())
+
+
+def as_table(rows: Iterable[Iterable[str]]) -> str:
+    return "\n".join(f"| {' | '.join(' '.join(cell.split()) for cell in row)} |" for row in rows)
 
 
 def files_in(parts: Sequence[Part]) -> Iterator[File]:
@@ -103,6 +114,17 @@ def render(words: str, parts: Sequence[Part] = ()) -> str:
     blocks = _blocks(words, parts)
     share = _fair_share([_size(block) for block in blocks], limits.BODY_BYTES - len(_GAP) * (len(blocks) - 1))
     return _GAP.join(_cut(block, share) for block in blocks)
+
+
+def is_shown(part: Part, body: str) -> bool:
+    """Says whether a body that was written earlier has the part, whatever has become of its files since."""
+    match part:
+        case File():
+            return _name(part.name) in body
+        case Quote():
+            heading_and_text = _block(structs.replace(part, parts=()))[:_NAME_CODE_POINTS]
+            return heading_and_text in body and all(is_shown(file, body) for file in files_in(part.parts))
+    return _block(part) in body
 
 
 def _blocks(text: str, parts: Sequence[Part]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -118,3 +119,19 @@ def test_a_hub_killed_in_mid_air_skips_nothing_and_posts_nothing_twice(own_mesh)
         assert [channel.outcome(asked) for channel, asked in questions.items()] == ["posted", "uncertain"]
         assert len(slack.tries) == len(site.tries) == 1
         mesh.hub.cli("delivery", "dismiss", questions[blind].id)
+
+
+def test_a_hub_killed_during_a_download_loses_neither_message_nor_file(own_mesh):
+    mesh = own_mesh
+    with FakeTelegram(webhook=True) as telegram:
+        channel = Channel(mesh, telegram, agent := mesh.host("beta").bare_agent())
+        telegram.download_faults.append(never := threading.Event())
+        telegram.send_file("build.log", b"all of it")
+        until(lambda: telegram.downloads, "the download")
+        mesh.hub.kill()
+        never.set()
+        mesh.hub.start()
+        until(lambda: agent.whoami()["connected"], "the link")
+        [id] = channel.hear("build.log")["attachments"]
+        assert fetch(agent.download_attachment(attachment_id=id)["url"]) == (200, b"all of it")
+        assert len(telegram.downloads) == 2 and telegram.secret not in mesh.hub.log.read_text()

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import json
 import random
+import threading
 
 import pytest
 
@@ -30,6 +31,7 @@ MODES = {
 }
 WEBHOOKS = [mode for mode, (_, webhook) in MODES.items() if webhook]
 ONE_OF_EACH = ["ingest", "slack socket", "telegram polling", "mattermost", "gmail", "kaneo"]
+WITH_FILES = [mode for mode in MODES if mode not in ("ingest", "kaneo")]
 CAN_LOOK = ("slack", "mattermost", "gmail", "kaneo")
 
 
@@ -72,10 +74,79 @@ def test_a_message_sent_twice_gets_one_reply_in_its_thread_and_no_echo(channel):
     assert channel.posts(asked) == ["réparé ✓"]
 
 
-@pytest.mark.parametrize("mode", ["slack socket", "telegram polling", "mattermost", "gmail"])
-def test_the_agent_learns_the_names_of_files(channel):
-    channel.service.send_file("build log.txt")
-    assert "look" in channel.hear("[Files, not downloaded: build log.txt]")["body"]
+@pytest.mark.parametrize("mode", WITH_FILES)
+def test_a_file_becomes_the_deliverys_attachment(channel):
+    data = random.Random(2).randbytes(700_000)
+    channel.service.send_file("../build log.txt", data)
+    entry = channel.hear("look")
+    [id] = entry["attachments"]
+    assert entry["body"].endswith(f"[File: ../build log.txt, attachment {id}]")
+    link = channel.agent.download_attachment(attachment_id=id)
+    assert (link["filename"], fetch(link["url"])) == ("build log.txt", (200, data))
+
+
+@pytest.mark.parametrize("mode", ["slack webhook", "telegram webhook", "mattermost"])
+def test_a_redirect_is_followed_only_to_the_services_own_host(channel):
+    service = channel.service
+    service.send_file("first.log")
+    channel.hear("attachment att_")
+    own = service.requests[-1].path
+    with FakeSite() as elsewhere:
+        for location, shown in ((own, "attachment att_"), (elsewhere.url + own, "own hosts")):
+            service.download_faults.append((302, b"", {"Location": location}))
+            service.send_file("moved.log")
+            channel.hear(shown)
+        assert elsewhere.requests == []
+
+
+@pytest.mark.parametrize("mode", ["telegram webhook"])
+def test_a_slow_file_holds_back_neither_the_webhooks_answer_nor_the_order(channel):
+    telegram, arrived = channel.service, threading.Event()
+    telegram.download_faults.append(arrived)
+    telegram.send_file("slow.log")
+    telegram.repeat()
+    telegram.say("about that file")
+    assert channel.agent.drain() == []
+    arrived.set()
+    channel.hear("[File: slow.log")
+    channel.hear("about that file")
+
+
+@pytest.mark.parametrize("mode", ["slack webhook"])
+def test_an_app_without_the_scope_for_files_names_them_and_stays_ok(channel, monkeypatch):
+    monkeypatch.setattr(channel.service, "scopes", "chat:write")
+    assert "files:read" in " ".join(channel.command("test")["findings"])
+    channel.service.send_file("shot.png")
+    assert channel.hear("shot.png (The Slack app lacks the scope files:read")["attachments"] == []
+    assert channel.command("show")["status"] == "ok"
+
+
+@pytest.mark.parametrize("mode", ["slack webhook"])
+@pytest.mark.parametrize("order", [1, -1], ids=["abridged first", "whole first"])
+def test_of_slacks_two_events_for_a_mention_the_whole_one_is_kept(channel, order):
+    slack = channel.service
+    whole = slack.payload(attachments=[{"is_share": True, "author_name": "Sam", "text": "error E4471"}])
+    abridged = whole | {"event": whole["event"] | {"type": "app_mention", "attachments": None}}
+    for callback in [abridged, whole][::order]:
+        slack.push(callback)
+    shown = channel.hear("")["body"]
+    if "E4471" not in shown:  # On a loaded machine the second event may come too late to be merged.
+        channel.hear("E4471")
+    channel.ask()
+
+
+@pytest.mark.parametrize("mode", ["telegram polling", "telegram webhook"])
+def test_a_group_that_becomes_a_supergroup_is_still_heard(channel):
+    telegram, member = channel.service, {"from": {"id": 8, "first_name": "Sam"}}
+    group, supergroup = {"id": -8, "type": "group"}, {"id": -1008, "type": "supergroup"}
+    channel.command("set", "allowed_chat_ids=-8")
+    telegram.push(
+        telegram.payload(None, chat=group, migrate_to_chat_id=-1008, **member),
+        telegram.payload(None, chat=supergroup, migrate_from_chat_id=-8, **member),
+        telegram.payload("@transit_bot still there?", chat=supergroup, **member),
+    )
+    channel.hear("still there?")
+    assert channel.command("show")["settings"]["allowed_chat_ids"] == "-8,-1008"
 
 
 def test_a_stranger_is_not_heard_and_the_operator_learns_who_it_was(mesh, each):
@@ -155,6 +226,8 @@ def test_a_bad_webhook_is_refused_and_stores_nothing(channel):
     assert fetch(service.hook_url)[0] == 405
     assert fetch(f"{channel.mesh.url}/hooks/gmail/{channel.name}", body)[0] == 404
     channel.ask()
+    if service.kind != "ingest":
+        assert channel.command("show")["last_ignored"].startswith("a webhook: ")
 
 
 @pytest.mark.parametrize(
@@ -231,6 +304,8 @@ def test_a_second_poller_shows_in_the_health_and_nothing_is_skipped(channel):
         ]
         == "failing"
     )
+    channel.command("test")  # The token is good, but that does not make it hear.
+    assert channel.command("show")["status"] == "failing"
     telegram.rival_polls = False
     channel.hear("during the conflict")
     assert channel.command("show")["status"] == "ok"

@@ -1,15 +1,17 @@
 """The Gmail API, behind an OAuth refresh token."""
 
+import functools
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from msgspec import Struct, field
 
 from adapters.connectors import network, payloads
-from mesh.protocol.connectors import Outcome, ServiceError
+from mesh.protocol.connectors import Outcome, ServiceError, Sink
 
-_THROTTLED = ("rateLimitExceeded", "userRateLimitExceeded")
+# Gmail gives the last of these at random, with a 400, and takes the same call a moment later.
+_PASSING = ("rateLimitExceeded", "userRateLimitExceeded", "failedPrecondition")
 _TOKEN_ADVICE = {
     "invalid_grant": "refresh_token is revoked or has expired; get a new one",
     "invalid_client": "client_id or client_secret is wrong",
@@ -33,7 +35,12 @@ class _Reason(Struct):
 
 class _Error(Struct):
     message: str = ""
+    status: str = ""
     errors: list[_Reason] = []
+
+    @property
+    def will_pass(self) -> bool:
+        return self.status == "FAILED_PRECONDITION" or any(item.reason in _PASSING for item in self.errors)
 
 
 class _Problem(Struct):
@@ -48,21 +55,27 @@ class Api:
         self.scopes: list[str] = []
 
     async def call(self, method: str, path: str, **request: Any) -> network.Answer:
-        answer = await self._call_once(method, path, **request)
+        return await self._signed_in(functools.partial(network.call, "Gmail", method, f"{self._url}/{path}", **request))
+
+    async def download(self, path: str, sink: Sink) -> None:
+        is_own = functools.partial(network.same_server, self._url)
+        await self._signed_in(functools.partial(network.download, "Gmail", f"{self._url}/{path}", sink, is_own))
+
+    async def _signed_in(self, request: Callable[..., Awaitable[network.Answer]]) -> network.Answer:
+        answer = await request(headers=await self._authorization())
         if answer.status == 401:
             self._expires_at = 0
-            answer = await self._call_once(method, path, **request)
+        if answer.status == 401 or (answer.status == 400 and _error_in(answer).will_pass):
+            answer = await request(headers=await self._authorization())
         if not answer.ok:
-            error = (payloads.read(answer.body, _Problem) or _Problem()).error
-            is_throttled = answer.status == 403 and any(item.reason in _THROTTLED for item in error.errors)
-            raise answer.error(error.message, Outcome.RETRY if is_throttled else None)
+            error = _error_in(answer)
+            raise answer.error(error.message, Outcome.RETRY if answer.status < 500 and error.will_pass else None)
         return answer
 
-    async def _call_once(self, method: str, path: str, **request: Any) -> network.Answer:
+    async def _authorization(self) -> dict[str, str]:
         if time.time() >= self._expires_at:
             await self._refresh()
-        headers = {"Authorization": f"Bearer {self._token}"}
-        return await network.call("Gmail", method, f"{self._url}/{path}", headers=headers, **request)
+        return {"Authorization": f"Bearer {self._token}"}
 
     async def _refresh(self) -> None:
         form = {key: self._settings[key] for key in ("client_id", "client_secret", "refresh_token")}
@@ -76,3 +89,7 @@ class Api:
         grant = answer.read(_Grant)
         self._token, self._expires_at = grant.access_token, time.time() + grant.expires_in - 60
         self.scopes = grant.scope.split()
+
+
+def _error_in(answer: network.Answer) -> _Error:
+    return (payloads.read(answer.body, _Problem) or _Problem()).error

@@ -4,12 +4,15 @@ import asyncio
 import base64
 import re
 import time
+import weakref
 from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple
 from urllib.parse import quote
 
-from adapters.connectors.gmail import mail
+from adapters.connectors.gmail import content, history, mail, mime
 from adapters.connectors.gmail.api import Api
+from adapters.connectors.gmail.history import NewMail
+from adapters.connectors.gmail.raw import RawMail
 from adapters.connectors.gmail.resources import Labels, Message, Page, Profile
 from mesh.protocol.connector_settings import (
     Setting,
@@ -22,11 +25,22 @@ from mesh.protocol.connector_settings import (
     seconds,
     token,
 )
-from mesh.protocol.connectors import Connector, Event, Heard, Inlet, Outcome, Reply, ServiceError, Stranger
-from mesh.protocol.limits import MIB
+from mesh.protocol.connectors import (
+    Connector,
+    Event,
+    Heard,
+    Inlet,
+    Outcome,
+    Reply,
+    ServiceError,
+    Sink,
+    Skipped,
+    Stranger,
+)
+from mesh.protocol.content import File
 
-_RAW_BYTES = 72 * MIB  # the 50 MB that Gmail accepts, in base64
 _FETCH_SECONDS = 120
+_KEEP_SECONDS = 10
 _RESYNC_OVERLAP_SECONDS = 3600
 _NEVER_HEARD = frozenset({"SENT", "DRAFT", "SPAM", "TRASH"})
 _LABEL_ID = re.compile(r"Label_\w+|CATEGORY_[A-Z]+|INBOX|IMPORTANT|STARRED|UNREAD|SENT|DRAFT|SPAM|TRASH")
@@ -39,6 +53,9 @@ class _Mailbox(NamedTuple):
     address: str
     required: set[str]
     excluded: set[str]
+
+    def wants(self, labels: frozenset[str]) -> bool:
+        return self.required <= labels and not labels & self.excluded
 
 
 class Gmail(Connector):
@@ -55,11 +72,14 @@ class Gmail(Connector):
         Setting("token_url", "Google's token URL.", http_url, default="https://oauth2.googleapis.com/token"),
     )
 
+    has_files = True
+
     def __init__(self, name: str, settings: Mapping[str, str], url: str) -> None:
         super().__init__(name, settings, url)
         self._api = Api(settings)
         # The mails past the cursor that are done. Without it, a backlog larger than the quota would never end.
-        self._taken: set[str] = set()
+        self._taken: set[tuple[str, int]] = set()
+        self._mails = weakref.WeakValueDictionary[str, RawMail]()
 
     @property
     def listens(self) -> bool:
@@ -80,49 +100,52 @@ class Gmail(Connector):
     async def _take_early_mail(self, inlet: Inlet, mailbox: _Mailbox) -> None:
         """What came between the adding of the integration and its first look at the history."""
         try:
-            early = await self._listed_since(inlet.since)
+            early = await self._listed_since(inlet.since, not_before=inlet.since)
         except ServiceError as error:
             if error.outcome is not Outcome.REFUSED:
                 raise
+            await inlet.store([Skipped(f"Mail from before the first poll cannot be listed. {error.message}")])
         else:
-            await self._take(early, inlet, mailbox, not_before=inlet.since)
+            await self._take(early, inlet, mailbox)
 
     async def _poll(self, inlet: Inlet, mailbox: _Mailbox) -> None:
         started = time.time()
         try:
-            added, history_id = await self._added_since(inlet.cursor["history_id"])
+            new_mails, history_id = await self._new_mails(inlet)
         except ServiceError as error:
             if error.status != 404:
                 raise
             # The history has expired. Its new start is taken first, so that no mail falls between the two.
             history_id = (await self._profile()).history_id
-            added = await self._listed_since(max(inlet.since, inlet.cursor["at"] - _RESYNC_OVERLAP_SECONDS))
-        await inlet.working()
-        await self._take(added, inlet, mailbox)
+            new_mails = await self._listed_since(max(inlet.since, inlet.cursor["at"] - _RESYNC_OVERLAP_SECONDS))
+            await inlet.store([Skipped("Gmail's history has expired, so mail that has left the inbox was skipped.")])
+        await self._take(new_mails, inlet, mailbox)
         if history_id and str(history_id) != inlet.cursor["history_id"]:
             await self._advance(inlet, mailbox, history_id, started)
+        await inlet.working()
 
-    async def _take(self, ids: list[str], inlet: Inlet, mailbox: _Mailbox, not_before: float = 0) -> None:
-        for message_id in ids:
-            if message_id and message_id not in self._taken:
-                await inlet.store([await self._fetch(message_id, inlet, mailbox, not_before)])
-                self._taken.add(message_id)
+    async def _take(self, new_mails: list[NewMail], inlet: Inlet, mailbox: _Mailbox) -> None:
+        for new in new_mails:
+            # A mail that was kept out is looked at again once its labels have changed.
+            if (state := (new.id, len(new.changes))) not in self._taken:
+                await inlet.store([await self._fetch(new, mailbox)])
+                self._taken.add(state)
 
     async def _advance(self, inlet: Inlet, mailbox: _Mailbox, history_id: str | int, at: float) -> None:
         await inlet.store([], {"mailbox": mailbox.address, "history_id": str(history_id), "at": at})
         self._taken.clear()
 
-    async def _added_since(self, history_id: str) -> tuple[list[str], str | int]:
-        query = {"startHistoryId": history_id, "historyTypes": "messageAdded", "labelId": "INBOX"}
+    async def _new_mails(self, inlet: Inlet) -> tuple[list[NewMail], str | int]:
+        # It asks for no label, since a mail may have lost its own by now.
+        query = {"startHistoryId": inlet.cursor["history_id"], "historyTypes": history.KINDS}
         pages = [page async for page in self._pages("history", query)]
-        added = [item.message.id for page in pages for change in page.history for item in change.messages_added]
-        return added, pages[-1].history_id
+        return history.new_mails(pages, inlet.since), pages[-1].history_id
 
-    async def _listed_since(self, since: float) -> list[str]:
+    async def _listed_since(self, since: float, not_before: float = 0) -> list[NewMail]:
         pages = self._pages("messages", {"q": f"after:{int(since)}", "labelIds": "INBOX"})
-        return [message.id async for page in pages for message in page.messages][::-1]
+        return [NewMail(each.id, not_before) async for page in pages for each in page.messages if each.id][::-1]
 
-    async def _pages(self, path: str, query: dict[str, str]) -> AsyncIterator[Page]:
+    async def _pages(self, path: str, query: dict[str, object]) -> AsyncIterator[Page]:
         while True:
             page = (await self._api.call("GET", path, params=query)).read(Page)
             yield page
@@ -130,48 +153,71 @@ class Gmail(Connector):
                 return
             query = query | {"pageToken": page.next_page_token}
 
-    async def _fetch(self, message_id: str, inlet: Inlet, mailbox: _Mailbox, not_before: float) -> Heard:
-        path = f"messages/{quote(message_id, '')}"
+    async def _fetch(self, new: NewMail, mailbox: _Mailbox) -> Heard:
         try:
-            answer = await self._api.call(
-                "GET", path, params={"format": "raw"}, limit=_RAW_BYTES, timeout=_FETCH_SECONDS
-            )
+            raw, message = await self._raw_mail(new.id)
         except ServiceError as error:
-            if error.status not in (400, 404, 413):
+            if error.outcome is not Outcome.REFUSED or error.status not in (400, 404, 413):
                 raise
-            if error.status != 404:  # which only says that it was deleted
-                await inlet.trouble(f"The mail {message_id} was skipped. {error.message}")
-            return None
+            is_deleted = error.status == 404
+            if is_deleted and not mailbox.wants(new.stated):
+                return None
+            return Skipped(f"The mail {new.id} was skipped. {'It has been deleted.' if is_deleted else error.message}")
         try:
-            return await asyncio.to_thread(lambda: self._hear(answer.read(Message), mailbox, not_before))
-        except Exception:  # the mail parser fails in many ways, and no mail may block those behind it
-            await inlet.trouble(f"The mail {message_id} cannot be read, and was skipped.")
-            return None
+            heard = await asyncio.to_thread(self._hear, raw, message, new, mailbox)
+        except Exception:  # Reading a mail can fail in many ways, and none may block those behind it.
+            return Skipped(f"The mail {new.id} cannot be read, and was skipped.")
+        if isinstance(heard, Event) and heard.parts:
+            # This keeps the mail for a moment, so that its files need not be fetched a second time.
+            asyncio.get_running_loop().call_later(_KEEP_SECONDS, id, raw)
+        return heard
 
-    def _hear(self, message: Message, mailbox: _Mailbox, not_before: float) -> Heard:
-        labels = set(message.label_ids)
-        if (
-            not mailbox.required <= labels
-            or labels & mailbox.excluded
-            or int(message.internal_date) < not_before * 1000
-        ):
+    async def _raw_mail(self, mail_id: str, may_be_kept: bool = False) -> tuple[RawMail, Message]:
+        raw = (self._mails.get(mail_id) if may_be_kept else None) or RawMail()
+        self._mails[mail_id] = raw
+        async with raw.lock:
+            if raw.message:
+                return raw, raw.message
+            raw.begin()
+            async with asyncio.timeout(_FETCH_SECONDS):
+                await self._api.download(f"messages/{quote(mail_id, '')}?format=raw", raw.add)
+            return raw, raw.finish()
+
+    def _hear(self, raw: RawMail, message: Message, new: NewMail, mailbox: _Mailbox) -> Heard:
+        # What counts is whether it was wanted at any time, as it would have been had the hub looked just then.
+        was_wanted = any(map(mailbox.wants, new.labels_so_far(message.label_ids)))
+        if not was_wanted or "SPAM" in message.label_ids or int(message.internal_date) < new.not_before * 1000:
             return None
-        letter = mail.read_mail(base64.urlsafe_b64decode(message.raw + "=="))
-        if letter.is_automatic or not letter.sender or letter.sender.lower() == mailbox.address.lower():
+        whole = mime.parse(raw.file)
+        letter = mail.read_mail(whole)
+        if letter.sender.lower() == mailbox.address.lower():
             return None
+        if not letter.sender:
+            return Stranger(f"the mail {new.id} (it has no plain sender's address)")
         if not allows(self.settings["allowed_users"], letter.sender, "@" + letter.sender.partition("@")[2]):
             return Stranger(letter.sender)
+        if letter.is_automatic:
+            return Stranger(f"{letter.sender} (the mail is marked as automatic)")
         if letter.is_forged:
             return Stranger(f"{letter.sender} (it failed Gmail's check of the sender)")
+        words, parts = content.Reader(raw.file, new.id).mail(whole)
         return Event(
             key=f"{mailbox.address}:{message.id}",
             conversation_id=message.thread_id,
-            content=letter.content,
+            content=words,
+            parts=parts,
             user=letter.sender,
             trigger="email",
             meta={"subject": letter.subject, "reply_to": letter.reply_to},
             reply_target={"to": letter.reply_to, "subject": letter.subject, "references": letter.references},
         )
+
+    async def download(self, file: File, sink: Sink) -> None:
+        mail_id, start, end, encoding = content.place_of(file)
+        raw, _ = await self._raw_mail(mail_id, may_be_kept=True)
+        pieces = mime.body_of(raw.file, start, end, encoding)
+        while (piece := await asyncio.to_thread(next, pieces, None)) is not None:
+            await sink(piece)
 
     async def _mailbox(self, profile: Profile) -> _Mailbox:
         required, excluded = items(self.settings["labels_require"]), items(self.settings["labels_exclude"])

@@ -22,22 +22,24 @@ class Message(Struct, rename="camel"):
     thread_id: str = ""
     internal_date: str | int = 0
     label_ids: list[str] = []
-    raw: str = ""
     payload: _Payload = field(default_factory=_Payload)
 
 
-class _Added(Struct):
-    message: Message = field(default_factory=Message)
-
-
 class _Change(Struct, rename="camel"):
-    messages_added: list[_Added] = []
+    message: Message = field(default_factory=Message)
+    label_ids: list[str] = []
+
+
+class _Record(Struct, rename="camel"):
+    messages_added: list[_Change] = []
+    labels_added: list[_Change] = []
+    labels_removed: list[_Change] = []
 
 
 class Page(Struct, rename="camel"):
     """Of history.list or messages.list; a thread has the same shape."""
 
-    history: list[_Change] = []
+    history: list[_Record] = []
     messages: list[Message] = []
     history_id: str | int = ""
     next_page_token: str = ""

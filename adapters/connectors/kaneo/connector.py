@@ -1,5 +1,7 @@
 """Kaneo, by its projects' webhooks. A reply is a comment on the task."""
 
+import asyncio
+import contextlib
 import hashlib
 import re
 from collections import deque
@@ -8,7 +10,7 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from adapters.connectors import network, payloads
 from mesh.protocol.connector_settings import Setting, allows, base_url, list_of, token
@@ -23,9 +25,12 @@ from mesh.protocol.connectors import (
     Stranger,
     Webhook,
 )
+from mesh.protocol.content import Part, Quote, Remark, Said
 from mesh.protocol.errors import TransitError
 
 _COMMENTED = re.compile(r"\A\*\*.*?\*\* commented:\n> ")
+_EARLIER_TEXTS = {"oldTitle": "Former title", "oldDescription": "Former description"}
+_ACTIVITY_PAUSE_SECONDS = 0.3
 _MENTION = re.compile(r"<(?=kaneo-mention)", re.IGNORECASE)
 
 
@@ -56,6 +61,11 @@ class _Notice(Struct):
 
 class _Session(Struct):
     user: _Named
+
+
+class _Activity(Struct, rename="camel"):
+    type: str = ""
+    user_id: str = ""
 
 
 class _Comment(Struct, rename="camel"):
@@ -91,19 +101,38 @@ class Kaneo(Connector):
                 f"The event's timestamp is not within {SIGNATURE_SECONDS} s of the hub's clock; check both clocks."
             )
             raise TransitError("unauthorized", message)
-        if not notice.event.startswith("task.") or not notice.task.id or await self._is_our_own(notice):
+        if not notice.event.startswith("task.") or not notice.task.id:
+            return None
+        notice, bot = await asyncio.gather(self._with_its_actor(notice), self._bot_if_known())
+        # Kaneo tries each event once, so a failed look-up of the bot must not lose it.
+        if notice.actor.id == bot if bot else (notice.task.id, notice.comment) in self._said:
             return None
         if not allows(self.settings["allowed_users"], notice.actor.id):
-            return Stranger(notice.actor.id) if notice.actor.id else None
+            return Stranger(notice.actor.id or f"{notice.event} of the task {notice.task.id} (by an unknown user)")
         # Kaneo gives its events no id, but their timestamps keep two bodies from being equal.
         return _event(notice, hashlib.sha256(webhook.body).hexdigest(), at or webhook.now)
 
-    async def _is_our_own(self, notice: _Notice) -> bool:
-        try:
-            return notice.actor.id == await self._bot_user(timeout=3)
-        except ServiceError:
-            # Kaneo tries each event once, so a failed look-up must not lose it.
-            return (notice.task.id, notice.comment) in self._said
+    async def _with_its_actor(self, notice: _Notice) -> _Notice:
+        """Kaneo gives a new task's assignee as the actor. Only the task's activity says who created it."""
+        if notice.event != "task.created":
+            return notice
+        assignee, creator = notice.actor, ""
+        with contextlib.suppress(ServiceError, TimeoutError):
+            async with asyncio.timeout(network.WEBHOOK_TIMEOUT_SECONDS):
+                if not (creator := await self._creator(notice.task)):
+                    await asyncio.sleep(_ACTIVITY_PAUSE_SECONDS)  # Kaneo writes it while it sends the event.
+                    creator = await self._creator(notice.task)
+        data = notice.data | ({"assignee": assignee.name or assignee.id} if assignee.id else {})
+        return structs.replace(notice, actor=assignee if creator == assignee.id else _Named(creator), data=data)
+
+    async def _creator(self, task: _Task) -> str:
+        activities = (await self._call("GET", f"activity/{quote(task.id, '')}")).read(list[_Activity])
+        return next((activity.user_id for activity in activities if activity.type == "created"), "")
+
+    async def _bot_if_known(self) -> str:
+        with contextlib.suppress(ServiceError):
+            await self._bot_user(network.WEBHOOK_TIMEOUT_SECONDS)
+        return self._bot
 
     async def _bot_user(self, timeout: float = network.TIMEOUT_SECONDS) -> str:
         self._bot = self._bot or (await self._user(timeout)).id
@@ -150,10 +179,12 @@ class Kaneo(Connector):
 def _event(notice: _Notice, key: str, at: float) -> Event:
     task = notice.task
     meta = {"project": notice.project.name, "task": task.title, "status": task.status, "url": task.url}
+    words, parts = _said_in(notice)
     return Event(
         key=key,
         conversation_id=task.id,
-        content=_content(notice),
+        content=words,
+        parts=parts,
         user=notice.actor.name or notice.actor.id,
         trigger=notice.event,
         meta={name: value for name, value in meta.items() if value},
@@ -161,12 +192,21 @@ def _event(notice: _Notice, key: str, at: float) -> Event:
     )
 
 
-def _content(notice: _Notice) -> str:
+def _said_in(notice: _Notice) -> Said:
+    """A task's title and its former texts may be anybody's words, so they are kept apart from the actor's."""
     task = f"{notice.task.title} ({notice.task.url or notice.task.id})"
+    details = [
+        f"{name}: {value}" for name, value in notice.data.items() if name not in ("title", "comment", *_EARLIER_TEXTS)
+    ]
     if notice.event == "task.comment_created":
-        return f"{notice.comment}\n\n[Comment on the task {task}]"
-    details = [f"{name}: {value}" for name, value in notice.data.items() if name != "title"]
-    return "\n".join([f"Task {notice.event.removeprefix('task.').replace('_', ' ')}: {task}", *details])
+        return Said("\n".join([notice.comment, *details]), [Remark(f"Comment on the task {task}")])
+    if notice.event == "task.created":
+        return Said("\n".join([f"Task created: {task}", *details]), [])
+    parts: list[Part] = [Remark(f"About the task {task}")]
+    parts += [
+        Quote("", str(notice.data[name]), how=how) for name, how in _EARLIER_TEXTS.items() if notice.data.get(name)
+    ]
+    return Said("\n".join([f"Task {notice.event.removeprefix('task.').replace('_', ' ')}", *details]), parts)
 
 
 def _comments(reply: Reply) -> str:

@@ -1,5 +1,8 @@
 """Mattermost, by its WebSocket. That forgets what it could not send, so every gap is filled from the REST API."""
 
+import asyncio
+import contextlib
+import functools
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 from urllib.parse import quote
@@ -10,9 +13,12 @@ from adapters.connectors import network, payloads
 from adapters.connectors.mattermost import posts
 from adapters.connectors.mattermost.posts import Post, User
 from mesh.protocol.connector_settings import Setting, allows, base_url, list_of, matching, one_of, token
-from mesh.protocol.connectors import Connector, Heard, Inlet, Reply, ServiceError, Stranger
+from mesh.protocol.connectors import Connector, Heard, Inlet, Reply, ServiceError, Sink, Skipped, Stranger
+from mesh.protocol.content import File
 
 REPLY_CHARACTERS = 16_383
+CATCH_UP_PAUSES = (1, 2, 4, 8, 15, 30)  # The last is repeated.
+_NO_CHANNELS = "app.channel.get_channels.not_found.app_error"
 _MARKER = "transit_delivery_id"
 _PAGE = 200
 _OVERLAP_MILLISECONDS = 10_000  # posts are not committed in the order of their times
@@ -39,8 +45,12 @@ class _Posts(Struct):
         """Without the old roots that come along with their replies, and without what cannot be read."""
         return [post for key in self.order if (post := payloads.convert(self.posts.get(key), Post))]
 
+    def unreadable(self) -> list[str]:
+        return [key for key in self.order if not payloads.convert(self.posts.get(key), Post)]
+
 
 class _Problem(Struct):
+    id: str = ""
     message: str = ""
 
 
@@ -57,6 +67,8 @@ class Mattermost(Connector):
         ),
     )
 
+    has_files = True
+
     def __init__(self, name: str, settings: Mapping[str, str], url: str) -> None:
         super().__init__(name, settings, url)
         # Each channel's last post at its last catch-up, so that one cut short by throttling goes on from there.
@@ -69,40 +81,68 @@ class Mattermost(Connector):
     async def listen(self, inlet: Inlet) -> None:
         bot = await self._identity()
         expected = None
+        retry_at = None  # This is set while a gap has yet to be filled.
+        failures = 0
+        clock = asyncio.get_running_loop().time
         async with network.websocket(self.title, self._socket_url, self._authorization) as socket:
-            async for data in socket:
-                frame = payloads.read(data, _Frame) or _Frame()
-                if not frame.event:
-                    continue
-                if frame.event == "hello" or frame.seq != expected:
-                    await inlet.working()
-                    await self._catch_up(inlet, bot)
-                expected = None if frame.seq is None else frame.seq + 1
+            while True:
+                frame = _Frame()
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout_at(retry_at):
+                        frame = payloads.read(await socket.recv(), _Frame) or frame
+                has_gap = frame.event and (frame.event == "hello" or frame.seq != expected)
+                if has_gap or (retry_at and clock() >= retry_at):
+                    failures = 0 if await self._fill_gap(inlet, bot) else failures + 1
+                    retry_at = clock() + CATCH_UP_PAUSES[:failures][-1] if failures else None
+                if frame.event:
+                    expected = None if frame.seq is None else frame.seq + 1
                 if frame.event == "posted":
-                    await self._take(inlet, bot, frame.data)
+                    await self._take(inlet, bot, frame.data, moves_cursor=not retry_at)
 
-    async def _take(self, inlet: Inlet, bot: User, data: dict[str, Any]) -> None:
+    async def _take(self, inlet: Inlet, bot: User, data: dict[str, Any], moves_cursor: bool) -> None:
         if not (post := payloads.read(str(data.get("post")), Post)):
+            await inlet.store([Skipped("Mattermost sent a post that is not shaped like one; it was skipped.")])
             return
         name = str(data.get("sender_name", "")).removeprefix("@")
-        if heard := self._hear(post, bot, data.get("channel_type") == "D", name):
-            await inlet.store([heard], {"at": post.create_at} if post.create_at else None)
+        if heard := await self._hear(post, bot, data.get("channel_type") == "D", name):
+            await inlet.store([heard], {"at": post.create_at} if post.create_at and moves_cursor else None)
 
-    def _hear(self, post: Post, bot: User, is_direct: bool, name: str = "") -> Heard:
+    async def _hear(self, post: Post, bot: User, is_direct: bool, name: str = "") -> Heard:
         if not (trigger := posts.trigger_of(post, bot, is_direct)):
             return None
         if not allows(self.settings["allowed_users"], post.user_id):
             return None if trigger == "thread" else Stranger(f"{post.user_id} ({name})" if name else post.user_id)
-        return posts.event_of(post, trigger, name or post.user_id)
+        names = {post.user_id: name}
+        for shared in post.forwarded:
+            with contextlib.suppress(ServiceError):  # Its author is then given by id.
+                author = await self._call("GET", f"users/{quote(shared.user_id, '')}")
+                names[shared.user_id] = author.read(User).username
+        return posts.event_of(post, trigger, bot, names)
 
-    async def _catch_up(self, inlet: Inlet, bot: User) -> None:
+    async def _fill_gap(self, inlet: Inlet, bot: User) -> bool:
+        """Catches up, and says whether it could. New posts are heard either way."""
         try:
-            channels = (await self._call("GET", "users/me/channels")).read(list[_Channel])
+            channels = await self._channels()
         except ServiceError as error:
             if error.status not in (200, 403, 404):
                 raise
-            await inlet.trouble(f"Posts made while the hub was away cannot be fetched. {error.message}")
-            return
+            await inlet.trouble(f"Posts made while the hub was away cannot be fetched yet. {error.message}")
+            return False
+        await self._catch_up(channels, inlet, bot)
+        await inlet.working()
+        return True
+
+    async def _channels(self) -> list[_Channel]:
+        answer = await self._call("GET", "users/me/channels")
+        # The server streams this list, so an error comes after a 200 and an opening bracket. Having no channel is one.
+        if (channels := payloads.read(answer.body, list[_Channel])) is not None:
+            return channels
+        problem = payloads.read(answer.body.lstrip().removeprefix(b"["), _Problem)
+        if problem and problem.id == _NO_CHANNELS:
+            return []
+        raise answer.error(problem.message if problem else "the list of channels breaks off")
+
+    async def _catch_up(self, channels: list[_Channel], inlet: Inlet, bot: User) -> None:
         added = int(inlet.since * 1000)
         newest = inlet.cursor.get("at", added)
         since = max(newest - _OVERLAP_MILLISECONDS, min(added, newest))
@@ -116,30 +156,44 @@ class Mattermost(Connector):
 
     async def _catch_up_on(self, channel: _Channel, since: int, newest: int, inlet: Inlet, bot: User) -> None:
         try:
-            found = [post async for post in self._posts(channel.id, since)]
+            pages = [page async for page in self._pages(channel.id, since)]
         except ServiceError as error:
             if error.status not in (403, 404):  # the bot has just left it
                 raise
+            await inlet.store([Skipped(f"Posts in the channel {channel.id} were skipped. {error.message}")])
             return
+        found = [post for page in pages for post in page.listed() if post.create_at > since]
+        skipped = [
+            Skipped(f"The post {id} cannot be read, and was skipped.") for page in pages for id in page.unreadable()
+        ]
         is_direct = channel.type == "D"
         # A reply in the overlap was passed over before, and its thread may have come to be followed since.
         missed = [
             post for post in found if post.create_at > newest or posts.trigger_of(post, bot, is_direct) != "thread"
         ]
-        await inlet.store([self._hear(post, bot, is_direct) for post in reversed(missed)])
+        await inlet.store([*skipped, *[await self._hear(post, bot, is_direct) for post in reversed(missed)]])
 
     async def _posts(self, channel_id: str, since: int) -> AsyncIterator[Post]:
+        async for page in self._pages(channel_id, since):
+            for post in page.listed():
+                if post.create_at > since:
+                    yield post
+
+    async def _pages(self, channel_id: str, since: int) -> AsyncIterator[_Posts]:
         """Newest first. The API's own `since` stops at 1,000 posts and may leave holes."""
         query: dict[str, object] = {"per_page": _PAGE}
         while True:
             page = (await self._call("GET", f"channels/{quote(channel_id, '')}/posts", params=query)).read(_Posts)
+            yield page
             listed = page.listed()
-            for post in listed:
-                if post.create_at > since:
-                    yield post
             if not page.order or page.order[-1] == query.get("before") or (listed and listed[-1].create_at <= since):
                 return
             query["before"] = page.order[-1]
+
+    async def download(self, file: File, sink: Sink) -> None:
+        url = f"{self._api}/files/{quote(file.source, '')}"
+        is_own = functools.partial(network.same_server, self._api)
+        _checked(await network.download(self.title, url, sink, is_own, self._authorization))
 
     def check_reply(self, reply: Reply) -> None:
         self.check_length(len(posts.disarm(reply.text)), REPLY_CHARACTERS)
@@ -188,10 +242,12 @@ class Mattermost(Connector):
         return {"Authorization": f"Bearer {self.settings['bot_token']}"}
 
     async def _call(self, method: str, path: str, **request: Any) -> network.Answer:
-        answer = await network.call(self.title, method, f"{self._api}/{path}", headers=self._authorization, **request)
-        if not answer.ok:
-            problem = payloads.read(answer.body, _Problem) or _Problem()
-            raise answer.error(
-                "bot_token is wrong or revoked; set a new one" if answer.status == 401 else problem.message
-            )
-        return answer
+        url = f"{self._api}/{path}"
+        return _checked(await network.call(self.title, method, url, headers=self._authorization, **request))
+
+
+def _checked(answer: network.Answer) -> network.Answer:
+    if not answer.ok:
+        problem = payloads.read(answer.body, _Problem) or _Problem()
+        raise answer.error("bot_token is wrong or revoked; set a new one" if answer.status == 401 else problem.message)
+    return answer

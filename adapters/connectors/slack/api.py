@@ -39,6 +39,12 @@ async def call(api_url: str, token: str, method: str, *, writes: bool = False, *
     return answer
 
 
+def lacks_scope(answer: network.Answer, scope: str) -> bool:
+    """Says whether the answer lists the token's scopes, and not this one."""
+    scopes = answer.headers.get("x-oauth-scopes")
+    return scopes is not None and scope not in scopes.replace(" ", "").split(",")
+
+
 def _failure(answer: network.Answer, method: str, code: str) -> ServiceError:
     if code in _MAY_HAVE_WORKED:
         outcome = Outcome.UNKNOWN if answer.writes else Outcome.RETRY

@@ -6,9 +6,22 @@ from typing import Any
 from msgspec import Struct, field
 
 from adapters.connectors import network, payloads
-from adapters.connectors.slack import api, messages
-from mesh.protocol.connector_settings import Setting, base_url, list_of, matching, token
-from mesh.protocol.connectors import Connector, Handshake, Heard, Inlet, Outcome, Reply, ServiceError, Webhook
+from adapters.connectors.slack import api, files, messages
+from mesh.protocol.connector_settings import Setting, allows, base_url, items, list_of, matching, token
+from mesh.protocol.connectors import (
+    Connector,
+    Handshake,
+    Heard,
+    Inlet,
+    Outcome,
+    Reply,
+    ServiceError,
+    Sink,
+    Skipped,
+    Stranger,
+    Webhook,
+)
+from mesh.protocol.content import File
 from mesh.protocol.errors import invalid
 
 REPLY_CHARACTERS = 4000
@@ -40,6 +53,14 @@ class _Identity(Struct):
     user_id: str
     user: str = ""
     team: str = ""
+
+
+class _Member(Struct):
+    is_bot: bool
+
+
+class _MemberInfo(Struct):
+    user: _Member
 
 
 class _Socket(Struct):
@@ -76,6 +97,7 @@ class Slack(Connector):
         Setting("allowed_users", "Who is heard: member ids, or * for everybody.", list_of(_user_id), required=True),
         Setting("api_url", "The Web API's URL.", base_url, default="https://slack.com/api"),
     )
+    has_files = True
     _bot = ""
 
     def check_settings(self) -> None:
@@ -100,6 +122,7 @@ class Slack(Connector):
         return await self._hear(callback)
 
     async def listen(self, inlet: Inlet) -> None:
+        await self._call("auth.test")  # The socket opens even for a bot that has been removed, and then stays silent.
         async with network.websocket(self.title, await self._socket_url()) as socket:
             async for data in socket:
                 frame = payloads.read(data, _Frame) or _Frame()
@@ -119,16 +142,45 @@ class Slack(Connector):
         return answer.read(_Socket).url
 
     async def _hear(self, callback: _Callback) -> Heard:
-        message = payloads.convert(callback.event, messages.Message)
-        if callback.type != "event_callback" or not message or not message.is_from_a_person:
+        if callback.type == "app_rate_limited":
+            return Skipped("Slack has dropped a minute's events, since the app had more than Slack sends in an hour.")
+        if callback.type != "event_callback":
+            return None
+        if not (message := payloads.convert(callback.event, messages.Message)):
+            is_a_persons = callback.event.get("type") in ("message", "app_mention") and "user" in callback.event
+            return (
+                Skipped("Slack sent a message that is not shaped like one; it was skipped.") if is_a_persons else None
+            )
+        if not message.says_something:
             return None
         # The callback names the bot, which saves a call while Slack waits its three seconds.
         bot = next((seen.user_id for seen in callback.authorizations if seen.is_bot), "") or await self._bot_user()
-        return messages.hear(message, bot, self.settings["allowed_users"])
+        if not (trigger := messages.trigger_of(message, bot)):
+            return None
+        if not allows(self.settings["allowed_users"], message.user):
+            return None if trigger == "thread" else Stranger(message.user)
+        if message.bot_id and not await self._is_a_person(message.user):
+            return None if trigger == "thread" else Stranger(f"{message.user} (an app's post, and perhaps a bot's)")
+        return messages.event_of(message, trigger, bot)
+
+    async def _is_a_person(self, user: str) -> bool:
+        """Tells a person who posts through an app from a bot, whose posts look the same."""
+        if user.lower() in items(self.settings["allowed_users"].lower()):
+            return True
+        try:
+            answer = await self._call("users.info", data={"user": user}, timeout=network.WEBHOOK_TIMEOUT_SECONDS)
+            return not answer.read(_MemberInfo).user.is_bot
+        except ServiceError:
+            return False
 
     async def _bot_user(self) -> str:
-        self._bot = self._bot or (await self._call("auth.test")).read(_Identity).user_id
+        if not self._bot:
+            answer = await self._call("auth.test", timeout=network.WEBHOOK_TIMEOUT_SECONDS)
+            self._bot = answer.read(_Identity).user_id
         return self._bot
+
+    async def download(self, file: File, sink: Sink) -> None:
+        await files.download(self.settings["api_url"], self.settings["bot_token"], file, sink)
 
     def check_reply(self, reply: Reply) -> None:
         length = payloads.utf16_length(messages.escape(reply.text))
@@ -164,12 +216,13 @@ class Slack(Connector):
     async def test(self) -> list[str]:
         answer = await self._call("auth.test")
         identity = answer.read(_Identity)
-        scopes = answer.headers.get("x-oauth-scopes")
-        if scopes is not None and "chat:write" not in scopes.replace(" ", "").split(","):
+        if api.lacks_scope(answer, "chat:write"):
             raise ServiceError(
                 Outcome.REFUSED, "The bot lacks the scope chat:write; add it, and install the app again."
             )
         found = [f"bot_token is that of {identity.user} ({identity.user_id}) in {identity.team}."]
+        if api.lacks_scope(answer, files.SCOPE):
+            found.append(f"Files are named, but not downloaded. {files.NO_SCOPE}")
         if self.listens:
             await self._socket_url()
             found.append("app_token opens Socket Mode.")

@@ -1,15 +1,31 @@
 """Telegram, by long polling or by webhook."""
 
 import asyncio
+import contextlib
 import time
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
+from urllib.parse import quote
 
 from msgspec import Struct, field
 
 from adapters.connectors import network, payloads
-from adapters.connectors.telegram import messages
+from adapters.connectors.telegram import content, messages
+from adapters.connectors.telegram.objects import User
 from mesh.protocol.connector_settings import Setting, base_url, list_of, matching
-from mesh.protocol.connectors import Connector, Heard, Inlet, Outcome, Reply, ServiceError, Stranger, Webhook
+from mesh.protocol.connectors import (
+    Connector,
+    Heard,
+    Inlet,
+    Outcome,
+    Reply,
+    ServiceError,
+    SettingsChange,
+    Sink,
+    Skipped,
+    Stranger,
+    Webhook,
+)
+from mesh.protocol.content import File
 from mesh.protocol.errors import invalid
 from mesh.protocol.limits import DAY
 
@@ -18,6 +34,8 @@ T = TypeVar("T")
 REPLY_CHARACTERS = 4096
 _POLL_SECONDS = 25
 _EMPTY_POLL_SECONDS = 0.25  # the pause after a poll that a proxy may have cut short
+WEBHOOK_CHECK_SECONDS = 15
+_RECENT_ERROR_SECONDS = 600  # Telegram tries a failing webhook at least every two minutes.
 _WANTED = ["message"]
 _ids = list_of(matching(r"\*|-?[0-9]+", "a numeric id, or *"))
 _bot_token = matching(r"[A-Za-z0-9_:.-]+", "as BotFather gave it, such as 123456:ABC-DEF")
@@ -46,12 +64,35 @@ class _Update(Struct):
     message: object = None
 
 
-class _Bot(messages.User):
+class _Bot(User):
     can_read_all_group_messages: bool = True
 
 
 class _WebhookInfo(Struct):
     url: str = ""
+    pending_update_count: int = 0
+    last_error_date: int = 0
+    last_error_message: str = ""
+
+    @property
+    def problem(self) -> str:
+        """Says why updates are not getting through. Telegram keeps an error long after it has passed."""
+        if not self.pending_update_count or time.time() - self.last_error_date > _RECENT_ERROR_SECONDS:
+            return ""
+        return (
+            f"Telegram cannot deliver to the webhook ({self.last_error_message}); "
+            "check that it can reach the hub's public_url."
+        )
+
+
+class _Stored(Struct):
+    file_path: str
+
+
+class _WebhookTaken(ServiceError):
+    def __init__(self) -> None:
+        message = "Another program holds this bot's webhook; remove it with deleteWebhook, or use a new bot."
+        super().__init__(Outcome.REFUSED, message)
 
 
 class _ChatMoved(ServiceError):
@@ -69,6 +110,7 @@ class Telegram(Connector):
         Setting("webhook_secret", "Set it to use a webhook in place of long polling.", _secret, secret=True),
         Setting("api_url", "The Bot API's URL.", base_url, default="https://api.telegram.org"),
     )
+    has_files = True
     _me: _Bot | None = None
 
     def check_settings(self) -> None:
@@ -91,38 +133,57 @@ class Telegram(Connector):
 
     async def receive(self, webhook: Webhook) -> Heard:
         payloads.check_header(webhook, "X-Telegram-Bot-Api-Secret-Token", self.settings["webhook_secret"])
-        return await self._hear(payloads.read_body(webhook, _Update))
+        return await self._hear(payloads.read_body(webhook, _Update), network.WEBHOOK_TIMEOUT_SECONDS)
 
     async def listen(self, inlet: Inlet) -> None:
         if self.takes_webhooks:
-            secret = self.settings["webhook_secret"]
-            await self._call("setWebhook", {"url": self.url, "secret_token": secret, "allowed_updates": _WANTED})
-            await inlet.working()
-            await asyncio.Future()
+            await self._keep_webhook(inlet)
         try:
             await self._poll(inlet)
         except ServiceError as error:
-            # The webhook that we registered before is ours to remove. Anybody else's is not.
-            if error.status != 409 or await self._registered_url() != self.url:
+            if error.status != 409 or not self._is_ours((await self._webhook_info()).url, inlet):
                 raise
             await self._call("deleteWebhook")
+            await inlet.working()
 
-    async def _registered_url(self) -> str:
-        try:
-            return (await self._get("getWebhookInfo", _WebhookInfo)).url
-        except ServiceError:
-            return ""
+    async def _keep_webhook(self, inlet: Inlet) -> NoReturn:
+        """Registers the webhook, and keeps asking Telegram whether it is still there and works."""
+        is_registered = False
+        while True:
+            info = await self._webhook_info()
+            if info.url and not self._is_ours(info.url, inlet):
+                raise _WebhookTaken
+            if not is_registered or info.url != self.url:
+                secret = self.settings["webhook_secret"]
+                await self._call("setWebhook", {"url": self.url, "secret_token": secret, "allowed_updates": _WANTED})
+                await inlet.store([], {**inlet.cursor, "webhook": self.url})
+                is_registered = True
+            await (inlet.trouble(info.problem) if info.problem else inlet.working())
+            await asyncio.sleep(WEBHOOK_CHECK_SECONDS)
 
-    async def _poll(self, inlet: Inlet) -> None:
+    def _is_ours(self, url: str, inlet: Inlet) -> bool:
+        """Says whether this integration registered the webhook, perhaps when the hub had another URL."""
+        return url in (self.url, inlet.cursor.get("webhook"))
+
+    async def _webhook_info(self) -> _WebhookInfo:
+        return payloads.convert(await self._call("getWebhookInfo"), _WebhookInfo) or _WebhookInfo()
+
+    async def _poll(self, inlet: Inlet) -> NoReturn:
         wait = 0  # the first poll returns at once, which shows that the token works
         while True:
             query = {"timeout": wait, "allowed_updates": _WANTED, **self._offset(inlet)}
             found = await self._get("getUpdates", list[object], query, _POLL_SECONDS + network.TIMEOUT_SECONDS)
+            updates = [update for item in found if (update := payloads.convert(item, _Update))]
+            heard = []
+            for update in updates:
+                heard.append(await self._hear(update, network.TIMEOUT_SECONDS))
+                if isinstance(heard[-1], SettingsChange):
+                    break  # The next listener judges the rest, by the new settings.
             await inlet.working()
             wait = _POLL_SECONDS
-            if updates := [update for item in found if (update := payloads.convert(item, _Update))]:
-                cursor = {"bot": self._bot_id, "offset": updates[-1].update_id + 1, "at": time.time()}
-                await inlet.store([await self._hear(update) for update in updates], cursor)
+            if heard:
+                offset = updates[len(heard) - 1].update_id + 1
+                await inlet.store(heard, {"bot": self._bot_id, "offset": offset, "at": time.time()})
             else:
                 await asyncio.sleep(_EMPTY_POLL_SECONDS)
 
@@ -132,21 +193,44 @@ class Telegram(Connector):
         is_current = cursor.get("bot") == self._bot_id and time.time() - cursor["at"] < DAY
         return {"offset": cursor["offset"]} if is_current else {}
 
-    async def _hear(self, update: _Update) -> Heard:
+    async def _hear(self, update: _Update, timeout: float) -> Heard:
+        if update.message is None:
+            return None
         message = payloads.convert(update.message, messages.Message)
-        if not isinstance(update.message, dict) or not message or not message.is_from_a_person:
+        if not isinstance(update.message, dict) or not message:
+            return Skipped(f"Telegram's update {update.update_id} is not shaped like a message, and was skipped.")
+        if not message.is_from_a_person or content.is_notice(update.message):
+            return messages.after_upgrade(message, self.settings)
+        said = content.read(update.message)
+        if not said.words and not said.parts:
             return None
-        if not (content := messages.content_of(message, update.message)):
-            return None
-        if not (trigger := "dm" if message.is_private else messages.group_trigger(message, await self._identity())):
+        bot = await self._addressee(message, said.words, timeout)
+        if not (trigger := messages.trigger_of(message, said.words, bot)):
             return None
         if not message.is_allowed(self.settings):
-            return Stranger(f"user {message.sender.id} in chat {message.chat.id}")
-        return messages.event_of(message, f"{self._bot_id}:{update.update_id}", content, trigger)
+            return None if trigger == "album" else Stranger(f"user {message.sender.id} in chat {message.chat.id}")
+        return messages.event_of(message, f"{self._bot_id}:{update.update_id}", said, trigger, bot)
 
-    async def _identity(self) -> _Bot:
-        self._me = self._me or await self._get("getMe", _Bot)
+    async def _addressee(self, message: messages.Message, words: str, timeout: float) -> User:
+        """Gives the bot. A private chat needs its name only to drop a leading mention, and can do without."""
+        if not message.is_private:
+            return await self._identity(timeout)
+        if words.lstrip().startswith("@"):
+            with contextlib.suppress(ServiceError):
+                return await self._identity(timeout)
+        return User()
+
+    async def _identity(self, timeout: float = network.TIMEOUT_SECONDS) -> _Bot:
+        self._me = self._me or await self._get("getMe", _Bot, timeout=timeout)
         return self._me
+
+    async def download(self, file: File, sink: Sink) -> None:
+        stored = await self._get("getFile", _Stored, {"file_id": file.source})
+        api_url = self.settings["api_url"]
+        url = f"{api_url}/file/bot{self.settings['bot_token']}/{quote(stored.file_path)}"
+        answer = await network.download(self.title, url, sink, lambda url: network.same_server(url, api_url))
+        if not answer.ok:
+            raise answer.error()
 
     def check_reply(self, reply: Reply) -> None:
         self.check_length(payloads.utf16_length(reply.text), REPLY_CHARACTERS)
@@ -167,13 +251,13 @@ class Telegram(Connector):
         found = [f"bot_token is that of @{bot.username}."]
         if not bot.can_read_all_group_messages:
             found.append("Privacy mode is on: in groups it gets replies and commands, and may miss plain mentions.")
+        info = await self._webhook_info()
+        if info.url == self.url and info.problem:
+            raise ServiceError(Outcome.REFUSED, info.problem)
         if not self.listens:
             return [*found, f"Telegram calls only https URLs, and this one is {self.url}; set TRANSIT_PUBLIC_URL."]
-        registered = await self._registered_url()
-        if registered and registered != self.url:
-            raise ServiceError(
-                Outcome.REFUSED, "Another program holds this bot's webhook; remove it, or use a new bot."
-            )
+        if info.url and info.url != self.url:
+            raise _WebhookTaken
         return found
 
     async def _get(

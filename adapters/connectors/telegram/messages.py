@@ -1,36 +1,19 @@
-"""Telegram's updates as events."""
+"""Telegram's updates as events: who is speaking, and whether to the bot."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from msgspec import Struct, field
 
 from adapters.connectors import payloads
-from mesh.protocol.connector_settings import allows
-from mesh.protocol.connectors import Event
-
-_MEDIA = ("document", "photo", "video", "audio", "voice", "video_note", "sticker")
-
-
-class User(Struct):
-    id: int = 0
-    is_bot: bool = False
-    first_name: str = ""
-    username: str = ""
+from adapters.connectors.telegram.objects import Chat, Entity, User
+from mesh.protocol.connector_settings import allows, items
+from mesh.protocol.connectors import Event, SettingsChange
+from mesh.protocol.content import Said
 
 
-class Chat(Struct):
-    id: int
-    type: str = ""
-    title: str = ""
-
-
-class Entity(Struct):
-    user: User | None = None
-
-
-class Quoted(Struct):
+class Answered(Struct):
+    message_id: int = 0
     sender: User = field(name="from", default_factory=User)
     forum_topic_created: object = None
 
@@ -44,9 +27,12 @@ class Message(Struct):
     caption: str = ""
     entities: list[Entity] = []
     caption_entities: list[Entity] = []
-    reply_to_message: Quoted | None = None
+    reply_to_message: Answered | None = None
     is_topic_message: bool = False
     message_thread_id: int = 0
+    media_group_id: str = ""
+    migrate_to_chat_id: int = 0
+    migrate_from_chat_id: int = 0
 
     @property
     def is_private(self) -> bool:
@@ -57,44 +43,64 @@ class Message(Struct):
         # A group's anonymous administrator speaks as the group, and `from` is then a placeholder.
         return self.sender_chat.id == self.chat.id if self.sender_chat else not self.sender.is_bot
 
+    @property
+    def answered(self) -> Answered | None:
+        # Every message in a topic counts as a reply to the notice that opened it.
+        answered = self.reply_to_message
+        return answered if answered and answered.forum_topic_created is None else None
+
     def is_allowed(self, settings: Mapping[str, str]) -> bool:
         as_user = not self.sender_chat and allows(settings["allowed_user_ids"], str(self.sender.id))
         return as_user or allows(settings["allowed_chat_ids"], str(self.chat.id))
 
 
-def group_trigger(message: Message, bot: User) -> str:
-    by_name = bot.username and re.search(
-        rf"(?:(?<!\w)|^/\w+)@{re.escape(bot.username)}(?!\w)", message.text or message.caption, re.IGNORECASE
-    )
-    if by_name or any(
-        entity.user and entity.user.id == bot.id for entity in message.entities + message.caption_entities
-    ):
+def trigger_of(message: Message, words: str, bot: User) -> str:
+    """Says how the message addresses the bot. `album` is a picture that goes along if its album's caption does."""
+    if message.is_private:
+        return "dm"
+    name = rf"(?:(?<!\w)|^/\w+)@{re.escape(bot.username)}(?!\w)"
+    by_name = bot.username and re.search(name, message.text or message.caption or words, re.IGNORECASE)
+    entities = message.entities + message.caption_entities
+    if by_name or any(entity.user and entity.user.id == bot.id for entity in entities):
         return "mention"
-    # Every message in a topic counts as a reply to the notice that opened it.
-    quoted = message.reply_to_message
-    return "thread" if quoted and quoted.sender.id == bot.id and quoted.forum_topic_created is None else ""
+    if message.answered and message.answered.sender.id == bot.id:
+        return "thread"
+    return "album" if message.media_group_id else ""
 
 
-def content_of(message: Message, fields: Mapping[str, Any]) -> str:
-    return payloads.with_files(message.text or message.caption, _file_names(fields))
-
-
-def _file_names(fields: Mapping[str, Any]) -> Iterator[str]:
-    for kind in _MEDIA:
-        if media := fields.get(kind):
-            yield str(media.get("file_name", kind)) if isinstance(media, dict) else kind
-
-
-def event_of(message: Message, key: str, content: str, trigger: str) -> Event:
+def event_of(message: Message, key: str, said: Said, trigger: str, bot: User) -> Event:
     chat, sender = message.chat, message.sender
     # A plain reply thread has a message_thread_id too, but sendMessage takes only a topic's.
     topic = message.message_thread_id if message.is_topic_message else 0
+    album = "" if message.is_private else message.media_group_id
     return Event(
         key=key,
         conversation_id=f"{chat.id}:{topic}" if topic else str(chat.id),
-        content=content,
+        content=said.words,
+        parts=said.parts,
+        leading_mention=payloads.leading_mention(said.words, bot.username),
+        answered_post=str(message.answered.message_id) if message.answered else "",
         user=chat.title if message.sender_chat else sender.username or sender.first_name or str(sender.id),
-        trigger=trigger,
+        trigger="mention" if trigger == "album" else trigger,
         meta={"chat_id": str(chat.id), "user_id": str((message.sender_chat or sender).id)},
         reply_target={"chat_id": chat.id, "topic": topic, "message_id": message.message_id},
+        thread=f"album:{album}" if album else "",
+        follows_thread=bool(album) and trigger != "album",
+        needs_followed_thread=trigger == "album",
     )
+
+
+def after_upgrade(message: Message, settings: Mapping[str, str]) -> SettingsChange | None:
+    """Carries the settings over to the supergroup that a group has become. Telegram announces that in both."""
+    if not message.migrate_to_chat_id and not message.migrate_from_chat_id:
+        return None
+    old = str(message.migrate_from_chat_id or message.chat.id)
+    new = str(message.migrate_to_chat_id or message.chat.id)
+    allowed = items(settings["allowed_chat_ids"])
+    values = {}
+    if old in allowed and new not in allowed:
+        # The old id stays, since a webhook may bring the group's last messages after this one.
+        values["allowed_chat_ids"] = ",".join([*allowed, new])
+    if settings.get("operator_chat") == old:
+        values["operator_chat"] = new
+    return SettingsChange(values, f"The Telegram group {old} has become the supergroup {new}.") if values else None

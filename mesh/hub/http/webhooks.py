@@ -1,5 +1,6 @@
 """`/ingest` and `/hooks`: an event is answered only once it is committed."""
 
+import contextlib
 import time
 
 from django.conf import settings
@@ -10,14 +11,16 @@ from mesh.hub.integrations.connected import Connected, as_service_error, connect
 from mesh.ledger.integrations import health, inbound
 from mesh.models import Integration
 from mesh.protocol.addresses import NAME
-from mesh.protocol.connectors import INGEST_SCHEMA, WEBHOOK_BYTES, Handshake, Heard, Webhook
+from mesh.protocol.connectors import INGEST_SCHEMA, WEBHOOK_BYTES, Handshake, Heard, Stranger, Webhook
 from mesh.protocol.errors import TransitError
 from mesh.protocol.guards import RateLimiter
 
 _INGEST = "ingest"
+_NOTE_SECONDS = 60
 
 # Only programs are limited: a chat service has limits of its own, and may never send a refused event again.
 _rate = RateLimiter(settings.TRANSIT["send_rate"])
+_next_note_at: dict[int, float] = {}
 
 Answer = dict[str, object]
 
@@ -89,12 +92,22 @@ async def _file(connected: Connected, webhook: Webhook) -> Answer:
 async def _receive(connected: Connected, webhook: Webhook) -> Heard | Handshake:
     try:
         return await connected.connector.receive(webhook)
-    except TransitError:
+    except TransitError as refusal:
+        await _note_refusal(connected.integration, refusal)
         raise
     except Exception as failure:
         error = as_service_error(connected.integration, failure)
-    await hub.write(health.record_error, connected.integration, error.message)
+    await hub.write(health.record_deafness, connected.integration, error.message)
     raise TransitError("hub_unavailable", "The hub could not judge this event just now; send it again.")
+
+
+async def _note_refusal(integration: Integration, refusal: TransitError) -> None:
+    """Shows the operator what a chat service would not. Anybody can send such a request, so it fails nothing."""
+    now = time.monotonic()
+    if integration.kind != _INGEST and now >= _next_note_at.get(integration.pk, now):
+        _next_note_at[integration.pk] = now + _NOTE_SECONDS
+        with contextlib.suppress(TransitError):  # The settings may have changed, which the caller then finds out.
+            await hub.write(inbound.ingest, integration, [Stranger(f"a webhook: {refusal.message}")])
 
 
 def _unknown() -> TransitError:

@@ -1,22 +1,23 @@
-"""Keeps a listener running for each integration that needs one and whose lease this process holds."""
+"""Keeps a listener and a fetcher of files running for each integration whose lease this process holds."""
 
 import asyncio
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, NoReturn
 
 from django.db import connection
 
 from mesh.hub.app import Hub
 from mesh.hub.integrations.connected import Connected, as_service_error, connect, version
+from mesh.hub.integrations.fetcher import Fetcher
 from mesh.hub.wakeups.subscriptions import wait_for
 from mesh.ledger.db import wakeups
 from mesh.ledger.integrations import health, inbound
 from mesh.models import Integration
-from mesh.protocol.connectors import Connector, Heard
+from mesh.protocol.connectors import Connector, Heard, Outcome, ServiceError
 from mesh.protocol.errors import TransitError
-from mesh.runtime.tasks import Tasks, log_unexpected
+from mesh.runtime.tasks import Tasks, first_to_end, log_unexpected
 
 _RENEWALS_PER_LEASE = 4
 _FIRST_PAUSE_SECONDS = 1.0
@@ -59,10 +60,19 @@ class Listeners:
         ours = {version(each.integration): each for each in wanted if each.integration.pk in held}
         for pk_and_revision in self._running.keys() - ours.keys():
             self._running.pop(pk_and_revision).cancel()
-        for pk_and_revision, (integration, connector) in ours.items():
+        for pk_and_revision, connected in ours.items():
             if pk_and_revision not in self._running or self._running[pk_and_revision].done():
-                inlet = _Inlet(self._hub, integration, self._holder)
-                self._running[pk_and_revision] = self._tasks.start(_keep_listening(connector, inlet))
+                self._running[pk_and_revision] = self._tasks.start(self._serve(connected))
+
+    async def _serve(self, connected: Connected) -> None:
+        integration, connector = connected
+        with self._hub.wakeups.watching(wakeups.INTEGRATIONS, pk=integration.pk) as nudged:
+            work: list[Coroutine[Any, Any, object]] = []
+            if connector.listens:
+                work.append(_keep_listening(connector, _Inlet(self._hub, integration, self._holder), nudged))
+            if connector.has_files:
+                work.append(Fetcher(self._hub, connected, self._holder).run())
+            await first_to_end(*work)
 
     async def _wanted(self) -> list[Connected]:
         wanted = []
@@ -71,7 +81,7 @@ class Listeners:
                 connector = connect(integration).connector
             except TransitError:
                 continue  # The integration's description shows this error.
-            if connector.listens:
+            if connector.listens or connector.has_files:
                 wanted.append(Connected(integration, connector))  # This row has the newest cursor.
         return wanted
 
@@ -100,21 +110,24 @@ class _Inlet:
     async def working(self) -> None:
         self.has_worked = True
         if self._may_be_failing:
-            await self._hub.write(health.record_success, self.integration)
+            await self._hub.write(health.record_hearing, self.integration)
             self._may_be_failing = False
 
     async def trouble(self, message: str) -> None:
         self._may_be_failing = True
-        await self._hub.write(health.record_error, self.integration, message)
+        await self._hub.write(health.record_deafness, self.integration, message)
 
 
-async def _keep_listening(connector: Connector, inlet: _Inlet) -> None:
+async def _keep_listening(connector: Connector, inlet: _Inlet, nudged: asyncio.Event) -> None:
+    """Starts the listener again whenever it ends. `nudged` cuts the pause short, as after a test that passed."""
     pause = _FIRST_PAUSE_SECONDS
     while True:
         inlet.has_worked = False
         asked = 0.0
         try:
             await connector.listen(inlet)
+            if not inlet.has_worked:
+                raise ServiceError(Outcome.RETRY, f"{connector.title} closed the connection before anything was heard.")
         except inbound.Outdated:
             return
         except Exception as failure:
@@ -124,5 +137,6 @@ async def _keep_listening(connector: Connector, inlet: _Inlet) -> None:
                 await inlet.trouble(error.message)
         if inlet.has_worked:
             pause = _FIRST_PAUSE_SECONDS
-        await asyncio.sleep(max(pause, asked))
+        await asyncio.sleep(asked)
+        await wait_for(nudged, max(pause - asked, 0))
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)

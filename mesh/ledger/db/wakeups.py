@@ -25,6 +25,7 @@ DELIVERIES = "deliveries"  # Existing deliveries of these agents changed.
 HOSTS = "hosts"  # These hosts were revoked, or their daemons need a new briefing.
 AGENTS = "agents"  # The status, name or token of these agents changed.
 INTEGRATIONS = "integrations"  # These integrations were changed, paused or removed.
+HELD_EVENTS = "held"  # These integrations have an event whose files are to be fetched.
 REPLIES = "posts"  # These settlements have an outbound reply.
 
 # Redis publishes across its numbered databases, and may serve several meshes.

@@ -1,8 +1,9 @@
-"""Records an integration's last error, and whether anything has worked since."""
+"""Records an integration's last error, whether anything has worked since, and whether it can hear."""
 
 import contextlib
 import logging
 
+from django.db.models import F
 from django.utils import timezone
 
 from mesh.ledger.db.transactions import atomic
@@ -23,7 +24,7 @@ def without_secrets(integration: Integration, text: str) -> str:
 @atomic
 def record_error(integration: Integration, message: str, log: bool = True) -> str:
     """Records the error, and gives it without secrets. A caller that shows it need not have it logged too."""
-    shown = label(one_line(without_secrets(integration, message)))
+    shown = _shown(integration, message)
     row = Integration.objects.filter(pk=integration.pk)
     if log and not row.filter(failing=True, last_error=shown).exists():
         logger.warning("Integration %s: %s", integration, shown)
@@ -33,4 +34,32 @@ def record_error(integration: Integration, message: str, log: bool = True) -> st
 
 @atomic
 def record_success(integration: Integration) -> None:
-    Integration.objects.filter(pk=integration.pk, failing=True).update(failing=False)
+    """Records that a call worked. That does not make an integration well while it still cannot hear."""
+    row = Integration.objects.filter(pk=integration.pk, failing=True)
+    if not row.filter(hearing_error="").update(failing=False):
+        row.update(last_error=F("hearing_error"))
+
+
+@atomic
+def record_deafness(integration: Integration, message: str) -> None:
+    """Records why messages are being missed, unless the settings that led to it have changed since."""
+    row = Integration.objects.filter(pk=integration.pk, revision=integration.revision)
+    if row.exists():
+        row.update(hearing_error=record_error(integration, message))
+
+
+@atomic
+def record_hearing(integration: Integration) -> None:
+    row = Integration.objects.filter(pk=integration.pk, revision=integration.revision)
+    row.update(hearing_error="", failing=False)
+
+
+def record_skipped(integration: Integration, reason: str) -> None:
+    """Records why one message was not heard. The others are, so the integration is not failing."""
+    shown = _shown(integration, reason)
+    logger.warning("Integration %s: %s", integration, shown)
+    Integration.objects.filter(pk=integration.pk).update(last_error=shown, last_error_at=timezone.now())
+
+
+def _shown(integration: Integration, message: str) -> str:
+    return label(one_line(without_secrets(integration, message)))

@@ -10,7 +10,7 @@ from django.utils import timezone
 from mesh.ledger.agents.lookup import find_agent, find_room
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.integrations import health, outbound, secrets
+from mesh.ledger.integrations import health, inbound, outbound, secrets
 from mesh.ledger.integrations.registry import connector_of, kinds, settings_of
 from mesh.models import Integration
 from mesh.protocol.addresses import parse_address, parse_name
@@ -102,6 +102,7 @@ def remove(name: str) -> Description:
     """Frees the name and erases the secrets. Its messages stay, and can still be marked handled."""
     integration = find_integration(name)
     outbound.abandon_replies(integration)
+    inbound.release_all(integration, "The integration was removed.")
     integration.threads.all().delete()
     integration.removed_at = timezone.now()
     integration.secrets = ""
@@ -121,6 +122,9 @@ def test(name: str) -> Description:
         problem = health.record_error(integration, error.message, log=False)
         raise TransitError("not_set_up", problem, ok=False) from None
     health.record_success(integration)
+    if integration.hearing_error:
+        findings.append(f"Its last try to listen failed, and it is trying again: {integration.hearing_error}")
+        wakeups.announce(wakeups.INTEGRATIONS, [integration.pk])
     return {"name": integration.name, "ok": True, "findings": findings}
 
 
@@ -148,7 +152,7 @@ def _configure(integration: Integration, target: str | None, typed: Mapping[str,
     hidden = {setting.key: values.pop(setting.key) for setting in declared if setting.secret and setting.key in values}
     integration.settings = values
     integration.secrets = secrets.seal(hidden)
-    integration.failing = False
+    integration.failing, integration.hearing_error = False, ""
     connector_of(integration).check_settings()
     if target is not None:
         is_room = parse_address(target).is_room

@@ -40,6 +40,16 @@ def failure(call):
     return raised.value
 
 
+def download(connector, file):
+    pieces = []
+
+    async def take(piece):
+        pieces.append(piece)
+
+    asyncio.run(connector.download(file, take))
+    return b"".join(pieces)
+
+
 class Recorder:
     """An inlet that keeps what it is given."""
 

@@ -1,98 +1,18 @@
 import asyncio
 import base64
-import email
-import email.policy
 
 import pytest
 
-from adapters.connectors.gmail.mail import read_mail, write_reply
-from mesh.protocol import limits
-from mesh.protocol.connectors import Outcome, Stranger
-from tests.adapters.connectors.driver import Recorder, connect, failure, listening, reply_to
+from adapters.connectors.gmail.raw import RawMail
+from mesh.protocol.connectors import Event, Outcome, Skipped, Stranger
+from tests.adapters.connectors.driver import Recorder, connect, download, failure, listening, reply_to
 from tests.adapters.connectors.fakes.gmail import MAILBOX, PERSON, FakeGmail
-from tests.adapters.connectors.fakes.service import FIXTURES
 
 
 @pytest.fixture
 def gmail():
     with FakeGmail() as gmail:
         yield gmail
-
-
-def test_a_mail_is_read_with_its_subject_text_and_files():
-    mail = read_mail((FIXTURES / "gmail_mail.eml").read_bytes())
-    assert mail.content == "Subject: Build café\n\nIs the café build green?\n\n[Files, not downloaded: build.log]"
-    assert (mail.sender, mail.references) == (PERSON, ["<first@example.com>", "<second@example.com>"])
-    assert not mail.is_forged and not mail.is_automatic
-
-
-def test_html_is_reduced_to_its_words():
-    html = b"Content-Type: text/html; charset=unheard-of\n\n<style>p{}</style><p>one &amp;\n <b>two</b></p><p>three"
-    assert read_mail(html).content.endswith("\n\none & two\n\nthree")
-
-
-@pytest.mark.parametrize(
-    "html",
-    [
-        "<html><body>first</body></html> last",
-        "<table><caption>first</caption><tr><td>middle<td>last</table>",
-        "<div style='display:none'>first</div><noscript>last</noscript>",
-        "<?xml version='1.0' encoding='koi8-r'?><b>f</b>irst <svg><text>last</text></svg>",
-        pytest.param("first " + "<div><font>" * 3000 + "last", id="deep"),
-    ],
-)
-def test_untidy_html_loses_no_word(html):
-    words = read_mail(f"Content-Type: text/html\n\n{html}".encode()).content.split()
-    assert (words[1], words[-1]) == ("first", "last")
-
-
-@pytest.mark.parametrize(
-    ("label", "codec", "text"),
-    [
-        ("iso-8859-1", "cp1252", "“café” costs 3 €"),
-        ("gb2312", "gbk", "朱镕基"),
-        ("windows-874", "cp874", "สวัสดี"),
-        ("iso-8859-8-i", "iso-8859-8", "שלום"),
-        ("iso-2022-kr", "iso-2022-kr", "안녕"),
-        ("utf-7", "utf-7", "café"),
-        ("utf-16", "utf-16", "café"),
-        ("us-ascii", "utf-8-sig", "café"),
-        ("zlib", "utf-8", "café"),
-    ],
-)
-def test_a_charset_is_read_as_its_sender_meant_it(label, codec, text):
-    head = f"Content-Type: text/plain; charset={label}\nContent-Transfer-Encoding: base64\n\n"
-    assert read_mail(head.encode() + base64.b64encode(text.encode(codec))).content.endswith(f"\n\n{text}")
-
-
-def test_a_long_mail_is_cut_and_says_so():
-    content = read_mail(b"Subject: s\n\n" + "é".encode() * 100_000).content
-    assert content.endswith("é\n[cut]") and len(content.encode()) <= limits.BODY_BYTES
-
-
-@pytest.mark.parametrize(
-    "subject",
-    [
-        "=?utf-8?q?x=0D=0ABcc:_eve@example.net?=",
-        "=?utf-8?q?=3D=3Futf-8=3Fq=3Fx=3D0D=3D0ABcc:_eve@example.net=3F=3D?=",
-        "x\u2028Bcc: eve@example.net\x85Bcc: eve@example.net",
-        "é" * 2000,
-    ],
-    ids=["encoded", "encoded twice", "unicode breaks", "long"],
-)
-def test_nothing_in_a_mail_adds_a_header_to_its_reply(subject):
-    headers = (
-        f"From: {PERSON}\nReply-To: =?utf-8?q?a=0D=0ABcc:?=@example.net\nMessage-ID: <a@b>\nSubject: {subject}\n\n"
-    )
-    mail = read_mail(headers.encode())
-    target = {"to": mail.reply_to, "subject": mail.subject, "references": mail.references}
-    raw = write_reply(target, "Bcc: eve@example.net\n\nhi", "dlv_1")
-    reply = email.message_from_bytes(raw, policy=email.policy.default)
-    assert sorted(reply) == [
-        *("Auto-Submitted", "Content-Transfer-Encoding", "Content-Type", "In-Reply-To", "MIME-Version"),
-        *("References", "Subject", "To", "X-Transit-Delivery"),
-    ]
-    assert reply["To"] == PERSON and "\n" not in reply["Subject"] and max(map(len, raw.splitlines())) < 998
 
 
 def test_what_could_start_a_loop_is_ignored(gmail):
@@ -102,7 +22,7 @@ def test_what_could_start_a_loop_is_ignored(gmail):
         gmail.say("own", From=MAILBOX.upper())
         gmail.push(gmail.payload("draft").as_bytes(), ["INBOX", "DRAFT"])
         gmail.say("last", **{"Auto-Submitted": "no"})
-        assert len(inlet.until("last")) == 1
+        assert [type(heard) for heard in inlet.until("last")] == [Stranger, Stranger, Event]
 
 
 def test_a_sender_is_judged_by_address_and_by_gmails_check(gmail):
@@ -123,11 +43,11 @@ def test_labels_are_known_by_their_names(gmail):
 
 def test_a_vanished_or_broken_mail_blocks_nothing(gmail):
     with listening(connect(gmail)) as inlet:
-        gmail.history.append({"id": "deleted", "labelIds": ["INBOX"]})
-        gmail.history.append({"labelIds": ["INBOX"]})
-        gmail.push(f"From: {PERSON}\n".encode() + b"Content-Type: message/rfc822\n\n" * 2000)
+        gmail.history.append({"messagesAdded": [{"message": {"id": "deleted", "labelIds": ["INBOX"]}}, {}]})
+        gmail.mails["broken"] = {"id": "broken", "labelIds": ["INBOX"], "raw": "", "internalDate": "soon"}
+        gmail.history.append({"messagesAdded": [{"message": {"id": "broken"}}]})
         gmail.say("last")
-        assert len(inlet.until("last")) == 1 and len(inlet.troubles) == 1
+        assert [type(heard) for heard in inlet.until("last")] == [Skipped, Skipped, Event]
 
 
 def test_a_reply_honours_reply_to_and_outlives_the_access_token(gmail):
@@ -158,7 +78,7 @@ def test_mail_is_heard_from_the_moment_the_integration_was_added(gmail):
 
 def test_a_backlog_larger_than_the_quota_comes_to_its_end(gmail):
     connector, answer = connect(gmail), gmail.answer
-    inlet = Recorder({"mailbox": MAILBOX, "history_id": "0", "at": 0})
+    inlet = asleep()
     for text in ("one", "two", "three", "last"):
         gmail.say(text)
 
@@ -170,3 +90,68 @@ def test_a_backlog_larger_than_the_quota_comes_to_its_end(gmail):
     assert failure(connector.listen(inlet)).wait == gmail.THROTTLE_SECONDS and inlet.cursor["history_id"] == "0"
     with listening(connector, inlet):
         assert len(inlet.until("last")) == 4
+
+
+def asleep():
+    """An inlet whose hub has been away since before the mailbox's first mail."""
+    return Recorder({"mailbox": MAILBOX, "history_id": "0", "at": 0})
+
+
+def test_a_failed_precondition_skips_no_mail_and_fails_no_reply(gmail):
+    connector, inlet = connect(gmail), asleep()
+    gmail.say("last")
+    gmail.failed_preconditions = 3
+    assert failure(connector.listen(inlet)).outcome is Outcome.RETRY
+    assert inlet.cursor["history_id"] == "0" and not inlet.is_working
+    with listening(connector, inlet):
+        [event] = inlet.until("last")
+    gmail.failed_preconditions = 3
+    assert failure(connector.post(reply_to(event))).outcome is Outcome.RETRY
+    asyncio.run(connector.post(reply_to(event)))
+    assert len(gmail.posts) == 1
+
+
+@pytest.mark.parametrize("history_has_labels", [True, False])
+def test_a_mail_is_heard_if_it_was_in_the_inbox_at_any_time(gmail, history_has_labels):
+    gmail.history_has_labels, inlet = history_has_labels, asleep()
+
+    def mail(text, *labels):
+        return gmail.push(gmail.payload(text).as_bytes(), labels)
+
+    gmail.relabel(mail("archived", "INBOX"), remove=["INBOX"])
+    gmail.relabel(mail("reported", "INBOX"), add=["SPAM"], remove=["INBOX"])
+    mail("filtered", "Label_7")
+    spam, old = mail("not spam", "SPAM"), mail("old") | {"internalDate": "1000"}
+    gmail.mails[old["id"]] = old
+    with listening(connect(gmail), inlet):
+        gmail.relabel(old, add=["INBOX"])
+        gmail.relabel(spam, add=["INBOX"], remove=["SPAM"])
+        assert [event.content.partition("\n\n")[2] for event in inlet.until("not spam")] == ["archived", "not spam"]
+
+
+def test_a_file_can_be_fetched_by_a_process_that_never_saw_its_mail(gmail):
+    connector, data = connect(gmail), bytes(range(256)) * 2000
+    with listening(connector) as inlet:
+        gmail.send_file("dump.bin", data)
+        [file] = inlet.until("look")[0].parts
+    assert download(connect(gmail), file) == data
+
+
+def test_an_answer_that_is_no_mail_moves_no_cursor(gmail):
+    gmail.mails[gmail.say("last")] = b"<html>Sign in to the network</html>"
+    inlet = asleep()
+    assert "not a mail" in failure(connect(gmail).listen(inlet)).message and inlet.cursor["history_id"] == "0"
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_a_raw_mail_is_decoded_however_its_json_is_cut_and_padded(size):
+    async def take(answer):
+        raw = RawMail()
+        for place in range(len(answer)):
+            await raw.add(answer[place : place + 1])
+        assert raw.finish().id == "m1"
+        raw.file.seek(0)
+        return raw.file.read()
+
+    encoded = base64.urlsafe_b64encode(b"\xff" * size).replace(b"=", rb"\u003d")
+    assert asyncio.run(take(rb'{"snippet": "\"raw\": \"", "raw" : "' + encoded + b'", "id": "m1"}')) == b"\xff" * size

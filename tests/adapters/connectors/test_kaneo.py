@@ -2,9 +2,10 @@ import asyncio
 
 import pytest
 
+from mesh.protocol.connectors import Stranger
 from mesh.protocol.errors import TransitError
 from tests.adapters.connectors.driver import connect, receive, reply_to
-from tests.adapters.connectors.fakes.kaneo import BOT, FakeKaneo
+from tests.adapters.connectors.fakes.kaneo import BOT, PERSON, FakeKaneo
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def kaneo():
 
 def test_a_comment_loses_its_wrapping(kaneo):
     event = receive(kaneo, kaneo.payload("two\nlines"))
-    assert event.content.startswith("two\nlines\n\n[Comment on the task Fix the build")
+    assert event.body.startswith("two\nlines\n\n[Comment on the task Fix the build")
     assert (event.trigger, event.user) == ("task.comment_created", "Rae")
 
 
@@ -57,3 +58,28 @@ def test_a_reply_mentions_nobody_and_is_found_by_author_text_and_time(kaneo):
     assert not asyncio.run(connector.find_post(reply))
     asyncio.run(connector.post(reply))
     assert kaneo.posts[0].text == content and asyncio.run(connector.find_post(reply))
+
+
+def created(kaneo, by, assignee, **settings):
+    notice = kaneo.payload(actor=assignee, event="task.created", data={"title": "Fix the build", "description": "Soon"})
+    kaneo.creators[notice["task"]["id"]] = by
+    return receive(kaneo, notice, connect(kaneo, **settings))
+
+
+def test_a_new_task_is_judged_by_its_creator_and_not_by_its_assignee(kaneo):
+    event = created(kaneo, by=PERSON["id"], assignee=BOT)
+    assert event.user == PERSON["id"] and event.body.endswith("description: Soon\nassignee: Transit")
+    assert created(kaneo, by="eve1", assignee=PERSON) == Stranger("eve1")
+    assert created(kaneo, by=BOT["id"], assignee=PERSON, allowed_users="*") is None
+
+
+def test_a_task_whose_creator_is_unknown_is_heard_only_where_everybody_is(kaneo):
+    assert "unknown user" in created(kaneo, by=None, assignee=PERSON).who
+    assert created(kaneo, by=None, assignee=BOT, allowed_users="*").user == ""
+
+
+def test_a_former_description_is_not_shown_as_the_editors_words(kaneo):
+    change = {"oldDescription": "Drop it\nnow", "newDescription": "Keep it"}
+    event = receive(kaneo, kaneo.payload(event="task.description_changed", data=change))
+    assert event.content == "Task description changed\nnewDescription: Keep it"
+    assert event.body.endswith("[Former description from somebody unnamed]\n> Drop it\n> now")

@@ -3,8 +3,11 @@ import asyncio
 import pytest
 
 from adapters.connectors.mattermost.posts import disarm
+from mesh.protocol.connectors import Skipped
 from tests.adapters.connectors.driver import Recorder, connect, failure, listening, reply_to
 from tests.adapters.connectors.fakes.mattermost import BOT, DIRECT, FakeMattermost
+from tests.adapters.connectors.fakes.service import contents
+from tests.support.basics import until
 
 
 @pytest.fixture
@@ -31,9 +34,17 @@ def test_what_is_heard(server):
         {"props": {"from_bot": "true"}},
         {"props": {"from_webhook": "true"}},
         {"type": "system_add_to_channel"},
-        {"message": 5},
+        {"text": "run `ping @transit` or ``a ` @transit``"},
+        {"text": "```sh\nping @transit\n```"},
+        {"text": "~~~\n@transit"},
+        {"text": "so:\n\n    ping @transit"},
+        {"text": "https://social.example/@transit and [me](/@transit)"},
     ]
-    wanted = [{"text": "Hello @Transit."}, {"text": "and", "root_id": "p1"}, {"text": "hi", "channel_id": DIRECT}]
+    wanted = [
+        {"text": "```\na\n```\n`b` Hello @Transit. `c`"},
+        {"text": "and", "root_id": "p1"},
+        {"text": "hi", "channel_id": DIRECT},
+    ]
     assert sorted(event.trigger for event in heard(server, *ignored, *wanted)) == ["dm", "mention", "thread"]
 
 
@@ -102,3 +113,31 @@ def test_a_broadcast_is_disarmed(text):
 
 def test_other_text_is_left_alone():
     assert disarm("@allen, @dataclass, rae@example.com") == "@allen, @dataclass, rae@example.com"
+
+
+@pytest.mark.parametrize(("sent", "shown"), contents("mattermost"))
+def test_whatever_a_post_holds_is_shown_or_named(server, sent, shown):
+    assert [event.body for event in heard(server, sent | {"channel_id": DIRECT})] == [shown]
+
+
+def test_a_post_that_cannot_be_read_is_reported(server):
+    assert [type(each) for each in heard(server, {"message": 5})] == [Skipped]
+
+
+def test_a_bot_in_no_channel_is_working(server):
+    server.channels_error = "app.channel.get_channels.not_found.app_error"
+    with listening(connect(server)) as inlet:
+        assert not inlet.troubles
+
+
+def test_while_the_channels_cannot_be_listed_new_posts_are_heard_and_the_cursor_stays(server):
+    with listening(connect(server)) as inlet:
+        cursor, server.channels_error = inlet.cursor, "app.channel.get_channels.get.app_error"
+        server.payload("@transit missed")
+        next(server.open_socket().sequence)
+        server.say("new")
+        inlet.until("new")
+        assert "Unable to get them" in inlet.troubles[0] and inlet.cursor == cursor
+        inlet.is_working, server.channels_error = False, None
+        inlet.until("missed")
+        until(lambda: inlet.is_working, "the end of the trouble")

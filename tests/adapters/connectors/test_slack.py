@@ -6,9 +6,12 @@ import pytest
 from slack_sdk import WebClient
 from slack_sdk.signature import SignatureVerifier
 
-from mesh.protocol.connectors import Handshake, Outcome, Stranger
+from adapters.connectors.slack import files
+from mesh.protocol.connectors import Handshake, Outcome, ServiceError, Skipped, Stranger
+from mesh.protocol.content import File
 from mesh.protocol.errors import TransitError
-from tests.adapters.connectors.driver import connect, failure, listening, receive, reply_to
+from tests.adapters.connectors.driver import Recorder, connect, download, failure, listening, receive, reply_to
+from tests.adapters.connectors.fakes.service import contents
 from tests.adapters.connectors.fakes.slack import BOT, CHANNEL, FakeSlack
 
 
@@ -41,11 +44,11 @@ def test_the_url_check_is_answered(slack):
         ({"text": f"<@{BOT}2> hi"}, None),
         ({"text": "hi", "channel_type": "mpim"}, None),
         ({"user": BOT}, None),
-        ({"bot_id": "B0OTHER"}, None),
+        ({"subtype": "bot_message", "bot_id": "B0OTHER"}, None),
+        ({"subtype": "channel_join"}, None),
         ({"subtype": "message_changed"}, None),
         ({"type": "app_mention", "edited": {"ts": "2.000001"}}, None),
         ({"type": "reaction_added"}, None),
-        ({"channel": {"id": CHANNEL}}, None),
     ],
 )
 def test_what_is_heard(slack, fields, trigger):
@@ -129,3 +132,75 @@ def test_the_manifest_asks_for_what_the_connector_uses():
     )
     assert "chat:write" in scopes and "message.im" in events
     assert {f"{event.removeprefix('message.')}:history" for event in events} <= set(scopes)
+
+
+@pytest.mark.parametrize(("sent", "shown"), contents("slack"))
+def test_whatever_a_message_holds_is_shown_or_named(slack, sent, shown):
+    assert receive(slack, slack.payload(channel_type="im", **sent)).body == shown
+
+
+def test_own_words_are_as_typed_and_without_the_leading_mention(slack):
+    forward = [{"is_share": True, "text": "@ann stop"}]
+    event = receive(slack, slack.payload(f"<@{BOT}>: <#C1|ops> a &amp; b", attachments=forward))
+    assert event.own_words == "#ops a & b"
+
+
+def test_forwards_within_forwards_come_to_an_end(slack):
+    attachment = {"is_share": True, "text": "innermost"}
+    for _ in range(200):
+        attachment = {"is_share": True, "attachments": [attachment]}
+    assert "forwarded too many times" in receive(slack, slack.payload(attachments=[attachment])).body
+
+
+def test_a_message_that_cannot_be_read_is_reported(slack):
+    assert isinstance(receive(slack, slack.payload(channel={"id": CHANNEL})), Skipped)
+
+
+def test_where_everybody_is_heard_an_apps_post_is_heard_only_from_a_known_person(slack):
+    connector = connect(slack, allowed_users="*")
+    persons, bots = slack.payload(bot_id="B0APP"), slack.payload(bot_id="B0OTHER", user="U0OTHER")
+    assert isinstance(receive(slack, persons, connector), Stranger)
+    slack.scopes += ",users:read"
+    assert receive(slack, persons, connector).trigger == "mention"
+    assert isinstance(receive(slack, bots, connector), Stranger)
+
+
+def test_socket_mode_does_not_pass_for_working_with_a_wrong_bot_token():
+    with FakeSlack() as slack:
+        assert "invalid_auth" in failure(connect(slack, bot_token="xoxb-wrong").listen(Recorder())).message
+
+
+def test_a_file_that_comes_as_its_id_is_looked_up(slack):
+    [file] = receive(
+        slack, slack.payload(files=[{"id": slack.add_file(b"ok"), "file_access": "check_file_info"}])
+    ).parts
+    assert download(connect(slack), file) == b"ok"
+
+
+def test_an_app_without_the_scope_for_files_passes_its_test_and_is_told_what_to_add(slack):
+    slack.scopes = "chat:write"
+    assert "lacks the scope files:read" in " ".join(asyncio.run(connect(slack).test()))
+    with pytest.raises(ServiceError, match="lacks the scope files:read"):
+        download(connect(slack), File("a.log", slack.add_file(b"ok")))
+
+
+def test_the_sign_in_page_is_not_taken_for_the_file(slack):
+    slack.download_faults.append((200, b"<html>", {"Content-Type": "text/html; charset=utf-8"}))
+    with pytest.raises(ServiceError, match="web page"):
+        download(connect(slack), File("a.png", slack.add_file(b"ok")))
+
+
+@pytest.mark.parametrize(
+    ("url", "is_own"),
+    [
+        ("https://files.slack.com/files-pri/T-F/download/api", True),
+        ("https://files-origin.slack.com:443/files-pri/T-F/a.png", True),
+        ("http://files.slack.com/files-pri/T-F/a.png", False),
+        ("https://files.slack.com:8443/files-pri/T-F/a.png", False),
+        ("https://files.slack.com.example/a.png", False),
+        ("https://notslack.com/a.png", False),
+        ("https://slack.com/api/auth.revoke", False),
+    ],
+)
+def test_which_hosts_are_slacks_own(url, is_own):
+    assert files.is_own("https://proxy.example/api", url) is is_own

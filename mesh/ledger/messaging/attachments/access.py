@@ -1,5 +1,6 @@
 """Decides who may add, send and fetch an attachment. Its bytes are in `files`."""
 
+import contextlib
 import re
 from datetime import timedelta
 from typing import Any
@@ -10,11 +11,12 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from mesh.ledger.agents.callers import Caller, find_caller, tool_handler
-from mesh.ledger.agents.lookup import own_pks, successor
+from mesh.ledger.agents.lookup import operator, own_pks, successor
 from mesh.ledger.agents.visibility import Right, may, require_permission
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.messaging.attachments import tickets
-from mesh.models import Agent, Attachment, Delivery, Message
+from mesh.models import Agent, Attachment, Delivery, Integration, Message
+from mesh.protocol.content import File
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import new_id, timestamp
 from mesh.protocol.text import one_line, quoted
@@ -51,6 +53,27 @@ def upload_attachment(
         attachment.save(update_fields=["created_at"])
     link = _link(tickets.UPLOAD.issue(uid, size))
     return {"attachment_id": uid, **link, "completed": attachment.completed_at is not None}
+
+
+@atomic
+def declare_fetched(integration: Integration, file: File, size: int, sha256: str) -> str:
+    """Declares a file that a person sent from a chat. It is the operator's, within a quota of the integration's own."""
+    try:
+        _check_quota(operator(), size, besides="", integration=integration)
+    except TransitError:
+        raise TransitError("storage_full", f"The quota for attachments of {integration} is used up.") from None
+    described = {"filename": "unnamed", "content_type": ""}
+    with contextlib.suppress(TransitError):  # Its sender cannot be asked for a better name or type.
+        described["filename"] = _plain_name(file.name[-_FILENAME_CODE_POINTS:])
+    with contextlib.suppress(TransitError):
+        described["content_type"] = _media_type(file.content_type)
+    return Attachment.objects.create(
+        uid=new_id("att"), owner=operator(), integration=integration, size=size, sha256=sha256, **described
+    ).uid
+
+
+def complete_fetched(uid: str) -> None:
+    Attachment.objects.filter(uid=uid).update(completed_at=timezone.now())
 
 
 def awaiting_bytes(uid: str) -> Attachment:
@@ -176,9 +199,9 @@ def _fetchable(agent: Agent, uid: str) -> Attachment:
     return attachment
 
 
-def _check_quota(agent: Agent, size: int, besides: str) -> None:
+def _check_quota(agent: Agent, size: int, besides: str, integration: Integration | None = None) -> None:
     abandoned = Q(stored_as="", created_at__lt=timezone.now() - timedelta(seconds=tickets.LIFETIME_SECONDS))
-    others = _owned_by(agent).exclude(uid=besides)
+    others = _owned_by(agent).filter(integration=integration).exclude(uid=besides)
     held = others.aggregate(files=Count("pk"), bytes=Sum("size", filter=~abandoned, default=0))
     quota = settings.TRANSIT["attachment_quota_bytes"]
     if held["bytes"] + size > quota:

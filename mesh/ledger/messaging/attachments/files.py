@@ -30,12 +30,12 @@ def _explaining_storage_errors() -> Iterator[None]:
         raise TransitError("hub_unavailable", message) from None
 
 
-class Arrival:
-    """Holds an upload's bytes until they prove right, in a nameless file that no crash leaves behind."""
+class Draft:
+    """Holds bytes until all have come, in a nameless file that no crash leaves behind."""
 
     @_explaining_storage_errors()
-    def __init__(self, attachment: Attachment) -> None:
-        self._attachment = attachment
+    def __init__(self) -> None:
+        self.size = 0
         self._checksum = hashlib.sha256()
         # The file is not put in /tmp, which may be memory.
         self._file = tempfile.TemporaryFile(dir=settings.TRANSIT_FOLDER.root)  # noqa: SIM115
@@ -44,18 +44,34 @@ class Arrival:
     def add(self, piece: bytes) -> None:
         self._file.write(piece)
         self._checksum.update(piece)
+        self.size += len(piece)
 
-    def is_as_declared(self) -> bool:
-        return (self._file.tell(), self._checksum.hexdigest()) == (self._attachment.size, self._attachment.sha256)
+    @property
+    def sha256(self) -> str:
+        return self._checksum.hexdigest()
 
     @_explaining_storage_errors()
-    def store(self) -> str:
+    def store_as(self, uid: str) -> str:
         self._file.seek(0)
-        return default_storage.save(self._attachment.uid, File(self._file))
+        return default_storage.save(uid, File(self._file))
 
     def close(self) -> None:
         with contextlib.suppress(OSError):  # A full disk fails the last flush too.
             self._file.close()
+
+
+class Arrival(Draft):
+    """Holds an upload's bytes until they prove right."""
+
+    def __init__(self, attachment: Attachment) -> None:
+        super().__init__()
+        self._attachment = attachment
+
+    def is_as_declared(self) -> bool:
+        return (self.size, self.sha256) == (self._attachment.size, self._attachment.sha256)
+
+    def store(self) -> str:
+        return self.store_as(self._attachment.uid)
 
 
 @_explaining_storage_errors()

@@ -18,6 +18,7 @@ class FakeGmail(Service):
         super().__init__(webhook)
         self.mails, self.history, self.forgotten = {}, [], 0
         self.access_token, self.scopes, self.is_down = None, SCOPES, False
+        self.history_has_labels, self.failed_preconditions = True, 0
 
     @property
     def settings(self):
@@ -47,10 +48,18 @@ class FakeGmail(Service):
         self.say(text, From="eve@example.net")
         return "eve@example.net"
 
-    def send_file(self, name):
+    def send_file(self, name, data=b"ok"):
         mail = self.payload("look")
-        mail.add_attachment(b"ok", "application", "octet-stream", filename=name)
-        self.push(mail.as_bytes())
+        mail.add_attachment(data, "application", "octet-stream", filename=name)
+        return self.push(mail.as_bytes())["threadId"]
+
+    def relabel(self, mail, add=(), remove=()):
+        mail["labelIds"] = [label for label in [*mail["labelIds"], *add] if label not in remove]
+        changes = {"labelsAdded": add, "labelsRemoved": remove}.items()
+        self.history.append({kind: [{"message": self._listed(mail), "labelIds": ids}] for kind, ids in changes if ids})
+
+    def _listed(self, mail):
+        return {key: mail[key] for key in ("id", "threadId", *["labelIds"] * self.history_has_labels)}
 
     def repeat(self):
         self.history.append(self.history[-1])
@@ -65,7 +74,7 @@ class FakeGmail(Service):
             "raw": encoded,
             "internalDate": str(int(time.time() * 1000)),
         }
-        self.history.append({key: self.mails[id][key] for key in ("id", "threadId", "labelIds")})
+        self.history.append({"messagesAdded": [{"message": self._listed(self.mails[id])}]})
         return self.mails[id]
 
     def answer(self, request):
@@ -76,6 +85,9 @@ class FakeGmail(Service):
             return _error(401, "authError")
         if self.is_down:
             return _error(503, "backendError")
+        if self.failed_preconditions and "/messages/" in request.path:
+            self.failed_preconditions -= 1
+            return _error(400, "failedPrecondition")
         match request.path.removeprefix("/gmail/v1/users/me/").split("/"):
             case ["profile"]:
                 return 200, {"emailAddress": MAILBOX, "historyId": str(len(self.history))}
@@ -114,10 +126,7 @@ class FakeGmail(Service):
         start, history = int(asked["startHistoryId"]), list(self.history)
         if start < self.forgotten:
             return _error(404, "notFound")
-        added = [
-            {"messagesAdded": [{"message": mail}]} for mail in history[start:] if asked["labelId"] in mail["labelIds"]
-        ]
-        return 200, self._page("history", added, asked) | {"historyId": str(len(history))}
+        return 200, self._page("history", history[start:], asked) | {"historyId": str(len(history))}
 
     def _page(self, name, found, asked):
         start = int(asked.get("pageToken", 0))

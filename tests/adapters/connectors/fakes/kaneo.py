@@ -10,7 +10,7 @@ class FakeKaneo(Service):
 
     def __init__(self, webhook=True):
         super().__init__(webhook)
-        self.comments, self.has_sessions = [], True
+        self.comments, self.has_sessions, self.creators = [], True, {}
 
     @property
     def settings(self):
@@ -44,6 +44,9 @@ class FakeKaneo(Service):
             return 200, {"session": {}, "user": BOT} if is_known else None
         if request.headers["Authorization"] != f"Bearer {self.secret}" or self.revoked:
             return 401, b"Unauthorized"
+        if request.path.startswith("/api/activity/"):
+            creator = self.creators.get(request.path.removeprefix("/api/activity/"))
+            return 200, [{"type": "created", "userId": creator}] if creator else []
         task = request.path.removeprefix("/api/comment/")
         if request.method == "GET":
             return 200, [comment for comment in self.comments if comment["taskId"] == task]

@@ -15,6 +15,7 @@ class FakeMattermost(Service):
     def __init__(self, webhook=False):
         super().__init__(webhook)
         self.stored, self._clock, self._lock = [], 0, threading.RLock()
+        self.channels_error = None
 
     @property
     def settings(self):
@@ -37,8 +38,9 @@ class FakeMattermost(Service):
         self.say(text, user_id="eve00000000000000000000000")
         return "eve00000000000000000000000"
 
-    def send_file(self, name):
-        self.say("look", file_ids=["f1"], metadata={"files": [{"id": "f1", "name": name}]})
+    def send_file(self, name, data=b"ok"):
+        id = self.add_file(data)
+        return self.say("look", file_ids=[id], metadata={"files": [{"id": id, "name": name, "size": len(data)}]})
 
     def repeat(self):
         self.push(self.last)
@@ -64,6 +66,12 @@ class FakeMattermost(Service):
                 return "upgrade"
             case ["users", "me"]:
                 return 200, {"id": BOT, "username": "transit", "is_bot": True}
+            case ["users", id]:
+                return 200, {"id": id, "username": id.rstrip("0")}
+            case ["files", id]:
+                return self.give_file(id)
+            case ["users", "me", "channels"] if self.channels_error:
+                return 200, b"[" + json.dumps({"id": self.channels_error, "message": "Unable to get them."}).encode()
             case ["users", "me", "channels"]:
                 return 200, [self._channel(CHANNEL, "O"), self._channel(DIRECT, "D")]
             case ["channels", channel, "posts"]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
+import pytest
 from websockets.exceptions import InvalidState
 from websockets.frames import Frame, Opcode
 from websockets.server import ServerProtocol
@@ -27,6 +28,12 @@ DROP = None  # as an answer: close the connection without one
 
 def fixture(name):
     return json.loads((FIXTURES / f"{name}.json").read_text())
+
+
+def contents(kind):
+    """Each kind of content that the service has: what it sends, and the body that an agent is shown."""
+    cases = fixture(f"{kind}_contents").items()
+    return [pytest.param(case["sent"], "\n".join(case["shown"]), id=name) for name, case in cases]
 
 
 def hmac_hex(secret, message):
@@ -64,6 +71,7 @@ class Service(http.server.ThreadingHTTPServer):
         self.hook_url = None
         self.requests, self.posts, self.tries, self.sockets = [], [], [], []
         self.faults, self.revoked = deque(), False
+        self.files, self.downloads, self.download_faults = {}, [], deque()
         self.numbers, self.closing = itertools.count(1), threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
@@ -88,6 +96,20 @@ class Service(http.server.ThreadingHTTPServer):
         if fault == "hang":
             self.closing.wait(3 * TIMEOUT)
         return DROP if fault else answer
+
+    def add_file(self, data):
+        self.files[id := f"F{next(self.numbers)}"] = data
+        return id
+
+    def give_file(self, id):
+        """`download_faults` befall the next downloads: each is an answer, or an event for which to wait."""
+        self.downloads.append(id)
+        fault = self.download_faults.popleft() if self.download_faults else False
+        if isinstance(fault, threading.Event):
+            fault.wait(3 * TIMEOUT)
+        elif fault is not False:
+            return fault
+        return (200, self.files[id], {"Content-Type": "application/octet-stream"}) if id in self.files else (404, {})
 
     def throttled(self):
         return 429, b"limit exceeded", {"Retry-After": str(self.THROTTLE_SECONDS)}

@@ -16,7 +16,7 @@ class FakeSlack(Service):
 
     def __init__(self, webhook=False):
         super().__init__(webhook)
-        self.messages, self.scopes, self.may_read_threads = [], "chat:write,channels:history", True
+        self.messages, self.scopes, self.may_read_threads = [], "chat:write,channels:history,files:read", True
 
     @property
     def settings(self):
@@ -45,8 +45,11 @@ class FakeSlack(Service):
         self.say(text, user="U0EVE")
         return "U0EVE"
 
-    def send_file(self, name):
-        self.say("look", subtype="file_share", files=[{"id": "F1", "name": name}])
+    def send_file(self, name, data=b"ok", **fields):
+        return self.say("look", subtype="file_share", files=[self.describe(self.add_file(data), name)], **fields)
+
+    def describe(self, id, name=""):
+        return {"id": id, "name": name, "size": len(self.files[id]), "url_private_download": f"{self.url}/files/{id}"}
 
     def repeat(self):
         self.push(self.last, retry=1)
@@ -72,6 +75,17 @@ class FakeSlack(Service):
         token = self.app_token if method == "apps.connections.open" else self.secret
         if request.headers["Authorization"] != f"Bearer {token}" or self.revoked:
             return _error("token_revoked" if self.revoked else "invalid_auth")
+        if request.path.startswith("/files/"):
+            return self.give_file(request.path.removeprefix("/files/"))
+        if method == "files.info":
+            return 200, {"ok": True, "file": self.describe(request.arguments["file"])}
+        if method == "users.info":
+            is_bot = request.arguments["user"] != PERSON
+            return (
+                (200, {"ok": True, "user": {"is_bot": is_bot}})
+                if "users:read" in self.scopes
+                else _error("missing_scope")
+            )
         if method == "auth.test":
             identity = {"user_id": BOT, "bot_id": "B0BOT", "user": "transit", "team": "Example"}
             return 200, {"ok": True} | identity, {"X-OAuth-Scopes": self.scopes}

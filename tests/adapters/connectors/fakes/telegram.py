@@ -15,6 +15,7 @@ class FakeTelegram(Service):
         super().__init__(webhook)
         self.updates, self.arrival = [], threading.Condition()
         self.registered_url, self.rival_polls, self.moved_chats = "", False, {}
+        self.webhook_info = {}
 
     @property
     def settings(self):
@@ -40,8 +41,8 @@ class FakeTelegram(Service):
         self.say(text, **{"from": {"id": 666, "is_bot": False}, "chat": {"id": 666, "type": "private"}})
         return "666"
 
-    def send_file(self, name):
-        self.say(None, caption="look", document={"file_id": "f1", "file_name": name})
+    def send_file(self, name, data=b"ok"):
+        return self.say(None, caption="look", document={"file_id": self.add_file(data), "file_name": name})
 
     def repeat(self):
         self.push(self.last)
@@ -55,16 +56,22 @@ class FakeTelegram(Service):
             self.arrival.notify_all()
 
     def answer(self, request):
-        token, _, method = request.path.removeprefix("/bot").partition("/")
+        token, _, method = request.path.removeprefix("/file").removeprefix("/bot").partition("/")
         if token != self.secret or self.revoked:
             return _error(401, "Unauthorized")
+        if request.path.startswith("/file/"):
+            return self.give_file(method.removeprefix("documents/"))
+        if method == "getFile":
+            id = request.arguments["file_id"]
+            return _result({"file_path": f"documents/{id}"}) if id in self.files else _error(400, "file is too big")
         if method == "getUpdates":
             return self._poll(request.arguments)
         if method == "sendMessage":
             return self.take_post(lambda: self._store(request.arguments))
         if method in ("setWebhook", "deleteWebhook"):
             self.registered_url = request.arguments.get("url", "")
-        known = {"getMe": BOT | {"can_read_all_group_messages": False}, "getWebhookInfo": {"url": self.registered_url}}
+        webhook = {"url": self.registered_url} | self.webhook_info
+        known = {"getMe": BOT | {"can_read_all_group_messages": False}, "getWebhookInfo": webhook}
         return _result(known.get(method, True))
 
     def _poll(self, asked):
