@@ -81,6 +81,7 @@ def test_a_file_becomes_the_deliverys_attachment(channel):
     entry = channel.hear("look")
     [id] = entry["attachments"]
     assert entry["body"].endswith(f"[File: ../build log.txt, attachment {id}]")
+    assert entry["files"] == [{"attachment_id": id, "filename": "build log.txt", "size": len(data)}]
     link = channel.agent.download_attachment(attachment_id=id)
     assert (link["filename"], fetch(link["url"])) == ("build log.txt", (200, data))
 

@@ -21,7 +21,6 @@ from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.delivery.routes import Routes
 from mesh.ledger.integrations import health, held
 from mesh.ledger.integrations.registry import kinds
-from mesh.ledger.messaging.attachments import access
 from mesh.models import Agent, HeldEvent, Integration, Message, Room
 from mesh.protocol import limits
 from mesh.protocol.connectors import Event, Heard, SettingsChange, Skipped, Stranger
@@ -109,7 +108,7 @@ def record_file(integration: Integration, holder: str, pk: int, place: int, file
     """Records what has become of a held event's file, and files whatever waited only for that."""
     current = _current(integration, holder)
     if row := HeldEvent.objects.filter(pk=pk).first():
-        access.complete_fetched(file.attachment_id)
+        integration.attachments.filter(uid=file.attachment_id).update(completed_at=timezone.now())
         held.change_files(row, {place: file})
         _release(integration, current, row.conversation_id)
 
@@ -261,7 +260,9 @@ def _file(integration: Integration, current: Any, events: list[tuple[str, Event]
         elif not filing.file(message, target):
             filing.file_dead(message, Reason.EMPTY_ROOM)
     filing.save()
-    access.link([message for message in messages if message.attachment_ids])
+    for message in messages:
+        if message.attachment_ids:
+            message.attachments.set(integration.attachments.filter(uid__in=message.attachment_ids.split(",")))
     integration.last_event_at = filing.now
     fast_sql.update([integration], "last_event_at")
 

@@ -72,10 +72,6 @@ def declare_fetched(integration: Integration, file: File, size: int, sha256: str
     ).uid
 
 
-def complete_fetched(uid: str) -> None:
-    Attachment.objects.filter(uid=uid).update(completed_at=timezone.now())
-
-
 def awaiting_bytes(uid: str) -> Attachment:
     """Finds the attachment that an upload's ticket names, if it may still be written."""
     attachment = Attachment.objects.kept().filter(uid=uid).select_related("owner").first()
