@@ -143,5 +143,6 @@ export class Link {
 }
 
 function label(text) {
-  return [...(text ?? "")].slice(0, LABEL_CODE_POINTS).join("");
+  // A 0.1.0 daemon cannot read half a surrogate pair.
+  return [...(text ?? "")].slice(0, LABEL_CODE_POINTS).join("").replace(/\p{Surrogate}/gu, "\ufffd");
 }
