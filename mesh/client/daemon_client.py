@@ -7,7 +7,7 @@ import re
 import socket
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mesh.client.folder import DataFolder
 from mesh.protocol import limits
@@ -34,9 +34,15 @@ def caller_hints(**more: object) -> dict[str, object]:
 
 
 def encode_call(rid: int, method: str, params: dict[str, Any], caller: dict[str, object], **more: object) -> bytes:
-    call = {"t": "call", "proto": 1, "rid": rid, "method": method, "params": params, "caller": caller, **more}
+    return encode_line(
+        {"t": "call", "proto": 1, "rid": rid, "method": method, "params": params, "caller": caller, **more}
+    )
+
+
+def encode_line(request: dict[str, Any]) -> bytes:
+    """Refuses what a daemon could not read."""
     try:
-        line = _encode(call).encode() + b"\n"
+        line = _encode(request).encode() + b"\n"
     except UnicodeEncodeError:
         raise invalid("An argument is not valid Unicode; send it as UTF-8 text.") from None
     except (ValueError, RecursionError):
@@ -75,7 +81,25 @@ def naming_what_is_old(error: TransitError, step: str) -> TransitError:
     return invalid(f"{lack[0]} in the version that answered, which is older than this one; {step}.")
 
 
-def daemon_unavailable(folder: DataFolder) -> TransitError:
+class Obstacle(NamedTuple):
+    cause: str
+    step: str
+
+
+def obstacle_to(folder: DataFolder, failure: OSError) -> Obstacle | None:
+    """Explains a failure to reach the daemon that lies with this process, and says nothing of the daemon."""
+    if isinstance(failure, FileNotFoundError | NotADirectoryError | ConnectionError | TimeoutError):
+        return None
+    cause = f"This process cannot connect to {folder.daemon_socket} ({failure.strerror or failure})"
+    if isinstance(failure, PermissionError):
+        return Obstacle(cause, "if it is in a sandbox, allow that socket or run it outside, and else check its user")
+    return Obstacle(cause, "mend that and retry")
+
+
+def daemon_unavailable(folder: DataFolder, failure: OSError | None = None) -> TransitError:
+    """Says why the daemon gave no answer. `failure` is the system's word on that, if it had one."""
+    if failure and (obstacle := obstacle_to(folder, failure)):
+        return TransitError("daemon_unavailable", f"{obstacle.cause}; {obstacle.step}.", errno=failure.errno)
     if folder.enrolment.exists():
         step = f"start `transit {'serve' if folder.hub_record.exists() else 'daemon'}` and retry"
     else:
@@ -86,7 +110,7 @@ def daemon_unavailable(folder: DataFolder) -> TransitError:
 def exchange(path: Path, line: bytes, timeout: float) -> dict[str, Any]:
     """Sends one line to a local socket and reads one back. Raises OSError where nobody answers."""
     with socket.socket(socket.AF_UNIX) as connection:
-        return _exchange_on(connection, path, line, timeout)
+        return exchange_on(connection, path, line, timeout)
 
 
 def call_daemon(
@@ -98,11 +122,12 @@ def call_daemon(
 ) -> Any:
     """Calls a tool, or `status`, as this process. With `show`, a wait closes its entries only once that has run."""
     line = encode_call(1, method, params or {}, caller_hints(**hints), confirms=bool(show))
-    with socket.socket(socket.AF_UNIX) as connection:
+    with contextlib.ExitStack() as stack:
         try:
-            result = unwrap(_exchange_on(connection, folder.daemon_socket, line, timeout_for(method, params or {})))
-        except OSError:
-            raise daemon_unavailable(folder) from None
+            connection = stack.enter_context(socket.socket(socket.AF_UNIX))  # A sandbox may forbid even this.
+            result = unwrap(exchange_on(connection, folder.daemon_socket, line, timeout_for(method, params or {})))
+        except OSError as failure:
+            raise daemon_unavailable(folder, failure) from None
         if show:
             show(result)
             with contextlib.suppress(OSError):
@@ -110,7 +135,7 @@ def call_daemon(
     return result
 
 
-def _exchange_on(connection: socket.socket, path: Path, line: bytes, timeout: float) -> dict[str, Any]:
+def exchange_on(connection: socket.socket, path: Path, line: bytes, timeout: float) -> dict[str, Any]:
     connection.settimeout(timeout)
     connection.connect(os.path.realpath(path))
     connection.sendall(line)

@@ -6,7 +6,7 @@ from typing import Any
 from mesh.protocol.harnesses import HarnessSpec
 
 
-def session_hints(context: Any, harnesses: Iterable[HarnessSpec]) -> dict[str, object]:
+def session_hints(context: Any, harnesses: Iterable[HarnessSpec]) -> dict[str, Any]:
     meta = context.meta or {}
     for spec in harnesses:
         if spec.session_meta_field and isinstance(session_id := meta.get(spec.session_meta_field), str):

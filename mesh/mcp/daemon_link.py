@@ -47,8 +47,8 @@ class DaemonLink:
                 try:
                     path = os.path.realpath(self._folder.daemon_socket)  # noqa: ASYNC240
                     reader, writer = await asyncio.open_unix_connection(path, limit=2 * limits.FRAME_BYTES)
-                except OSError:
-                    raise daemon_unavailable(self._folder) from None
+                except OSError as failure:
+                    raise daemon_unavailable(self._folder, failure) from None
                 self._connection = (writer, {})
                 self._tasks.start(self._read_answers(reader, *self._connection))
             return self._connection

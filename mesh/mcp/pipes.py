@@ -1,128 +1,108 @@
-"""The MCP transport on standard input and output.
+"""The harness's side of `transit mcp`: JSON-RPC lines on standard input and output."""
 
-The SDK's own takes three trips to a thread and two between tasks for each call, which nearly doubles its cost.
-"""
-
-import asyncio
+import json
 import os
-import stat
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, Self
+import re
 
-from mcp.server._malformed import check_request_id, error_reply
-from mcp.server.lowlevel import Server
-from mcp.server.runner import serve_loop
-from mcp.server.stdio import stdio_server
-from mcp.shared.message import SessionMessage
-from mcp_types import INVALID_REQUEST, PARSE_ERROR, ErrorData, JSONRPCError, jsonrpc_message_adapter
-from pydantic import ValidationError
-
+from mesh.client import readers
+from mesh.mcp import messages
+from mesh.mcp.messages import Message
+from mesh.protocol import limits
 from mesh.protocol.broken_json import outer_members
 
 _CHUNK = 1 << 16
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-async def serve_standard_streams(server: Server[Any], finish: Callable[[], Awaitable[None]]) -> None:
-    """A file or terminal cannot be polled, and gets the SDK's own transport.
+class Pipes:
+    """Reads the harness's messages, and answers by itself a request that no server could read."""
 
-    `finish` is awaited at the end of the input, since the SDK then abandons the calls that are under way.
-    """
-    mode, options = os.fstat(0).st_mode, server.create_initialization_options()
-    if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
-        async with stdio_server() as (read, write):
-            await server.run(read, write, options)
-        return
-    outgoing: Any = _Output()
-    incoming: Any = _Input(_lines(finish), outgoing)
-    if await incoming.opens_with_handshake():
-        # `run` would choose this loop too, but pass each message to it through one more task.
-        await serve_loop(server, incoming, outgoing, lifespan_state={}, init_options=options)
-    else:
-        await server.run(incoming, outgoing, options)
-
-
-class _Stream:
-    async def aclose(self) -> None:
-        pass
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *failure: object) -> None:
-        pass
-
-
-class _Output(_Stream):
     def __init__(self) -> None:
         os.set_blocking(1, True)
-        self._file = os.fdopen(os.dup(1), "wb")
-        os.dup2(2, 1)  # a stray print must not reach the harness
+        self.output = os.dup(1)
+        os.dup2(2, 1)  # A stray print must not reach the harness.
+        self.has_ended = False
+        self._started = bytearray()
+        self._end_of_long_line: bytes | None = None
 
-    async def send(self, item: SessionMessage) -> None:
-        self._file.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
-        self._file.flush()
+    def fileno(self) -> int:
+        return 0
 
-
-class _Input(_Stream):
-    def __init__(self, lines: AsyncIterator[str], output: _Output) -> None:
-        self._lines, self._output = lines, output
-        self._first: SessionMessage | None = None
-
-    async def opens_with_handshake(self) -> bool:
-        self._first = await anext(self, None)
-        return self._first is not None and getattr(self._first.message, "method", None) == "initialize"
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> SessionMessage:
-        if first := self._first:
-            self._first = None
-            return first
-        while True:
-            line = await anext(self._lines)
-            try:
-                message = jsonrpc_message_adapter.validate_json(line, by_name=False)
-                check_request_id(message, line)
-            except ValidationError as problem:
-                await self._refuse(line, problem)
-            else:
-                return SessionMessage(message)
-
-    async def _refuse(self, line: str, problem: ValidationError) -> None:
-        members = outer_members(line)
-        if "id" in members and "method" in members:
-            is_json = problem.errors()[0]["type"] != "json_invalid"
-            error = ErrorData(code=INVALID_REQUEST if is_json else PARSE_ERROR, message="The request cannot be read.")
-            await self._output.send(SessionMessage(JSONRPCError(jsonrpc="2.0", id=members["id"], error=error)))
-        elif reply := error_reply(line, problem):
-            await self._output.send(SessionMessage(reply))
-
-
-async def _lines(finish: Callable[[], Awaitable[None]]) -> AsyncIterator[str]:
-    loop = asyncio.get_running_loop()
-    chunks: asyncio.Queue[bytes] = asyncio.Queue()
-
-    def read() -> None:
+    def receive(self) -> list[Message]:
+        """Gives the messages that have arrived. A request among them has an `id` that can be sent back."""
         try:
             chunk = os.read(0, _CHUNK)
         except BlockingIOError:
-            return
+            return []
         except OSError:
             chunk = b""
-        chunks.put_nowait(chunk)
-        if not chunk:
-            loop.remove_reader(0)
-
-    loop.add_reader(0, read)
-    os.set_blocking(0, True)  # uvloop has unset that, and standard output may be the same socket
-    started = bytearray()
-    while chunk := await chunks.get():
-        *ends, rest = chunk.split(b"\n")
+        self.has_ended = not chunk
+        *ends, rest = (chunk or b"\n").split(b"\n")
+        received = []
         for end in ends:
-            yield (started + end).decode("utf-8-sig", errors="replace")
-            started.clear()
-        started += rest
-    if started:
-        yield started.decode("utf-8-sig", errors="replace")
-    await finish()
+            self._extend_line(end)
+            if message := self._finish_line():
+                received.append(message)
+        self._extend_line(rest)
+        return received
+
+    def send(self, message: Message) -> None:
+        self.send_line(json.dumps(message).encode())
+
+    def send_line(self, line: bytes) -> None:
+        unwritten = memoryview(line + b"\n")
+        while unwritten:
+            unwritten = unwritten[os.write(self.output, unwritten) :]
+
+    def has_read_all(self) -> bool:
+        return readers.has_read_all(self.output)
+
+    def has_input(self) -> bool:
+        return readers.has_input(0)
+
+    def _extend_line(self, part: bytes) -> None:
+        """Of a line over the limit, keeps only the two ends, where its id will be."""
+        if self._end_of_long_line is None and len(self._started) + len(part) <= limits.MCP_LINE_BYTES:
+            self._started += part
+        else:
+            before = self._end_of_long_line or bytes(self._started[-_CHUNK:])
+            self._end_of_long_line = (before + part)[-_CHUNK:]
+
+    def _finish_line(self) -> Message | None:
+        line = self._started.decode("utf-8-sig", errors="replace")
+        long_end = self._end_of_long_line
+        self._started = bytearray()
+        self._end_of_long_line = None
+        if long_end is not None:
+            self._refuse_long_line(line[:_CHUNK], long_end)
+            return None
+        try:
+            message = json.loads(line)
+        except (ValueError, RecursionError):
+            members = outer_members(line)
+            if "id" in members and "method" in members:
+                self.send(messages.error_response(members["id"], messages.PARSE_ERROR, "The request cannot be read."))
+            return None
+        return self._checked(message) if isinstance(message, dict) and "method" in message else None
+
+    def _refuse_long_line(self, start: str, end: bytes) -> None:
+        id = outer_members(start).get("id")
+        if id is None:  # Some clients write the id last, behind the parameters.
+            id = outer_members(b"{" + end.rstrip(b"} \r").rpartition(b"}")[2] + b"}").get("id")
+        text = f"The request is over {limits.MCP_LINE_BYTES // limits.MIB} MiB; shorten it."
+        self.send(messages.error_response(id, messages.INVALID_REQUEST, text))
+
+    def _checked(self, message: Message) -> Message | None:
+        if "id" not in message or _is_fit_id(message["id"]):
+            return message
+        if str(message["method"]).startswith("notifications/"):  # Some clients give these a null id.
+            del message["id"]
+            return message
+        self.send(messages.error_response(None, messages.INVALID_REQUEST, "The id must be a string or an integer."))
+        return None
+
+
+def _is_fit_id(id: object) -> bool:
+    if isinstance(id, str):
+        return not _SURROGATE.search(id)
+    return type(id) is int and abs(id) < 10**30

@@ -1,48 +1,288 @@
-"""`transit mcp`: the tools for a harness on this host."""
+"""`transit mcp`: carries a harness's MCP lines to the daemon, which serves them, and the answers back.
 
-import asyncio
+Every session has one, so it loads neither the MCP SDK nor asyncio.
+"""
+
+import contextlib
+import json
+import math
 import os
+import select
+import time
 from collections.abc import Collection
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
-from mesh.client.folder import data_folder
-from mesh.mcp.callers import session_hints
-from mesh.mcp.daemon_link import DaemonLink
-from mesh.mcp.pipes import serve_standard_streams
-from mesh.mcp.server import build_server
+from mesh.client.daemon_client import daemon_unavailable, encode_line, timeout_for
+from mesh.client.folder import DataFolder
+from mesh.client.handshakes import HandshakeNote
+from mesh.mcp import messages
+from mesh.mcp.messages import Message, RequestId
+from mesh.mcp.pipes import Pipes
+from mesh.mcp.upstream import Dialler, Upstream
+from mesh.protocol import limits, schedules
+from mesh.protocol.errors import TransitError
 from mesh.protocol.harnesses import HarnessSpec
-from mesh.protocol.tools import Tool
-from mesh.runtime.tasks import Tasks
+from mesh.protocol.tools import TOOLS, Tool, find_tool
 
 _PARENT = os.getppid()
-_PARENT_POLL_SECONDS = 1
-_LAST_CALLS_SECONDS, _LAST_CALLS_POLL_SECONDS = 3, 0.05
+_REPLAY_ID = "transit-replayed-handshake"
+_TICK_SECONDS = 1
+_DAEMON_HANDSHAKE_SECONDS = 20  # for a request that is no tool call, after which a stand-in is asked
+# A script that pipes its calls in still gets their answers. A wait is not waited for, unless it has its answer ready.
+_LAST_CALLS_SECONDS = 3
+_LAST_WAITS_SECONDS = 0.25
+# A harness needs a moment to take in the tools. One that has them cached may never ask for them.
+_AFTER_LISTING_SECONDS = 0.3
+_AFTER_GREETING_SECONDS = 2
 
 
-async def serve(harnesses: Collection[HarnessSpec]) -> None:
-    link, tasks = DaemonLink(data_folder()), Tasks()
-    under_way: list[Tool] = []
+class _Request(NamedTuple):
+    message: Message
+    tool: Tool | None  # if it is a tool call
+    deadline: float = math.inf
 
-    async def call(context: Any, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-        under_way.append(tool)
+    @property
+    def id(self) -> RequestId:
+        return self.message["id"]
+
+    @property
+    def waits(self) -> bool:
+        return bool(self.tool and self.tool.waits)
+
+
+def serve(folder: DataFolder, harnesses: Collection[HarnessSpec]) -> None:
+    with contextlib.closing(Carrier(folder, harnesses)) as carrier, contextlib.suppress(ConnectionError):
+        carrier.run()
+
+
+class Carrier:
+    """Sees to it that each request gets one answer, while the servers behind it come and go."""
+
+    def __init__(self, folder: DataFolder, harnesses: Collection[HarnessSpec]) -> None:
+        self._folder = folder
+        self._note = HandshakeNote(folder)
+        self._pipes = Pipes()
+        self._dialler = Dialler(folder, harnesses)
+        self._upstream: Upstream | None = None
+        self._requests: dict[RequestId, _Request] = {}
+        self._initialize: Message | None = None  # Each new server is told this first.
+        self._unread_waits: set[RequestId] = set()  # The harness has yet to read the answers to these.
+        self._read_polls = schedules.reader_polls()
+        self._next_tick = 0.0
+        self._ending_since = 0.0
+
+    def run(self) -> None:
+        # Another process may have inherited the other end of our input, and keep it open when the parent ends.
+        while os.getppid() == _PARENT and not self._is_finished():
+            self._step()
+        for request in list(self._requests.values()):
+            if request.tool and not request.waits:
+                self._fail(request, daemon_unavailable(self._folder))
+            else:
+                self._pipes.send(messages.error_response(request.id, messages.CONNECTION_CLOSED, "Connection closed"))
+
+    def close(self) -> None:
+        self._note.remove()
+        if self._upstream:
+            self._upstream.close()
+
+    def _step(self) -> None:
+        upstream = self._upstream
+        sources: list[Any] = [] if self._pipes.has_ended else [self._pipes]
+        sources += [upstream] if upstream else []
+        readable, writable, _ = select.select(
+            sources, [upstream] if upstream and upstream.unsent else [], [], self._pause()
+        )
+        if upstream and writable:
+            upstream.send()
+        if upstream and upstream in readable:
+            self._hear_server(upstream)
+        if self._pipes in readable:
+            self._hear_harness(self._pipes.receive())
+        # In this order, since a harness that has given up on a wait says so before it reads the answer.
+        if self._unread_waits and self._pipes.has_read_all() and not self._pipes.has_input():
+            self._confirm_waits()
+        self._note.write_if_due()
+        if time.monotonic() >= self._next_tick:
+            self._next_tick = time.monotonic() + _TICK_SECONDS
+            self._give_up_on_overdue()
+            self._prefer_daemon()
+
+    def _pause(self) -> float:
+        if self._unread_waits:
+            return next(self._read_polls)
+        return min(_LAST_WAITS_SECONDS if self._pipes.has_ended else _TICK_SECONDS, self._note.seconds_until_due())
+
+    def _is_finished(self) -> bool:
+        only_waits = all(request.waits for request in self._requests.values())
+        is_starting = bool(self._upstream and not self._upstream.has_answered)
+        if not self._pipes.has_ended or (is_starting and not only_waits):
+            self._ending_since = time.monotonic()
+            return False
+        if not self._requests and not self._unread_waits:
+            return True
+        return time.monotonic() - self._ending_since > (_LAST_WAITS_SECONDS if only_waits else _LAST_CALLS_SECONDS)
+
+    # From the harness
+
+    def _hear_harness(self, received: list[Message]) -> None:
+        self._unread_waits -= {_cancelled_by(message) for message in received}
+        if self._unread_waits and self._pipes.has_read_all():
+            self._confirm_waits()  # The next call must not find open what the last wait returned.
+        for message in received:
+            if "id" in message:
+                self._take_request(message)
+            else:
+                self._take_notification(message)
+
+    def _take_notification(self, message: Message) -> None:
+        if (id := _cancelled_by(message)) is not None:
+            self._requests.pop(id, None)
+        self._notify(message)
+
+    def _take_request(self, message: Message) -> None:
+        if message["id"] in self._requests:
+            text = "A request with this id is under way; use another."
+            self._pipes.send(messages.error_response(message["id"], messages.INVALID_REQUEST, text))
+            return
+        request = _Request(message, None)
         try:
-            return await link.call(tool.name, arguments, session_hints(context, harnesses))
-        finally:
-            under_way.remove(tool)
+            if _is_tool_call(message):
+                params = message["params"]
+                tool = TOOLS.get(params["name"]) or Tool(params["name"], None, "")  # A newer daemon may have more.
+                request = _Request(message, tool)
+                params["arguments"] = messages.with_key(tool, params.get("arguments") or {})
+                self._note.handshake_ends_in(0)
+            self._forward(request)
+        except TransitError as error:
+            self._fail(request, error)
 
-    async def finish() -> None:
-        """A script that pipes its calls in still gets their answers. A wait is not waited for."""
-        for _ in range(round(_LAST_CALLS_SECONDS / _LAST_CALLS_POLL_SECONDS)):
-            await asyncio.sleep(_LAST_CALLS_POLL_SECONDS)
-            if all(tool.waits for tool in under_way):
-                return
+    def _forward(self, request: _Request) -> None:
+        line = encode_line(request.message)
+        self._prefer_daemon()
+        upstream = self._upstream or self._connect(request.tool)
+        if len(upstream.unsent) > limits.CALL_BYTES_PER_CLIENT:
+            raise TransitError("rate_limited", "The daemon has yet to read your earlier calls; retry in a moment.")
+        if request.tool:
+            timeout = timeout_for(request.tool.name, request.message["params"]["arguments"])
+            request = request._replace(deadline=time.monotonic() + timeout)
+        elif not upstream.stand_in_pid:
+            request = request._replace(deadline=time.monotonic() + _DAEMON_HANDSHAKE_SECONDS)
+        self._requests[request.id] = request
+        upstream.send(line)
 
-    tasks.start(_end_with_parent())
-    await serve_standard_streams(build_server(call), finish)
+    def _notify(self, message: Message) -> None:
+        if self._upstream and len(self._upstream.unsent) <= 2 * limits.CALL_BYTES_PER_CLIENT:
+            with contextlib.suppress(TransitError):  # Nobody awaits an answer.
+                self._upstream.send(encode_line(message))
+
+    def _confirm_waits(self) -> None:
+        while self._unread_waits:
+            self._notify(messages.notification_about(messages.SHOWN, self._unread_waits.pop()))
+
+    def _fail(self, request: _Request, error: TransitError) -> None:
+        self._requests.pop(request.id, None)
+        if _is_tool_call(request.message):
+            arguments = request.message["params"].get("arguments") or {}
+            self._pipes.send(messages.response(request.id, messages.tool_failure(error, arguments)))
+        else:
+            self._pipes.send(messages.error_response(request.id, messages.INVALID_REQUEST, error.message))
+
+    # From the server
+
+    def _hear_server(self, upstream: Upstream) -> None:
+        lines = upstream.receive()
+        if lines is None:
+            self._lose_server()
+            return
+        for line in lines:
+            answer = json.loads(line)
+            if "method" in answer:
+                self._pipes.send_line(line)
+            elif request := self._requests.pop(answer["id"], None):
+                self._pipes.send_line(line)
+                self._note_answered(request, answer)
+
+    def _note_answered(self, request: _Request, answer: Message) -> None:
+        if request.message["method"] == "initialize" and "result" in answer:
+            self._initialize = request.message
+        if request.waits:
+            self._unread_waits.add(request.id)
+            self._read_polls = schedules.reader_polls()
+        is_listing = request.message["method"] == "tools/list"
+        self._note.handshake_ends_in(_AFTER_LISTING_SECONDS if is_listing else _AFTER_GREETING_SECONDS)
+
+    # Choosing the server
+
+    def _connect(self, tool: Tool | None) -> Upstream:
+        try:
+            upstream = self._dialler.to_daemon()
+        except OSError as failure:
+            if tool:  # A stand-in could only say the same, a second later.
+                find_tool(tool.name)
+                raise daemon_unavailable(self._folder, failure) from None
+            upstream = None
+        return self._use(upstream or self._start_stand_in())
+
+    def _start_stand_in(self) -> Upstream:
+        try:
+            return self._dialler.to_stand_in(self._pipes.output)
+        except OSError as failure:
+            raise daemon_unavailable(self._folder, failure) from None
+
+    def _prefer_daemon(self) -> None:
+        """Replaces an idle stand-in with a daemon that has come up."""
+        stand_in = self._upstream
+        if not stand_in or not stand_in.stand_in_pid or self._requests or not self._dialler.is_daemon_worth_a_try():
+            return
+        with contextlib.suppress(OSError):
+            if daemon := self._dialler.to_daemon():
+                stand_in.close()
+                self._use(daemon)
+
+    def _use(self, upstream: Upstream) -> Upstream:
+        self._upstream = upstream
+        if self._initialize:
+            self._notify(self._initialize | {"id": _REPLAY_ID})
+            self._notify({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        return upstream
+
+    def _lose_server(self) -> None:
+        """A tool call may have had its effect, so it fails. Any other request can safely be put to the next server."""
+        assert self._upstream
+        was_stand_in = bool(self._upstream.stand_in_pid)
+        self._upstream.close()
+        self._upstream = None
+        self._unread_waits.clear()
+        unanswered, self._requests = self._requests, {}
+        for request in unanswered.values():
+            try:
+                if request.tool or was_stand_in:
+                    raise daemon_unavailable(self._folder)
+                if not self._upstream:
+                    self._use(self._start_stand_in())
+                self._forward(request._replace(deadline=math.inf))
+            except TransitError as error:
+                self._fail(request, error)
+
+    def _give_up_on_overdue(self) -> None:
+        now = time.monotonic()
+        overdue = [request for request in self._requests.values() if request.deadline < now]
+        if any(not request.tool for request in overdue):
+            self._lose_server()
+            return
+        for request in overdue:
+            self._notify(messages.notification_about(messages.CANCELLED, request.id))
+            self._fail(request, daemon_unavailable(self._folder))
 
 
-async def _end_with_parent() -> NoReturn:
-    """Another process may have inherited the other end of our input, and keep it open."""
-    while os.getppid() == _PARENT:
-        await asyncio.sleep(_PARENT_POLL_SECONDS)
-    os._exit(0)
+def _is_tool_call(message: Message) -> bool:
+    """Says whether it is a call of the right shape. The server turns down any other."""
+    params = message.get("params")
+    if message["method"] != "tools/call" or not isinstance(params, dict):
+        return False
+    return isinstance(params.get("name"), str) and isinstance(params.get("arguments"), dict | None)
+
+
+def _cancelled_by(message: Message) -> RequestId | None:
+    return messages.request_meant_by(message.get("params")) if message["method"] == messages.CANCELLED else None

@@ -7,6 +7,7 @@ DAY = 24 * 60 * 60
 FRAME_BYTES = MIB
 BATCH_BYTES = 16 * KIB  # which cross the slowest link in a few seconds
 REQUEST_BYTES = MIB
+MCP_LINE_BYTES = 16 * MIB  # from a harness; its escapes can make a call much longer than the frame that it becomes
 BODY_BYTES = 64 * KIB
 ENVELOPE_CODE_POINTS = 4000
 PREVIEW_CODE_POINTS = 100

@@ -130,6 +130,17 @@ class LocalConnection(asyncio.Protocol):
 
     # What a consumer can ask
 
+    async def next_line(self) -> bytes | None:
+        """Gives None at the end."""
+        await self._let_others_have_a_turn()
+        while (line := self._take_line()) is None:
+            if self._has_ended:
+                await self._finish_answering()
+                return None
+            await self._await_input()
+        self._lines_in_turn += 1
+        return line
+
     def write(self, line: bytes) -> None:
         if not self._transport.is_closing():
             self._transport.write(line + b"\n")
@@ -202,14 +213,8 @@ class LocalConnection(asyncio.Protocol):
             self._is_open = True
             self._begin_turn()
             return {"type": "websocket.connect"}
-        await self._let_others_have_a_turn()
-        while (line := self._take_line()) is None:
-            if self._has_ended:
-                await self._finish_answering()
-                return {"type": "websocket.disconnect"}
-            await self._await_input()
-        self._lines_in_turn += 1
-        return {"type": "websocket.receive", "bytes": line}
+        line = await self.next_line()
+        return {"type": "websocket.disconnect"} if line is None else {"type": "websocket.receive", "bytes": line}
 
     async def _send(self, event: dict[str, Any]) -> None:
         if event["type"] == "websocket.close":

@@ -24,6 +24,7 @@ PARTS = {
     "requests": "scale.open_requests",
     "backlog": "scale.backlog",
     "start": "footprint.start_up",
+    "sessions": "footprint.sessions",
     "idle": "footprint.idle",
     "overload": "overload.measure",
     "postgres": "postgres.measure",

@@ -22,7 +22,7 @@ import threading
 _LIBRARIES = """
 asyncio autobahn.twisted.websocket cryptography.fernet cryptography.x509 django.contrib.admin django.core.asgi
 django.core.management django.db.backends.sqlite3.base django.db.migrations.executor httpx mesh.daemon.service
-mesh.mcp.http multiprocessing.queues prometheus_client rich.console rich.table tomlkit transit_site.cli
+mesh.mcp.http mesh.mcp.lines multiprocessing.queues prometheus_client rich.console rich.table tomlkit transit_site.cli
 twisted.internet.asyncioreactor twisted.web.http
 """
 _NUMBER = struct.Struct("i")

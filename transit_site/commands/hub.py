@@ -58,7 +58,7 @@ def _require_operator_link(folder: DataFolder, enrolment: Enrolment) -> None:
     try:
         status = call_daemon(folder, "status")
     except TransitError as error:
-        if error.code != "daemon_unavailable":
+        if error.code != "daemon_unavailable" or "errno" in error.details:
             raise
         message = (
             f"This machine is not the hub, and no daemon runs here; run this command on the hub, {enrolment.url}, "

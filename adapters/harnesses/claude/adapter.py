@@ -33,7 +33,7 @@ class ClaudeAdapter:
         self._log = log
         self._handover = notes.handover()
         self._registered_id, handed = self._handover
-        self._tools = ToolServer(claude.pid)
+        self._tools = ToolServer(folder, claude.pid)
         self._relay = Relay(route, self._tools.is_up, handed)
         self._transcript = Transcript()
         self._found_transcript: Path | None = None

@@ -12,7 +12,6 @@ from adapters.harnesses.claude.process import ClaudeProcess
 from adapters.harnesses.claude.routes import InboxSocket, MonitorOutput, Rewake
 from adapters.harnesses.relaying.ending import catch_termination
 from adapters.harnesses.relaying.link import complain
-from mesh.client.daemon_client import call_daemon
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
 
@@ -79,6 +78,8 @@ def _listen_briefly(folder: DataFolder, adapter: ClaudeAdapter, route: Rewake, e
 
 
 def _has_open_mail(folder: DataFolder) -> bool:
+    from mesh.client.daemon_client import call_daemon  # An adapter that stays would keep it in memory for nothing.
+
     with contextlib.suppress(TransitError):
         return bool(call_daemon(folder, "check_inbox")["open"])
     return False

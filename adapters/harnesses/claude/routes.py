@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from adapters.harnesses.claude.clipping import fit
 from adapters.harnesses.relaying.link import Delivery
 from adapters.harnesses.relaying.relay import NotTaken, batch
 
@@ -67,6 +66,8 @@ class MonitorOutput:
     def inject(self, deliveries: Sequence[Delivery]) -> int:
         if not self._pace.take():
             return 0
+        from adapters.harnesses.claude.clipping import fit  # The other routes are spared its memory.
+
         with open(1, "wb", closefd=False) as output:
             output.write(fit(deliveries[0].envelope).encode() + b"\n")
         return 1

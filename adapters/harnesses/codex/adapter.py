@@ -31,7 +31,7 @@ class CodexAdapter:
         self._codex = codex
         self._cwd = Path.cwd()
         self._workspace = Workspace(folder, "codex", codex.pid)
-        self._tools = ToolServer(codex.pid)
+        self._tools = ToolServer(folder, codex.pid)
         self._threads: dict[str, Thread] = {}
         self._leaving: list[Link] = []
         self._lead: BinaryIO | None = None

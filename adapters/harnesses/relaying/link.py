@@ -63,6 +63,7 @@ class Link:
         self._status = "idle"
         self._title = ""
         self._next_attempt = 0.0
+        self._was_forbidden = False
         self._refusals_sent = 0  # on this connection
         self._refused_at: float | None = None
 
@@ -114,12 +115,15 @@ class Link:
 
     def _connect(self) -> None:
         self._next_attempt = self._clock() + _RECONNECT_SECONDS
-        self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.settimeout(_WRITE_SECONDS)
         try:
+            self._socket = socket.socket(socket.AF_UNIX)
+            self._socket.settimeout(_WRITE_SECONDS)
             self._socket.connect(os.path.realpath(self._path))
-        except OSError:
+        except OSError as failure:
             self.close()
+            if isinstance(failure, PermissionError) and not self._was_forbidden:
+                self._was_forbidden = True
+                self._log(f"This process cannot connect to {self._path} ({failure.strerror}); is it in a sandbox?")
             return
         self._register()
 

@@ -54,6 +54,10 @@ class KnownHarnesses:
         self._native_programs = {program for spec in native for program in spec.programs}
         self._programs = {program for spec in self._specs.values() for program in spec.programs}
 
+    @property
+    def specs(self) -> Iterable[HarnessSpec]:
+        return self._specs.values()
+
     def has_adapter(self, harness: str) -> bool:
         return harness in self._specs and self._specs[harness].has_adapter
 

@@ -7,6 +7,7 @@ from mesh.daemon.app import Daemon
 from mesh.daemon.delivery.handover import Handover
 from mesh.daemon.handlers import Result
 from mesh.daemon.sockets.clients import Client
+from mesh.daemon.sockets.mcp import McpSession, can_serve
 from mesh.protocol import frames, local, schedules
 from mesh.protocol.errors import invalid
 from mesh.runtime.consumer import FrameConsumer
@@ -22,6 +23,7 @@ class ClientConsumer(FrameConsumer):
         super().__init__()
         self._daemon = daemon
         self._line_bytes = 0
+        self._mcp: McpSession | None = None
         self._handovers: dict[int | str, Handover] = {}
         self._unread: set[int | str] = set()  # Of the handovers, these will get no `shown` frame.
 
@@ -38,6 +40,8 @@ class ClientConsumer(FrameConsumer):
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         self._line_bytes = len(bytes_data or b"")
         await super().receive(text_data, bytes_data)
+        if self._mcp:  # The rest of the connection is MCP.
+            await self._mcp.serve(self._connection)
 
     def emit(self, frame: frames.Frame) -> None:
         """Writes at once, so that the connection knows of every answer that the client has yet to read."""
@@ -46,6 +50,10 @@ class ClientConsumer(FrameConsumer):
             self._settle(frame.rid, is_shown=False)
 
     def on_call(self, call: local.Call) -> None:
+        if call.method == "mcp" and call.proto <= local.PROTO and can_serve():
+            self._mcp = McpSession(self._daemon, self._client, call.caller)
+            self.emit(local.Result(call.rid, result={}))
+            return
         self._settle_what_was_read()  # The call must not find open what the last wait returned.
         self.serve_call(call.rid, functools.partial(self._call, call, self._line_bytes), local.Result)
 

@@ -5,6 +5,7 @@ import contextlib
 import psutil
 
 from adapters.harnesses.relaying.tool_server import ToolServer
+from mesh.client.folder import DataFolder
 from tests.harnesses.terminal import until
 from tests.support.basics import unique
 
@@ -31,7 +32,7 @@ def wait_for_tools(desk):
     """A test types sooner than any user."""
     for server in until(lambda: running(desk, "mcp"), "the MCP server to start"):
         with contextlib.suppress(psutil.NoSuchProcess):
-            until(ToolServer(server.ppid()).is_up, "the MCP server's handshake")
+            until(ToolServer(DataFolder(desk.node.data), server.ppid()).is_up, "the MCP server's handshake")
 
 
 def answer_waiting_mail(desk, peer):

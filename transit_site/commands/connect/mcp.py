@@ -1,6 +1,5 @@
-import uvloop
-
 from adapters.harnesses import HARNESSES
+from mesh.client.folder import data_folder
 from mesh.mcp.stdio import serve
 from transit_site.commands.base import CliCommand, Options
 
@@ -10,4 +9,4 @@ class Mcp(CliCommand):
     that up. It starts without a daemon, outlives the daemon's restarts, and ends with its input or its parent."""
 
     def run(self, options: Options) -> None:
-        uvloop.run(serve(HARNESSES.values()))
+        serve(data_folder(), HARNESSES.values())

@@ -14,7 +14,7 @@ from adapters.harnesses.installing.installer import Installer, Launch
 from adapters.services import manager_for
 from mesh import __version__
 from mesh.client.config import load_config
-from mesh.client.daemon_client import encode_call, exchange, unwrap
+from mesh.client.daemon_client import encode_call, exchange, obstacle_to, unwrap
 from mesh.client.folder import DataFolder, read_record
 from mesh.client.system import advice_on_connecting
 from mesh.protocol.errors import TransitError
@@ -117,7 +117,10 @@ def _daemon(folder: DataFolder) -> Iterator[Check]:
         status = unwrap(exchange(folder.daemon_socket, encode_call(1, "status", {}, {}), _TIMEOUT_SECONDS))
     except TimeoutError:
         yield Check("daemon", "failed", f"It gave no answer in {_TIMEOUT_SECONDS} s.", f"Restart `{program}`.")
-    except OSError:
+    except OSError as failure:
+        if obstacle := obstacle_to(folder, failure):
+            yield Check("daemon", "failed", f"{obstacle.cause}.", f"{obstacle.step.capitalize()}.")
+            return
         fix = f"Start `{program}`, or keep it running with `transit service install`."
         yield Check("daemon", "failed", "It is not running, so no agent here can send or receive.", fix)
     else:
