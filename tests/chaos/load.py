@@ -1,49 +1,46 @@
-"""The traffic. Each stream sends its next message once the last was acknowledged, so its order is beyond doubt."""
+"""The traffic. Each stream sends its next message once the last was answered, so its order is beyond doubt."""
 
+import contextlib
 import functools
 import itertools
+import random
 import threading
-import time
-from dataclasses import dataclass, field
 
+from tests.chaos.history import Answer, Period, Send
 from tests.chaos.players import persist
 from tests.support.agents import Refused
 from tests.support.basics import uuid7
 
 ROOM, DESK = "#everybody", "#desk"
-_AHEAD, _TIMEOUT_SECONDS = 20, 3
-_STREAMS_PER_PAIR = 4  # enough at once to fill batches and windows
-
-
-@dataclass
-class Stream:
-    name: str
-    recipients: list[str]
-    acknowledged: list[tuple[str, str]] = field(default_factory=list)  # id and body
+_BURST, _BURST_SHARE = 40, 0.003  # A burst is more than a window of deliveries.
+_PADDING_BYTES, _PADDING_WEIGHTS = (0, 3_000, 60_000), (0.978, 0.02, 0.002)
 
 
 class Load:
-    def __init__(self, agents, guests, source, rate):
-        self.agents, self.guests, self.source = agents, guests, source
-        self.streams, self.replies, self.surprises = [], [], []
+    def __init__(self, world, rate):
+        self._history, self._source = world.history, world.source
+        self.surprises = []
         self._senders, self._stop, self._closed = [], threading.Event(), threading.Event()
-        self.desk = [agents[0], agents[-1]]
-        pairs = list(itertools.permutations(agents, 2)) * _STREAMS_PER_PAIR
+        pairs = list(itertools.permutations(world.agents, 2))
         for sender, recipient in pairs:
-            self._talk(sender, recipient.address, [recipient], rate * 0.93 / len(pairs))
-        for sender in agents:
-            self._talk(sender, ROOM, [each for each in agents if each is not sender], rate * 0.03 / len(agents))
-        for guest, contact in zip(guests, agents[2::2], strict=True):
-            self._talk(guest, contact.address, [contact], rate * 0.01)
-            self._talk(contact, guest.address, [guest], rate * 0.008)
+            self._stream(sender, recipient.address, _to(recipient), rate * 0.82 / len(pairs))
+        for sender in world.members:
+            others = [each for each in world.members if each is not sender]
+            self._stream(sender, ROOM, _to_room(ROOM, others), rate * 0.04 / len(world.members))
+        for guest, contact in world.contacts.items():
+            self._stream(guest, contact.address, _to(contact), rate * 0.01)
+            self._stream(contact, guest.address, _to(guest), rate * 0.01)
             self._repeat(guest.read, self._closed, pause=0.5)
-        self._send(Stream("channel", [each.address for each in self.desk]), self._ingest, rate * 0.004)
-        for agent in self.desk:
+        for temps in world.temps:
+            for sender in temps.correspondents:
+                self._stream(sender, f"the temps of {temps.node.name}", temps.choose_recipient, rate * 0.022)
+        self._stream(None, DESK, _to_room(DESK, world.desk), rate * 0.01)
+        for agent in world.desk:
             self._repeat(functools.partial(self._settle, agent), self._closed, pause=0)
 
     @property
     def acknowledged(self):
-        return sum(len(stream.acknowledged) for stream in self.streams)
+        return sum(send.is_acknowledged for send in self._history.sends)
 
     def stop(self):
         self._stop.set()
@@ -55,58 +52,100 @@ class Load:
         self._stop.set()
         self._closed.set()
 
-    def _talk(self, sender, to, recipients, rate):
-        stream = Stream(f"{sender.address} to {to} ({len(self.streams)})", [each.address for each in recipients])
-        self._send(
-            stream, lambda body: sender.call("send_message", to=to, message=body, message_id=uuid7())["id"], rate
-        )
+    def _stream(self, sender, whither, choose_recipients, rate):
+        """After a restore or a rollback it repeats its last send, as one would that doubts the answer."""
+        name, numbers = f"{sender or 'the webhook'} to {whither}", itertools.count()
+        last, setbacks_seen = None, 0
 
-    def _send(self, stream, send, rate):
         def send_next():
-            body = f"{stream.name} {len(stream.acknowledged)}"
-            stream.acknowledged.append((send(body), body))
-            # Senders that ran far ahead would leave the deliveries for after the faults.
-            if len(readers) == 1 and len(stream.acknowledged) > _AHEAD:
-                deadline = time.monotonic() + _TIMEOUT_SECONDS
-                while stream.acknowledged[-_AHEAD][0] not in readers[0].seen and time.monotonic() < deadline:
-                    time.sleep(0.2)
+            nonlocal last, setbacks_seen
+            setbacks = len(self._history.setbacks)
+            if setbacks > setbacks_seen and last and last.answers[-1].status == "committed":
+                self._send(last)
+            setbacks_seen = setbacks
+            to, recipients = choose_recipients()
+            body = f"{name} {next(numbers)}" + (_padding() if sender else "")
+            last = Send(name, sender, to, recipients, body, uuid7())
+            self._history.sends.append(last)
+            self._send(last)
 
-        readers = [agent for agent in self.agents if agent.address in stream.recipients]
-        self.streams.append(stream)
-        self._senders.append(self._repeat(send_next, self._stop, pause=1 / rate))
+        def send_some():
+            is_burst = sender and sender.node and random.random() < _BURST_SHARE
+            for _ in range(_BURST if is_burst else 1):
+                send_next()
 
-    def _ingest(self, body):
-        def post():
-            status, answer = self.source.send(event_key=body, content=body, conversation_id=body)
-            if status in (0, 502, 503, 504):
-                raise Refused({"code": "hub_unavailable"})
-            assert status in (200, 202), (status, answer)
-            return answer["delivery_id"]
+        self._senders.append(self._repeat(send_some, self._stop, pause=1 / rate))
 
-        return persist(post)
+    def _send(self, send):
+        def try_once():
+            period = Period()
+            try:
+                id, status = self._call(send) if send.sender else self._ingest(send)
+            except Refused as refused:
+                if refused.code not in ("no_route", "contact_required"):  # A guest gets the second for the first.
+                    raise
+                id, status = None, "no_route"
+            return Answer(status, id, period.end())
+
+        try:
+            send.answers.append(answer := persist(try_once))
+        except Refused as refused:
+            raise AssertionError(f"{send.label} to {send.to}, after {send.answers}: {refused.error}") from None
+        if not answer.id and self._history.is_forgotten(send.to):
+            with contextlib.suppress(ValueError):  # Another stream was first.
+                send.recipients[0].addresses.remove(send.to)
+
+    def _call(self, send):
+        result = send.sender.call_once("send_message", {"to": send.to, "message": send.body, "message_id": send.key})
+        return result["id"], result["status"]
+
+    def _ingest(self, send):
+        status, answer = self._source.send(event_key=send.key, content=send.body, conversation_id=send.key)
+        if status in (0, 502, 503, 504):
+            raise Refused({"code": "hub_unavailable"})
+        assert status in (200, 202), (status, answer)
+        return answer["delivery_id"], "committed"
 
     def _settle(self, agent):
         """Both agents at the desk answer everything, so each reply is a race."""
-        id, conversation = agent.to_settle.get()
+        id = agent.to_settle.get()
         try:
-            agent.call("read_message", id=id)
+            conversation = agent.call("read_message", id=id)["conversation_id"]
             reply = agent.call("chat_reply", delivery_id=id, conversation_id=conversation, message=agent.address)
-            self.replies.append((id, reply["message"]))
+            self._history.replies.append((id, reply["message"]))
         except Refused as refused:
-            if refused.code != "already_settled":
+            # A restore may take back the event or its reading. Whatever stays open comes again, as a reminder.
+            if refused.code not in ("already_settled", "not_found", "read_required"):
                 raise
 
     def _repeat(self, step, stop, pause):
         def run():
-            while not stop.is_set():
-                started = time.monotonic()
+            while not stop.wait(random.uniform(0, 2 * pause)):
                 try:
                     step()
                 except Exception as failure:
                     self.surprises.append(repr(failure))
                     return
-                stop.wait(pause - (time.monotonic() - started))
 
         thread = threading.Thread(target=run, daemon=True)
         thread.start()
         return thread
+
+
+def _to(player):
+    """Half of the mail goes to the player's newest address, and the rest to any that it has had."""
+
+    def choose():
+        addresses = list(player.addresses)
+        return random.choice([addresses[-1], random.choice(addresses)]), [player]
+
+    return choose
+
+
+def _to_room(room, members):
+    return lambda: (room, members)
+
+
+def _padding():
+    [size] = random.choices(_PADDING_BYTES, _PADDING_WEIGHTS)
+    return "\n" + "x" * size if size else ""

@@ -1,136 +1,140 @@
-"""Agents, guests and a chat service that behave as the skill says, and write down what they were told and given."""
+"""Agents, guests and a chat service that behave as the skill says, and write down what they were given."""
 
-import contextlib
 import json
 import queue
-import socket
-import threading
 import time
-import uuid
 from typing import NamedTuple
 
-from tests.support.agents import BareSession, Envelope, Guest, Refused
-from tests.support.basics import end
+from tests.chaos.conversations import Conversation
+from tests.support.agents import Guest, Refused
 from tests.support.http import Endpoint
 
+PATIENCE_SECONDS = 180  # Nothing that faults can do, one after another, takes this long.
 # While a session's process is being replaced, the daemon does not know its caller.
-PASSING = ("daemon_unavailable", "hub_unavailable", "spool_full", "no_identity")
+_PASSING = ("daemon_unavailable", "hub_unavailable", "spool_full", "no_identity")
 
 
 class Arrival(NamedTuple):
     id: str
     kind: str
-    body: str
-    number: int | None  # the room's for an agent, the inbox's for a guest
+    label: str
+
+
+def label_of(body):
+    """The first line of a body, which no other message has."""
+    return body.partition("\n")[0]
 
 
 def persist(call):
     """Repeats a call whose outcome is unknown."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
             return call()
         except Refused as refused:
-            if refused.code not in PASSING:
+            if refused.code not in _PASSING or time.monotonic() > deadline:
                 raise
         except (OSError, ValueError):  # the session was killed under the call
-            pass
+            if time.monotonic() > deadline:
+                raise
         time.sleep(0.3)
 
 
-class Agent:
-    """A session that outlives its processes, as a resumed one does. `arrivals` is its transcript."""
+class Player:
+    """Whoever has an inbox. `address` is its first, by which the run knows it, and `arrivals` is its transcript."""
 
-    def __init__(self, node, name):
-        self.node, self.name, self.address = node, name, f"{name}@{node.name}"
-        self.arrivals, self.to_settle, self.seen = [], queue.Queue(), set()
-        self.awake, self._ended = threading.Event(), False
-        self._id, self.session = str(uuid.uuid4()), BareSession(node)
-        self._of_thread = threading.local()
-        self.awake.set()
-        threading.Thread(target=self._keep_listening, daemon=True).start()
+    node = None
+    heir = None  # the agent that it became, in a take-over
+    released = None  # when the operator released it, as a `Period`
+
+    def __init__(self, address):
+        self.address, self.addresses = address, [address]  # Nobody else has ever had any of these.
+        self.arrivals, self.unwanted, self._seen = [], set(), set()
+
+    def __repr__(self):
+        return self.address
 
     def call(self, tool, **arguments):
-        line = json.dumps({"t": "call", "rid": 1, "method": tool, "params": arguments}).encode() + b"\n"
-        return persist(lambda: self._exchange(line))
+        return persist(lambda: self.call_once(tool, arguments))
 
-    def kill(self):
-        end(self.session.process)
-        if adapter := self.session.adapter:
-            with contextlib.suppress(OSError):
-                adapter.shutdown(socket.SHUT_RDWR)
+    def call_once(self, tool, arguments):
+        raise NotImplementedError
 
-    def start(self):
-        self.session = BareSession(self.node)
+    def show(self, id, kind, body):
+        self.arrivals.append(Arrival(id, kind, label_of(body)))
+        self._seen.add(label_of(body))
 
-    def close(self):
-        self._ended = True
-        self.kill()
-
-    def _exchange(self, line):
-        """Each thread keeps a connection to the daemon for as long as it answers."""
-        kept = vars(self._of_thread).pop("kept", None)
-        if not kept and not (connection := self.session.connect("transit.sock")):
-            raise ConnectionRefusedError
-        connection, lines = kept or (connection, connection.makefile("rb"))
-        connection.sendall(line)
-        answer = json.loads(lines.readline())
-        if "error" in answer:
-            raise Refused(answer["error"])
-        self._of_thread.kept = connection, lines
-        return answer["result"]
-
-    def _keep_listening(self):
-        while not self._ended:
-            with contextlib.suppress(OSError, ValueError):
-                self._listen(self.session)
-            time.sleep(0.2)
-
-    def _listen(self, session):
-        if not (adapter := session.connect()):
-            return
-        with adapter, adapter.makefile("rb") as lines:
-            session.adapter = adapter
-            who = {"harness": "pi", "session_id": self._id, "pid": session.process.pid, "name": self.name}
-            session.tell(t="register", proto=1, cwd="/project", title="chaos", status="idle", **who)
-            for frame in map(json.loads, lines):
-                self.awake.wait()
-                if frame["t"] == "register_err" or session.process.returncode is not None:
-                    return
-                if frame["t"] == "registered":
-                    session.capability = frame["capability"]
-                elif frame["t"] == "deliver":
-                    self._inject(Envelope(frame))
-                    session.tell(t="deliver_ack", id=frame["id"], persisted=True)
-
-    def _inject(self, envelope):
-        kind, number = envelope.attrs["kind"], envelope.attrs.get("seq")
-        self.arrivals.append(Arrival(envelope.id, kind, envelope.body, number and int(number)))
-        if kind == "channel" and envelope.id not in self.seen:
-            self.to_settle.put((envelope.id, envelope.attrs["conversation_id"]))
-        self.seen.add(envelope.id)
+    def has_seen(self, body):
+        return label_of(body) in self._seen
 
 
-class Visitor(Guest):
+class Agent(Player):
+    def __init__(self, node, name, conversation=Conversation):
+        super().__init__(f"{name}@{node.name}")
+        self.node, self.name, self.to_settle = node, name, queue.Queue()
+        self.conversation = conversation(self)
+
+    def call_once(self, tool, arguments):
+        return self.conversation.call(tool, arguments)
+
+    def show(self, id, kind, body):
+        super().show(id, kind, body)
+        if kind == "channel":
+            self.to_settle.put(id)
+
+    def refuse_for_good(self, body):
+        self.unwanted.add(label_of(body))
+
+    def has_refused_for_good(self, body):
+        return label_of(body) in self.unwanted
+
+    def hand_conversation_to(self, heir):
+        """From now on, what this agent's session is shown goes into the heir's transcript."""
+        heir._seen |= self._seen
+        self.heir = self.conversation.agent = heir
+
+    def agreed_address(self, patience_seconds=PATIENCE_SECONDS):
+        """Waits until the daemon and the hub have its session at one address, and gives that."""
+        deadline = time.monotonic() + patience_seconds
+        while True:
+            address, folder = self.call("whoami")["address"], self.conversation.folder
+            listed = {
+                each["address"]: (each.get("cwd"), each.get("status")) for each in self.call("list_agents")["agents"]
+            }
+            # With the hub away, a daemon lists its own agents.
+            is_from_the_hub = any(not each.endswith(f"@{self.node.name}") for each in listed)
+            if is_from_the_hub and listed.get(address) == (folder, "idle"):
+                return address
+            assert time.monotonic() < deadline, f"{self} is {address} to its daemon, but the list is {listed}"
+            time.sleep(0.3)
+
+
+class Visitor(Player):
     """A guest, which pulls its inbox."""
 
     def __init__(self, url, made):
-        super().__init__(url, made["address"], made["token"])
-        self.arrivals = []
+        super().__init__(made["address"])
+        self._guest = Guest(url, made["address"], made["token"])
 
-    def rpc(self, method, params):
-        status, body = self.post(method, params)
+    def call_once(self, tool, arguments):
+        status, body = self._guest.post("tools/call", {"name": tool, "arguments": arguments})
         if status in (0, 502, 503, 504):
             raise Refused({"code": "hub_unavailable"})
         assert status == 200, (status, body[:300])
-        return json.loads(body)
-
-    def call(self, tool, **arguments):
-        return persist(lambda: Guest.call(self, tool, arguments)["structuredContent"])
+        result = json.loads(body)["result"]
+        if result.get("isError"):
+            raise Refused(result["structuredContent"]["error"])
+        return result["structuredContent"]
 
     def read(self):
-        after = self.arrivals[-1].number if self.arrivals else 0
-        for entry in self.call("wait_for_message", after=after, timeout_seconds=2)["entries"]:
-            self.arrivals.append(Arrival(entry["id"], entry["kind"], entry["body"], entry["seq"]))
+        """It closes each entry by its id, since a restored hub uses numbers again."""
+        for entry in self.call("wait_for_message", timeout_seconds=2)["entries"]:
+            self.show(entry["id"], entry["kind"], entry["body"])
+            try:
+                self.call("mark_handled", delivery_id=entry["id"])
+            except Refused as refused:
+                if refused.code != "not_found":  # A restore has taken it back.
+                    raise
 
 
 class ChatService(Endpoint):

@@ -21,7 +21,7 @@ SABOTAGES = {
         "mesh/daemon/spool/outbox.py", "FROM outbox ORDER BY position", "FROM outbox WHERE 0",
     ),
     "forget-keys": Sabotage(
-        "twice", ("kill daemon",),
+        "twice", ("kill daemon", "roll back a host"),
         "mesh/daemon/sending/sender.py", 'message_id=arguments["message_id"] or ', "message_id=",
     ),
     "send-newest-first": Sabotage(
@@ -35,6 +35,18 @@ SABOTAGES = {
     "repost-blindly": Sabotage(
         "second reply", ("cut link",),
         "mesh/ledger/integrations/outbound.py", "reply, in_doubt)", "reply, False)",
+    ),
+    "trust-own-keys": Sabotage(
+        "lost", ("restore the hub",),
+        "mesh/daemon/sending/sender.py", "if frame.id in self._unsent:", "if frame.id:",
+    ),
+    "take-live-names": Sabotage(
+        "shared inbox", ("pass a name on",),
+        "mesh/daemon/sessions/registry.py", "take_over: bool) -> None:", "take_over: bool) -> None:\n        return",
+    ),
+    "release-with-mail": Sabotage(
+        "stranded", ("release",),
+        "mesh/ledger/membership/names.py", "dead_letters.give_up(agent.deliveries.all(), reason)", "pass",
     ),
 }  # fmt: skip
 

@@ -2,12 +2,13 @@
 
 DATABASES ?= sqlite postgresql
 SEED ?= 1
+FAULTS ?= 250
 
-# SECONDS=60 sets a time in place of 200 faults and 100,000 messages.
-chaos: $(READY)  ## Kill, freeze and cut every part under load, then check every promise
+# SECONDS=60 sets a time in place of a number of faults.
+chaos: $(READY)  ## Kill, freeze, cut, rename, restore and roll back under load, then check every promise
 	for database in $(DATABASES); do \
-		$(BIN)/python -m tests.chaos --database $$database --seed $(SEED) $(if $(SECONDS),--seconds $(SECONDS) --pause 1.2) || exit; \
+		$(BIN)/python -m tests.chaos --database $$database --seed $(SEED) $(if $(SECONDS),--seconds $(SECONDS),--faults $(FAULTS)) || exit; \
 	done
 
-chaos-proof: $(READY)  ## Take five guarantees out in turn; the checker must notice each
-	$(BIN)/python -m tests.chaos --seed $(SEED) --seconds 45 --pause 0.5 --prove
+chaos-proof: $(READY)  ## Take one guarantee out at a time; the checker must notice each
+	$(BIN)/python -m tests.chaos --seed $(SEED) --seconds 25 --prove

@@ -49,7 +49,8 @@ class Node:
         )
 
     def _may_start_warm(self, env):
-        return self.mesh.starts_warm and not any(name.startswith("PYTHON") for name in env)
+        for_python = {name: value for name, value in env.items() if name.startswith("PYTHON")}
+        return self.mesh.starts_warm and for_python in ({}, {"PYTHONPATH": self.mesh.source_copy})
 
     def cli(self, *arguments, **options):
         done = self.run(*arguments, "--json", **options)
@@ -108,6 +109,7 @@ class Mesh:
 
     ready_ledger = None  # a migrated, empty one to start from, which saves each hub a few seconds
     starts_warm = False  # see warm.py
+    source_copy = None  # a copy of Transit on PYTHONPATH, from which processes may start warm too
 
     def __init__(self, **settings):
         self.root, self.processes = Path(tempfile.mkdtemp(prefix="mesh")), []

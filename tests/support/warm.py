@@ -38,7 +38,8 @@ class Process:
         self._news, theirs = socket.socketpair()
         request = json.dumps([list(map(str, command)), env, str(cwd)]).encode()
         with theirs, _asking:
-            socket.send_fds(_origin(), [request], [theirs.fileno(), stdout.fileno(), stderr.fileno()])
+            origin = _origin(env.get("PYTHONPATH", ""))
+            socket.send_fds(origin, [request], [theirs.fileno(), stdout.fileno(), stderr.fileno()])
         self._command, self._waiting, self.pid = command, threading.Lock(), self._next_number()
 
     def poll(self, timeout=0):
@@ -74,12 +75,13 @@ def run(command, env, cwd, timeout):
 
 
 @functools.cache
-def _origin():
+def _origin(python_path):
     """It ends with this process, which holds the other end of its socket."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         quiet = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
-        subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env={"LANG": "C.UTF-8"}, **quiet)
+        env = {"LANG": "C.UTF-8", "PYTHONPATH": python_path}
+        subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=env, start_new_session=True, **quiet)
     return ours
 
 
