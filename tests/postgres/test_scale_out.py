@@ -244,3 +244,11 @@ def test_a_backup_moves_a_hub_from_sqlite_to_postgresql_and_back(ready_ledger, p
         assert urlsplit(database).password not in (refusal := HubProcess(mesh, "x").fails("restore", "hub.backup"))
         assert "in use" in refusal
         assert [entry["seq"] for entry in bob.read_inbox(after=0)["entries"]] == [1, 2, 3]
+
+
+def test_quiet_messages_from_another_process_wait_for_one_that_wakes(cluster):
+    ann, bob = cluster.hub.bare_agent(), cluster.far.bare_agent()
+    quiet = [ann.send_message(to=bob.address, message=f"fyi {number}", wake=False)["id"] for number in range(40)]
+    assert bob.drain() == []
+    waking = cluster.far.bare_agent().send_message(to=bob.address, message="act")["id"]
+    assert [got.id for got in bob.expect(41)] == [*quiet, waking]

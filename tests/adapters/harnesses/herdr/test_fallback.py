@@ -132,6 +132,15 @@ def test_a_backlog_is_typed_whole_in_order_and_without_control_characters(desk):
     assert "\nitem 7\n  a < b & 🚀 \ufffd[201~\ufffd\n" in pane.typed[7]
 
 
+def test_a_quiet_message_is_typed_only_just_before_one_that_wakes(desk):
+    pane, other = desk.open(), desk.open()
+    quiet = desk.peer.send_message(to=pane.address, message="fyi", wake=False)["id"]
+    desk.arrives(desk.send(other))
+    assert pane.typed == []
+    desk.arrives(waking := desk.send(pane))
+    assert ids_typed(pane) == [quiet, waking]
+
+
 def test_mail_waits_for_a_draft_a_turn_and_a_dialog(desk):
     drafting, working, blocked = panes = (
         desk.herdr.open(),
