@@ -31,6 +31,7 @@ _CONCERNS = [
     Concern(alerts.failing_integrations, "bad", "integration/?show=failing", "failing integration"),
     Concern(alerts.duplicated_hosts, "bad", "host/?show=duplicated", "host with two daemons", "hosts with two daemons"),
     Concern(alerts.long_open, "waiting", "delivery/?view=long", "open over an hour", "open over an hour"),
+    Concern(alerts.agents_needing_attention, "waiting", "agent/?show=needs_attention", "blocked or failed agent"),
     Concern(alerts.suspected_loops, "waiting", "chat/?show=suspected_loops", "suspected loop"),
     Concern(
         wake_limit.agents_past_it,

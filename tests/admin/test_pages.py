@@ -56,7 +56,7 @@ def test_no_page_makes_more_queries_as_the_mesh_grows(console, beta, ann, bob):
 def test_each_concern_links_to_as_many_rows_as_it_counts(console, ann, bob):
     stage(ann, bob, "hello")
     concerns = console.get("/admin/").context["concerns"]
-    assert [concern["count"] for concern in concerns] == [1] * 7
+    assert [concern["count"] for concern in concerns] == [1] * 8
     for concern in concerns:
         assert len(console.get(concern["url"]).context["cl"].result_list) == 1, concern
 

@@ -18,7 +18,10 @@ class Driver:
 
     pin: str  # a key of PINS
     ready: str  # on the screen once the harness takes input
+    approval: str  # on the screen while it asks whether a contact may be accepted
     clear = "/new"
+    shows_dialogs = True  # Its adapter can tell that it is blocked.
+    keeps_quiet = True  # Its adapter can add a message without a turn.
 
     def __init__(self, desk):
         self.desk = desk
@@ -114,9 +117,18 @@ class Desk:
     def becomes(self, window, status):
         until(lambda: self.live().get(window.address, "offline") == status, f"{window.address} to be {status}")
 
-    def send(self, window, message):
+    def needs(self, window, attention):
+        """Waits until the session has this attention, and gives its detail."""
+
+        def listed():
+            [agent] = self.peer.list_agents(query=f"{window.address} {self.project}")["agents"]
+            return agent["attention"] == attention and agent
+
+        return until(listed, f"the attention of {window.address} to be {attention}")["detail"]
+
+    def send(self, window, message, **more):
         """Sends from the peer, and gives the message's id."""
-        return self.peer.send_message(to=window.address, message=message)["id"]
+        return self.peer.send_message(to=window.address, message=message, **more)["id"]
 
     def hears(self, text):
         """The newest request to the model that holds `text`, once there is one."""

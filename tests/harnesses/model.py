@@ -61,6 +61,7 @@ class Model(http.server.ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.refusal = None  # While this is set, every request fails with it.
         self.requests, self._scripts, self._lock = [], [], threading.Lock()
         self._summary_asked, self._summary_gate = threading.Event(), None
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
@@ -107,6 +108,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if not (api := APIS.get(self.path.partition("?")[0])):
             return self.do_GET()
         step = self.server.answer(Request(api, json.loads(body)))
+        if self.server.refusal:
+            error = {"type": "invalid_request_error", "message": self.server.refusal}
+            return self._send(400, "application/json", json.dumps({"type": "error", "error": error}))
         events = api.call(step) if isinstance(step, Call) else api.say(step.text)
         return self._send(200, "text/event-stream", "".join(map(_server_sent, events)))
 

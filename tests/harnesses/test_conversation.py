@@ -3,7 +3,8 @@ import re
 import pytest
 
 from tests.harnesses.drivers.claude import Claude
-from tests.harnesses.drivers.plugins import Pi
+from tests.harnesses.drivers.codex import Codex
+from tests.harnesses.drivers.plugins import Omp, OpenCode, Pi
 
 
 @pytest.mark.needs("claude", "pi")
@@ -20,6 +21,25 @@ def test_claude_code_and_pi_on_different_daemons_hold_a_conversation(make_desk, 
 
     assert heard(here.hears(last)) == [(pi.address, answer), (pi.address, last)]
     assert heard(there.hears(follow_up)) == [(claude.address, question), (claude.address, follow_up)]
+
+
+@pytest.mark.parametrize(
+    "drivers",
+    [
+        pytest.param(pair, marks=pytest.mark.needs(*(driver.pin for driver in pair)), id=f"{pair[0].pin}-{pair[1].pin}")
+        for pair in [(Claude, Pi), (Pi, Codex), (Codex, OpenCode), (OpenCode, Omp), (Omp, Claude)]
+    ],
+)
+def test_a_file_crosses_from_one_harness_to_another_with_no_prompt(make_desk, mesh, drivers):
+    here, there = make_desk(drivers[0]), make_desk(drivers[1], on=mesh.hub)
+    sender, recipient = here.start(), there.start()
+    (here.project / "build.log").write_bytes(log := b"\0\xffline\n" * 10_000)
+    here.call(sender, "send_message", to=recipient.address, message="The log.", files=["build.log"])
+    [attachment] = re.findall(r'attachments="(att_\w+)"', there.hears("\nThe log.\n").text)
+    there.becomes(recipient, "idle")
+    result = there.call(recipient, "save_attachment", attachment_id=attachment)
+    [saved] = there.project.glob(".transit-files/*build.log*")
+    assert saved.name in result and saved.read_bytes() == log
 
 
 def heard(request):

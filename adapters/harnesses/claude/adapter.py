@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from adapters.harnesses.claude.notes import Notes
-from adapters.harnesses.claude.process import ClaudeProcess, config_folder
+from adapters.harnesses.claude.process import ClaudeProcess, Shown, config_folder
+from adapters.harnesses.claude.routes import NextPrompt
 from adapters.harnesses.claude.transcript import Transcript
-from adapters.harnesses.relaying.link import Identity, Link, wait
+from adapters.harnesses.relaying.link import NO_ATTENTION, Attention, Identity, Link, blocked_by, wait
 from adapters.harnesses.relaying.relay import Relay, Route
 from adapters.harnesses.relaying.tool_server import ToolServer
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
+from mesh.protocol.presence import FAILED
 
 _PARTING_SECONDS = 1.0  # Claude Code kills a hook 1.5 s after asking it to end
 
@@ -34,7 +36,8 @@ class ClaudeAdapter:
         self._handover = notes.handover()
         self._registered_id, handed = self._handover
         self._tools = ToolServer(folder, claude.pid)
-        self._relay = Relay(route, self._tools.is_up, handed)
+        self._next_prompt = NextPrompt(notes, lambda: _without_pid(self.link.identity.session_id))
+        self._relay = Relay(route, self._tools.is_up, handed, quiet_route=self._next_prompt)
         self._transcript = Transcript()
         self._found_transcript: Path | None = None
         self.link = self._link_for(self._session())
@@ -45,7 +48,7 @@ class ClaudeAdapter:
             self._step()
             if done():
                 return
-            wait([self.link], eager=bool(self.link.outstanding) and not self._transcript.busy)
+            wait([self.link], eager=self.link.has_waking and not self._transcript.busy)
         self._part()
 
     def _part(self) -> None:
@@ -66,16 +69,20 @@ class ClaudeAdapter:
         session = self._session()
         if session["id"] != _without_pid(self.link.identity.session_id):
             self._switch_to(session)
-        shown = self._claude.shown_busy()
-        busy = session.get("busy", False) if shown is None else shown
-        self._transcript.catch_up(self._transcript_path(session), busy, map(tuple, session.get("prompted", [])))
-        self.link.report(busy, self._transcript.title)
+        shown = self._claude.shown() or Shown(session.get("busy", False))
+        self._transcript.catch_up(self._transcript_path(session), shown.busy, map(tuple, session.get("prompted", [])))
+        self.link.report(shown.busy, self._transcript.title, self._attention(shown, session.get("error", "")))
         self.link.exchange()
         if self.link.was_registered:  # the daemon may have answered and gone within one exchange
             self._registered_id = self.link.identity.session_id
         if self.link.registered:
             self._relay.step(self.link, self._transcript)
             self._leave_handover()
+
+    def _attention(self, shown: Shown, error: str) -> Attention:
+        if shown.dialog:
+            return blocked_by(shown.dialog, self._transcript.tool_in_use())
+        return Attention(FAILED, error) if error and not shown.busy else NO_ATTENTION
 
     def _session(self) -> dict[str, Any]:
         # The variable is only a stopgap until the first hook has run: it goes stale with a clear.
@@ -91,7 +98,7 @@ class ClaudeAdapter:
             # The user resumed or forked: this is another agent now.
             self._acknowledge()
             self.link.unregister()
-            self._relay = Relay(self._route, self._tools.is_up)
+            self._relay = Relay(self._route, self._tools.is_up, quiet_route=self._next_prompt)
             self._transcript = Transcript()
         self.link = self._link_for(session)
 
@@ -106,7 +113,7 @@ class ClaudeAdapter:
             # If the daemon was away for several clears, it knows only the last id that it saw.
             replaces=self._registered_id if _without_pid(self._registered_id) in earlier else earlier[0],
         )
-        return Link(self._folder.agent_socket, identity, self._log)
+        return Link(self._folder.agent_socket, identity, self._log, keeps_quiet=True)
 
     def _id_to_register(self, id: str) -> str:
         """A session that is resumed while still open in another window must not take that window's address."""

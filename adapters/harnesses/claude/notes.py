@@ -21,23 +21,25 @@ class Notes(Workspace):
         super().__init__(folder, "claude", pid)
 
     def session(self) -> dict[str, Any]:
-        """`id`, `transcript`, `cwd`, `busy`, `earlier` (the ids before a clear) and `prompted` (marks)."""
+        """`id`, `transcript`, `cwd`, `busy`, `error`, `earlier` (the ids before a clear) and `prompted` (marks)."""
         return self.read("session")
 
-    def record_hook(self, event: dict[str, Any]) -> None:
+    def record_hook(self, event: dict[str, Any], context: str = "") -> None:
+        """`context` is what the hook adds to the prompt."""
         session = self.session()
         name = event["hook_event_name"]
         id = event["session_id"]
         if name == "SessionStart" and event.get("source") not in _SAME_CONVERSATION:
             session = {}
         earlier = session.get("earlier", []) + ([session["id"]] if session.get("id", id) != id else [])
-        prompted = session.get("prompted", []) + _marks_in_prompt(event.get("prompt", ""))
+        prompted = session.get("prompted", []) + _marks_in_prompt(context + event.get("prompt", ""))
         compacting = event.get("source") == "compact"
         news = {
             "id": id,
             "transcript": event.get("transcript_path"),
             "cwd": session.get("cwd") or event.get("cwd"),
             "busy": session.get("busy", False) if compacting else name == "UserPromptSubmit",
+            "error": str(event.get("error") or "unknown") if name == "StopFailure" else "",
             "earlier": earlier[-_REMEMBERED:],
             "prompted": prompted[-_REMEMBERED:],
         }
@@ -54,6 +56,24 @@ class Notes(Workspace):
     def record_handover(self, id: str, handed: list["Mark"]) -> None:
         self.write("handover", {"id": id, "handed": handed})
 
+    def offer_quiet(self, session_id: str, text: str) -> str:
+        """Leaves the text for the session's next prompt. If a prompt took the last one, it gives that instead."""
+        with self.claim("quiet"):
+            note = self.read("quiet")
+            taken: str = note.get("taken", "")
+            offer = {"id": session_id, "text": text} if text and not taken else {}
+            if offer != note:
+                self.write("quiet", offer)
+        return taken
+
+    def take_quiet(self, session_id: str) -> str:
+        with self.claim("quiet"):
+            note = self.read("quiet")
+            text: str = note["text"] if note.get("id") == session_id else ""
+            if text:
+                self.write("quiet", {"taken": text})
+        return text
+
 
 def _marks_in_prompt(prompt: str) -> list["Mark"]:
     if "</transit>" not in prompt:
@@ -65,9 +85,16 @@ def _marks_in_prompt(prompt: str) -> list["Mark"]:
 
 
 def note_hook_event(folder: DataFolder) -> None:
-    """Notes the session's id and state for the adapter. Claude Code waits for this, so events stay in order."""
+    """Notes the session's id and state for the adapter, and adds the quiet messages to a prompt.
+
+    Claude Code waits for this, so events stay in order.
+    """
     notes = Notes(folder, ClaudeProcess.above().pid)
     event = json.load(sys.stdin.buffer)
-    notes.record_hook(event)
-    if event["hook_event_name"] == "SessionStart":
+    name = event["hook_event_name"]
+    context = notes.take_quiet(event["session_id"]) if name == "UserPromptSubmit" else ""
+    if context:
+        print(json.dumps({"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}}), flush=True)
+    notes.record_hook(event, context)
+    if name == "SessionStart":
         notes.sweep()

@@ -4,7 +4,9 @@ import contextlib
 import itertools
 import json
 import os
+import re
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -14,10 +16,16 @@ from mesh.client.system import started_at
 from mesh.protocol.errors import TransitError
 
 _SHELLS = frozenset({"sh", "ash", "bash", "dash", "zsh", "ksh", "fish", "env"})
+_KIND_OF_DIALOG = re.compile(r"[a-zA-Z]+( [a-zA-Z]+){0,2}")  # Anything else might quote a command.
 
 
 def config_folder() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR", "").strip() or "~/.claude").expanduser().absolute()
+
+
+class Shown(NamedTuple):
+    busy: bool
+    dialog: str = ""  # what it waits for, such as `permission prompt`
 
 
 class ClaudeProcess:
@@ -59,9 +67,12 @@ class ClaudeProcess:
         headless = os.environ.get("CLAUDE_CODE_ENTRYPOINT", "cli") != "cli" or bool({"-p", "--print"} & set(words))
         return headless and ("--input-format", "stream-json") not in itertools.pairwise(words)
 
-    def shown_busy(self) -> bool | None:
+    def shown(self) -> Shown | None:
         """What its window shows, if it has one. No hook tells of an interrupted turn or an open dialog."""
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            status = json.loads((config_folder() / "sessions" / f"{self.pid}.json").read_bytes())["status"]
-            return status in ("busy", "waiting")
+            window = json.loads((config_folder() / "sessions" / f"{self.pid}.json").read_bytes())
+            if window["status"] == "waiting":
+                words = str(window.get("waitingFor") or "")
+                return Shown(busy=True, dialog=words if _KIND_OF_DIALOG.fullmatch(words) else "dialog")
+            return Shown(busy=window["status"] == "busy")
         return None

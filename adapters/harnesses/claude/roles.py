@@ -11,7 +11,7 @@ from adapters.harnesses.claude.notes import Notes
 from adapters.harnesses.claude.process import ClaudeProcess
 from adapters.harnesses.claude.routes import InboxSocket, MonitorOutput, Rewake
 from adapters.harnesses.relaying.ending import catch_termination
-from adapters.harnesses.relaying.link import complain
+from adapters.harnesses.relaying.link import Link, complain
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
 
@@ -72,9 +72,11 @@ def _listen_briefly(folder: DataFolder, adapter: ClaudeAdapter, route: Rewake, e
     deadline = time.monotonic() + _BRIEF_SECONDS
     adapter.run(ended, lambda: link.registered or link.fileno() < 0 or time.monotonic() > deadline)
     if route.armed and link.registered and not route.message and _has_open_mail(folder):
-        adapter.run(
-            ended, lambda: route.message or (link.answers and not link.outstanding) or time.monotonic() > deadline
-        )
+        adapter.run(ended, lambda: route.message or _has_nothing_to_wake_for(link) or time.monotonic() > deadline)
+
+
+def _has_nothing_to_wake_for(link: Link) -> bool:
+    return bool(link.answers or link.outstanding) and not link.has_waking
 
 
 def _has_open_mail(folder: DataFolder) -> bool:
@@ -86,4 +88,4 @@ def _has_open_mail(folder: DataFolder) -> bool:
 
 
 def _may_give_way(adapter: ClaudeAdapter, notes: Notes) -> bool:
-    return not adapter.link.outstanding and notes.is_claimed("monitor")
+    return not adapter.link.has_waking and notes.is_claimed("monitor")

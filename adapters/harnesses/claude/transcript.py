@@ -22,6 +22,7 @@ class Transcript:
         self._journals: list[Journal] = []
         self._enqueued: set[Mark] = set()
         self._prompted: set[Mark] = set()
+        self._open_call = (0, "")  # how much had been read when it was last looked for, and its tool
         self._since = datetime.now(UTC).isoformat(timespec="milliseconds")
 
     def catch_up(self, path: Path | None, busy: bool, prompted: Iterable[Mark] = ()) -> None:
@@ -42,6 +43,15 @@ class Transcript:
         # A session that saves nothing can never give proof. It has the message, so it must not get it again.
         return mark in self._prompted and not any(journal.path.exists() for journal in self._journals)
 
+    def tool_in_use(self) -> str:
+        """Names the tool of the first call in the last answer that has no result yet."""
+        if not self._journals:
+            return ""
+        journal = self._journals[-1]
+        if self._open_call[0] != journal.bytes_read:
+            self._open_call = (journal.bytes_read, _first_open_call(journal.last_rows(b'"tool_use')))
+        return self._open_call[1]
+
     def sync(self) -> None:
         for journal in self._journals:
             journal.sync()
@@ -54,6 +64,9 @@ class Transcript:
                 self._hold(content)
             case {"type": "attachment", "attachment": {"type": "queued_command", "prompt": content}}:
                 self._hold(content)
+            case {"type": "attachment", "attachment": {"type": "hook_additional_context", "content": list(texts)}}:
+                for text in texts:
+                    self._hold(text)
             # The queue is in memory: a row from before a resume stands for nothing.
             case {"operation": "enqueue", "content": content, "timestamp": str(time)} if time >= self._since:
                 self._enqueued.update(_marks(content))
@@ -66,6 +79,22 @@ class Transcript:
         marks = _marks(content)
         self.held.update(marks)
         self._enqueued.difference_update(marks)
+
+
+def _first_open_call(rows: list[dict[str, Any]]) -> str:
+    tools: dict[str, str] = {}
+    answer_id = None
+    for message in (row["message"] for row in rows if isinstance(row.get("message"), dict)):
+        if message.get("id", answer_id) != answer_id:  # A call that was cut off never gets a result.
+            answer_id = message["id"]
+            tools.clear()
+        for block in message.get("content") or ():
+            match block:
+                case {"type": "tool_use", "id": str(id), "name": str(name)}:
+                    tools[id] = name
+                case {"type": "tool_result", "tool_use_id": str(id)}:
+                    tools.pop(id, None)
+    return next(iter(tools.values()), "")
 
 
 def _marks(content: object) -> list[Mark]:

@@ -15,7 +15,7 @@ from adapters.harnesses.relaying.journal import Journal
 from adapters.harnesses.relaying.relay import Mark, marks_in
 from mesh.protocol.limits import DAY
 
-_CLUES = (b"/transit", b'"session_meta"', b'"task_started"', b'"task_complete"', b'"turn_aborted"')
+_CLUES = (b"/transit", b'"session_meta"', b'"task_started"', b'"task_complete"', b'"turn_aborted"', b'_call"')
 
 
 class Rollout:
@@ -23,6 +23,8 @@ class Rollout:
         self.held: Counter[Mark] = Counter()
         self.queued: set[Mark] = set()
         self.busy = self.last_turn_was_mail = False
+        self.error = ""  # the kind of error with which the last turn ended
+        self.last_tool = ""  # of the running turn
         self.prompts = 0  # the turns that did not come from the queue
         self.origin: Origin | None = None
         self._home, self._id = home, thread_id
@@ -71,18 +73,32 @@ class Rollout:
                 self.origin = self.origin or from_rollout(meta)
             case "response_item", {"type": "message", "role": "user", "content": list(content)}:
                 self.held.update(_marks(content))
+            case "response_item", {"type": "function_call" | "custom_tool_call", "name": str(tool)}:
+                self.last_tool = tool
             # A turn of an earlier process was cut off, and has no row for its end.
             case "event_msg", {"type": "task_started"} if row.get("timestamp", "") >= self._since:
                 self.busy = True
+                self.error = self.last_tool = ""
                 self.last_turn_was_mail = (row["payload"].get("turn_attribution") or {}).get("turn_trigger") == "queue"
                 self.prompts += not self.last_turn_was_mail
             case "event_msg", {"type": "task_complete" | "turn_aborted"}:
+                self.error = _kind_of(row["payload"].get("error")) if self.busy else ""
                 self.busy = False
 
 
 def created_at(thread_id: str) -> float:
     """A thread's id is a UUIDv7."""
     return int(thread_id.replace("-", "")[:12], 16) / 1000
+
+
+def _kind_of(error: object) -> str:
+    """Leaves out the error's message, in which a provider may quote a key."""
+    match error:
+        case {"codex_error_info": str(kind)}:
+            return kind
+        case {"codex_error_info": dict(kinds)} if kinds:
+            return str(next(iter(kinds)))
+    return "error" if error else ""
 
 
 def _marks(content: list[dict[str, Any]]) -> list[Mark]:

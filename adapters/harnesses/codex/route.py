@@ -1,16 +1,20 @@
-"""The way into a Codex thread."""
+"""The ways into a Codex thread: one that starts a turn, and one that does not."""
 
+import contextlib
 import os
 import subprocess
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from adapters.harnesses.codex.control import Control
 from adapters.harnesses.codex.process import CodexProcess
 from adapters.harnesses.codex.rollout import Rollout
 from adapters.harnesses.relaying.link import Delivery, complain
-from adapters.harnesses.relaying.relay import NotTaken, batch
+from adapters.harnesses.relaying.relay import Mark, NotTaken, batch, marks_in
 
 _COMMAND_SECONDS = 15
+_RETRY_SECONDS = 10
 
 
 class CodexQueue:
@@ -44,3 +48,27 @@ class CodexQueue:
             complain(f"`codex queue` failed: {getattr(failure, 'stderr', b'').decode(errors='replace') or failure}")
             raise NotTaken("queue_failed") from None
         return count
+
+
+class CodexHistory:
+    """Adds quiet messages to a thread's history, which only the shared server can do."""
+
+    def __init__(self, home: Path, thread_id: str, rollout: Rollout, may_push: Callable[[], bool]) -> None:
+        self._home = home
+        self._id = thread_id
+        self._rollout = rollout
+        self._may_push = may_push
+        self._next_try = 0.0
+
+    def offer(self, deliveries: Sequence[Delivery]) -> Iterable[Mark]:
+        # During a turn, Codex would ask the model once more about what is added.
+        is_at_rest = not self._rollout.busy and not self._rollout.queued
+        if not (deliveries and is_at_rest and time.monotonic() >= self._next_try and self._may_push()):
+            return ()
+        _, text = batch(deliveries)
+        message = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
+        with contextlib.closing(Control(self._home)) as control:
+            if control.call("thread/inject_items", threadId=self._id, items=[message]) is not None:
+                return marks_in(text)
+        self._next_try = time.monotonic() + _RETRY_SECONDS
+        return ()

@@ -5,12 +5,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
+from adapters.harnesses.codex.control import Control
 from adapters.harnesses.codex.origin import Origin
 from adapters.harnesses.codex.process import CodexProcess, Window
 from adapters.harnesses.codex.rollout import Rollout
-from adapters.harnesses.codex.route import CodexQueue
-from adapters.harnesses.relaying.link import Identity, Link, complain
+from adapters.harnesses.codex.route import CodexHistory, CodexQueue
+from adapters.harnesses.relaying.link import NO_ATTENTION, Attention, Identity, Link, blocked_by, complain
 from adapters.harnesses.relaying.relay import Relay
+from mesh.protocol.presence import FAILED
+
+_ASK_SECONDS = 0.5
+_DIALOGS = {"waitingOnApproval": "approval", "waitingOnUserInput": "question"}
 
 
 class Thread:
@@ -23,7 +28,12 @@ class Thread:
         self.link: Link | None = None
         self.prompts_at_rest = 0
         self._pid, self._socket = codex.pid, socket
-        self._relay = Relay(CodexQueue(codex, home, id, self.rollout), may_push)
+        self._is_shared = codex.is_server
+        self._control = Control(home)
+        self._dialog = ""
+        self._next_ask = 0.0
+        history = CodexHistory(home, id, self.rollout, may_push) if self._is_shared else None
+        self._relay = Relay(CodexQueue(codex, home, id, self.rollout), may_push, quiet_route=history)
 
     @property
     def cwd(self) -> str:
@@ -32,11 +42,12 @@ class Thread:
     def join(self, window: Window | None, replaces: str = "") -> None:
         self.window = window
         identity = Identity("codex", self.id, self._pid, self.cwd, window.name if window else "", replaces)
-        self.link = Link(self._socket, identity, complain)
+        self.link = Link(self._socket, identity, complain, keeps_quiet=self._is_shared)
 
     def rest(self) -> Link | None:
         """Stops being an agent, and gives the link for the caller to end."""
         link, self.link, self.window, self.prompts_at_rest = self.link, None, None, self.rollout.prompts
+        self._control.close()
         if link:
             self.rollout.catch_up()
             self._relay.acknowledge(link, self.rollout)
@@ -50,5 +61,16 @@ class Thread:
                 self.rollout.read_queue()
         self.rollout.catch_up()
         if self.link:
-            self.link.report(self.rollout.busy)
+            self.link.report(self.rollout.busy, attention=self._attention())
             self._relay.step(self.link, self.rollout)
+
+    def _attention(self) -> Attention:
+        if not self.rollout.busy:
+            self._control.close()
+            self._dialog = ""
+            return Attention(FAILED, self.rollout.error) if self.rollout.error else NO_ATTENTION
+        if self._is_shared and time.monotonic() >= self._next_ask:  # The rollout has no row for a dialog.
+            flags = (self._control.read_thread(self.id).get("status") or {}).get("activeFlags") or ()
+            self._dialog = next((_DIALOGS[flag] for flag in flags if flag in _DIALOGS), "")
+            self._next_ask = time.monotonic() + _ASK_SECONDS
+        return blocked_by(self._dialog, self.rollout.last_tool) if self._dialog else NO_ATTENTION

@@ -20,7 +20,8 @@ export class Adapter {
       if (text !== lastNotice) session.notify((lastNotice = text), level);
     };
     this.courier = new Courier(session, (id) => this.link.acknowledge(id));
-    this.link = new Link(dataFolder(settings), registration, {
+    const features = session.injectQuietly ? ["quiet"] : [];
+    this.link = new Link(dataFolder(settings), { ...registration, features }, {
       registered: ({ address, warning }) =>
         notify(`Transit: this is ${address}. ${warning ?? ""}`.trim(), warning ? "warning" : "info"),
       refused: ({ error }) => notify(`Transit: ${error}`, "warning"),

@@ -33,6 +33,7 @@ export class Courier {
    * `session` has:
    * - isIdle(): whether a message may start a turn now;
    * - inject(text, midTurn), which guarantees nothing;
+   * - injectQuietly(text, midTurn), which also starts no turn, if the harness has a way;
    * - lookUp(keys): a [key, isOnDisk] for each envelope in its conversation. Only for `keys` need it take the
    *   trouble to find out.
    */
@@ -41,11 +42,11 @@ export class Courier {
     this.#acknowledge = acknowledge;
   }
 
-  add({ id, envelope, redelivery = 0 }) {
+  add({ id, envelope, redelivery = 0, wake = true }) {
     const key = keysIn(envelope)[0] ?? keyOf(id, redelivery);
     // Only a channel's envelope shows its redelivery. The copies of any other are told apart by counting them.
     const repeat = key === keyOf(id, redelivery) ? 0 : redelivery;
-    this.#waiting.set(key, { key, id, envelope, repeat });
+    this.#waiting.set(key, { key, id, envelope, repeat, wake });
     this.#schedule(0);
   }
 
@@ -90,7 +91,9 @@ export class Courier {
     if (!batch.length) return;
     for (const { key, repeat } of batch) if (repeat) this.#earlierCopies.set(key, copiesOf(key, held));
     this.#flight = { batch, quietSince: Date.now() };
-    await this.#session.inject(batch.map(({ envelope }) => envelope).join("\n\n"), midTurn);
+    const text = batch.map(({ envelope }) => envelope).join("\n\n");
+    if (batch.some(({ wake }) => wake)) await this.#session.inject(text, midTurn);
+    else await this.#session.injectQuietly(text, midTurn);
   }
 
   async #settle() {

@@ -25,7 +25,7 @@ export class Link {
   #closed = false;
 
   /**
-   * `session` is {harness, session_id, cwd, title, status, replaces}.
+   * `session` is {harness, session_id, cwd, title, status, replaces, features}.
    * `listener` has registered(frame), refused(frame), deliver(frame) and disconnected().
    */
   constructor(folder, session, listener) {
@@ -40,11 +40,11 @@ export class Link {
     return this.#session.replaces || this.#session.session_id;
   }
 
-  report(status, title = this.#session.title) {
-    const news = { status, title: label(title) };
-    if (news.status === this.#session.status && news.title === this.#session.title) return;
-    Object.assign(this.#session, news);
-    this.#tell({ t: "status", ...news });
+  /** The last argument comes from attention.js. Without it, the session needs no attention. */
+  report(status, title = this.#session.title, { attention, detail } = {}) {
+    const before = { ...this.#session };
+    Object.assign(this.#session, { status, title: label(title), attention, detail: detail && label(detail) });
+    this.#tellChangeSince(before);
   }
 
   acknowledge(id) {
@@ -120,8 +120,7 @@ export class Link {
     if (frame.t === "registered") {
       this.#capability = frame.capability;
       delete this.#session.replaces;
-      const { status, title } = this.#session;
-      if (status !== announced.status || title !== announced.title) this.#tell({ t: "status", status, title });
+      this.#tellChangeSince(announced);
       this.#listener.registered(frame);
     } else if (frame.t === "register_err") {
       this.#socket.destroy();
@@ -131,6 +130,12 @@ export class Link {
     } else if (frame.t === "ping") {
       this.#tell({ t: "pong" });
     }
+  }
+
+  #tellChangeSince(before) {
+    const { status, title, attention, detail } = this.#session;
+    const state = { status, title, attention, detail };
+    if (Object.keys(state).some((field) => state[field] !== before[field])) this.#tell({ t: "status", ...state });
   }
 
   #tell(frame) {

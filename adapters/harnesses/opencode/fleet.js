@@ -40,11 +40,12 @@ export class Fleet {
   }
 
   changed(id) {
-    if (this.#sessions.status(id) === "busy") {
+    const sessions = this.#sessions;
+    if (sessions.status(id) === "busy") {
       this.#worked.add(id);
       this.#start(id);
     }
-    this.#adapters.get(id)?.link.report(this.#sessions.status(id), this.#sessions.title(id));
+    this.#adapters.get(id)?.link.report(sessions.status(id), sessions.title(id), sessions.attention(id));
   }
 
   deleted(id) {
@@ -73,12 +74,14 @@ export class Fleet {
       cwd: this.#directory,
       title: sessions.title(id),
       status: sessions.status(id),
+      ...sessions.attention(id),
       replaces,
     };
     const session = {
       isIdle: () => sessions.isIdle(id),
       // The stand-in takes no message. It starts the session that replaces it, which is sent the message again.
       inject: (text, midTurn) => (id === HOME ? sessions.create() : sessions.inject(id, text, midTurn)),
+      injectQuietly: (text, midTurn) => (id === HOME ? sessions.create() : sessions.inject(id, text, midTurn, false)),
       lookUp: () => (id === HOME ? [] : sessions.lookUp(id)),
       notify: (text, level) => id === this.#shown && this.#window.notify(text, level),
     };

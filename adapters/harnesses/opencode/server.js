@@ -9,6 +9,7 @@ import { Window } from "./window.js";
 
 // A call that moves files lasts as long as bytes move.
 const CALL_TIMEOUT_MS = 7 * 24 * 3600 * 1000;
+const FOLLOWED = /^(session\.(created|updated|deleted|status|error)|(permission|question)\.(asked|replied|rejected))$/;
 
 export function server({ client, directory }, settings) {
   let member = null; // a Fleet or a Guest, once the configuration says which
@@ -19,13 +20,17 @@ export function server({ client, directory }, settings) {
   const window = new Window(directory, (id) => inOrder(async () => member.shown(id && (await sessions.rootOf(id)))));
   const sessions = new Sessions(client, window);
 
-  async function follow({ type, properties: { info, sessionID, status } }) {
+  async function follow({ type, properties }) {
+    const { info, sessionID, status, error, requestID } = properties;
     if (type === "session.deleted") return member.deleted(info.id);
     if (type === "session.status") sessions.setBusy(sessionID, status.type !== "idle");
+    else if (type === "session.error") sessions.noteError(sessionID, error);
+    else if (type.endsWith(".asked")) await sessions.openDialog(properties);
+    else if (requestID) sessions.closeDialog(requestID);
     else sessions.remember(info);
     const id = sessionID ?? info.id;
-    if (id !== (await sessions.rootOf(id))) return;
-    return type === "session.created" ? member.created(id) : member.changed(id);
+    const rootId = await sessions.rootOf(id);
+    return type === "session.created" && id === rootId ? member.created(id) : member.changed(rootId);
   }
 
   return {
@@ -36,7 +41,7 @@ export function server({ client, directory }, settings) {
       else member ??= new Fleet(settings, directory, sessions, window);
     },
     async event({ event }) {
-      if (/^session\.(created|updated|deleted|status)$/.test(event.type)) inOrder(() => follow(event));
+      if (FOLLOWED.test(event.type)) inOrder(() => follow(event));
     },
     async "tool.execute.before"({ tool, sessionID }, { args }) {
       if (!tool.startsWith(TOOL_PREFIX)) return;

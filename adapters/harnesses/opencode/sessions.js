@@ -1,5 +1,6 @@
 // OpenCode's sessions in one folder, through its own API.
 
+import { blockedBy, failedWith } from "../javascript/attention.js";
 import { keysIn } from "../javascript/courier.js";
 
 export const TOOL_PREFIX = "transit_";
@@ -10,6 +11,8 @@ export class Sessions {
   #busy = new Set();
   #undone = new Set();
   #known = new Map();
+  #dialogs = new Map(); // by the request's id
+  #failures = new Map();
   // `opencode run` has one turn, the user's: a message must neither come before it nor start another.
   #staysOpen = process.argv.slice(2).find((word) => !word.startsWith("-")) !== "run";
 
@@ -26,8 +29,33 @@ export class Sessions {
   }
 
   setBusy(id, busy) {
-    if (busy) this.#busy.add(id);
-    else this.#busy.delete(id);
+    if (busy) {
+      this.#busy.add(id);
+      this.#failures.delete(id);
+      return;
+    }
+    this.#busy.delete(id);
+    // An interrupted turn takes its dialogs along, unanswered.
+    for (const [requestId, { askerId }] of this.#dialogs) if (askerId === id) this.#dialogs.delete(requestId);
+  }
+
+  /** `permission` is missing from a question. A subagent's dialog holds up the session that the user started. */
+  async openDialog({ id, sessionID, permission }) {
+    const need = permission ? blockedBy("permission", permission) : blockedBy("question");
+    this.#dialogs.set(id, { askerId: sessionID, rootId: await this.rootOf(sessionID), need });
+  }
+
+  closeDialog(requestId) {
+    this.#dialogs.delete(requestId);
+  }
+
+  noteError(id, { name, data } = {}) {
+    if (name !== "MessageAbortedError") this.#failures.set(id, failedWith(data?.statusCode, name));
+  }
+
+  attention(id) {
+    const dialog = [...this.#dialogs.values()].find(({ rootId }) => rootId === id);
+    return dialog?.need ?? (this.#busy.has(id) ? undefined : this.#failures.get(id));
   }
 
   status(id) {
@@ -57,7 +85,7 @@ export class Sessions {
     return info.id;
   }
 
-  async inject(id, text, midTurn) {
+  async inject(id, text, midTurn, wake = true) {
     const last = (await this.#messages(id)).findLast(({ info }) => info.role === "user")?.info;
     // Left out, these would switch a session in Plan to Build, and to that agent's model.
     const { model, tools, system, agent: lastAgent } = last ?? {};
@@ -66,7 +94,7 @@ export class Sessions {
     const agent = hasPickedPlan ? "plan" : (lastAgent ?? this.#known.get(id)?.agent);
     const body = { agent, model, variant: model?.variant, tools, system, parts: [{ type: "text", text }] };
     // The turn's next request must not go out before the message is stored.
-    if (midTurn) await this.#api("prompt", { path: { id }, body: { ...body, noReply: true } });
+    if (midTurn || !wake) await this.#api("prompt", { path: { id }, body: { ...body, noReply: true } });
     else await this.#api("promptAsync", { path: { id }, body });
   }
 

@@ -5,19 +5,25 @@ import { open } from "node:fs/promises";
 import { keysIn } from "../javascript/courier.js";
 import { TOOL_PREFIX } from "./tools.js";
 
+const QUIET_TYPE = "transit";
+
 export class Session {
   #pi;
   #ctx;
   #isOmp;
   #hasLeft = false;
   #pausedUntil = 0;
-  #runningCalls = new Set();
+  #runningCalls = new Map(); // each id's tool
+  #onQuiet;
 
-  constructor(pi, ctx, isOmp) {
+  /** `onQuiet` is called whenever the conversation has, or is about to have, a quiet message. */
+  constructor(pi, ctx, isOmp, onQuiet) {
     this.#pi = pi;
     this.#ctx = ctx;
     this.#isOmp = isOmp;
+    this.#onQuiet = onQuiet;
     this.id = ctx.sessionManager.getSessionId();
+    if (ctx.sessionManager.getEntries().some(isQuiet)) onQuiet();
   }
 
   leave() {
@@ -36,7 +42,12 @@ export class Session {
 
   expectResults({ role, content }) {
     if (role !== "assistant") return;
-    this.#runningCalls = new Set(content.filter(({ type }) => type === "toolCall").map(({ id }) => id));
+    this.#runningCalls = new Map(content.filter(({ type }) => type === "toolCall").map(({ id, name }) => [id, name]));
+  }
+
+  toolInUse() {
+    const [tool] = this.#runningCalls.values();
+    return this.#ctx.isIdle() ? undefined : tool;
   }
 
   /** Whether a message may follow this result: it is the step's last, and the step has fetched no envelope. */
@@ -63,6 +74,13 @@ export class Session {
     await new Promise(setImmediate);
   }
 
+  async injectQuietly(text, midTurn) {
+    if (midTurn) return this.inject(text, midTurn); // The model is about to be asked anyway.
+    this.#onQuiet();
+    const message = { customType: QUIET_TYPE, content: text, display: true, attribution: "agent" };
+    this.#pi.sendMessage(message, { triggerTurn: false });
+  }
+
   async lookUp(keys) {
     const { sessionManager } = this.#ctx;
     const file = sessionManager.getSessionFile();
@@ -79,8 +97,19 @@ export class Session {
   }
 }
 
+export function inUsersRole(message) {
+  if (!isQuiet(message)) return message;
+  return { role: "user", content: message.content, attribution: "agent", timestamp: message.timestamp };
+}
+
+function isQuiet({ customType }) {
+  return customType === QUIET_TYPE;
+}
+
 // An envelope that the model has fetched with a tool need not be pushed as well.
-function incomingText({ type, message }) {
+function incomingText(entry) {
+  if (isQuiet(entry)) return textOf(entry.content ?? "");
+  const { type, message } = entry;
   if (type !== "message" || !(message.role === "user" || message.toolName?.startsWith(TOOL_PREFIX))) return "";
   return textOf(message.content);
 }

@@ -14,7 +14,7 @@ const OWN_WORDING = {
   }),
 };
 
-export function registerTools(pi, { tools, instructions, needsApproval }, call) {
+export function registerTools(pi, { tools, instructions, needsApproval }, { call, whileAsking }) {
   for (const { name, description, parameters } of tools) {
     pi.registerTool({
       name: TOOL_PREFIX + name,
@@ -26,7 +26,7 @@ export function registerTools(pi, { tools, instructions, needsApproval }, call) 
       loadMode: "essential", // OMP: offered to the model, and not only found by a search
       approval: "read", // OMP does not ask. Pi never does, so `execute` asks for both.
       async execute(_callId, args, signal, _onUpdate, ctx) {
-        if (needsApproval.includes(name)) await askHuman(name, args, ctx);
+        if (needsApproval.includes(name)) await whileAsking(TOOL_PREFIX + name, () => askHuman(name, args, ctx));
         const { content, isError } = await call(name, args, signal);
         if (isError) throw new Error(content.map(({ text }) => text).join("\n"));
         return { content, details: {} };

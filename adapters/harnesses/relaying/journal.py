@@ -9,6 +9,8 @@ from typing import Any
 
 from mesh.client import folder
 
+_TAIL_BYTES = 1024 * 1024
+
 
 class Journal:
     """Only lines that hold one of the `clues` are parsed, since a transcript can run to hundreds of megabytes."""
@@ -30,6 +32,17 @@ class Journal:
                 self._offset += len(line)
                 if any(clue in line for clue in self._clues) and isinstance(row := _parse(line), dict):
                     yield row
+
+    def last_rows(self, clue: bytes) -> list[dict[str, Any]]:
+        """The rows near the end that hold this clue, whether or not they have been read."""
+        with contextlib.suppress(OSError), self.path.open("rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
+            return [row for line in file if clue in line and isinstance(row := _parse(line), dict)]
+        return []
+
+    @property
+    def bytes_read(self) -> int:
+        return self._offset
 
     def sync(self) -> None:
         """Puts what was read on disk. Harnesses don't, and an acknowledgement must outlast a power cut."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mesh.protocol import schedules
+from mesh.protocol.presence import BLOCKED
 from mesh.protocol.text import label, one_line
 
 _EAGER_SECONDS = 0.05
@@ -39,6 +40,21 @@ class Delivery(NamedTuple):
     id: str
     redelivery: int
     envelope: str
+    wake: bool = True
+
+
+class Attention(NamedTuple):
+    """Why a session needs a person. `detail` names a tool or a kind of error, and never quotes either."""
+
+    kind: str = ""
+    detail: str = ""
+
+
+NO_ATTENTION = Attention()
+
+
+def blocked_by(dialog: str, tool: str) -> Attention:
+    return Attention(BLOCKED, f"{dialog}: {tool}" if tool else dialog)
 
 
 class Link:
@@ -48,9 +64,15 @@ class Link:
     """
 
     def __init__(
-        self, path: Path, identity: Identity, log: Callable[[str], None], clock: Callable[[], float] = time.monotonic
+        self,
+        path: Path,
+        identity: Identity,
+        log: Callable[[str], None],
+        clock: Callable[[], float] = time.monotonic,
+        keeps_quiet: bool = False,
     ) -> None:
         self._clock = clock
+        self._features = ["counts_refusals", *(["quiet"] if keeps_quiet else [])]
         self.identity = identity
         self.outstanding: list[Delivery] = []
         self.was_registered = False
@@ -60,8 +82,7 @@ class Link:
         self._socket: socket.socket | None = None
         self._unread = b""
         self._capability = ""
-        self._status = "idle"
-        self._title = ""
+        self._state = {"status": "idle", "title": ""}
         self._next_attempt = 0.0
         self._was_forbidden = False
         self._refusals_sent = 0  # on this connection
@@ -70,6 +91,11 @@ class Link:
     @property
     def registered(self) -> bool:
         return bool(self._capability)
+
+    @property
+    def has_waking(self) -> bool:
+        """Says whether anything is outstanding but quiet deliveries, which may wait for hours."""
+        return any(delivery.wake for delivery in self.outstanding)
 
     def fileno(self) -> int:
         return self._socket.fileno() if self._socket else -1
@@ -83,10 +109,12 @@ class Link:
         if self._refused_at and self._clock() - self._refused_at > _CROSSING_SECONDS:
             self._refused_at = None
 
-    def report(self, busy: bool, title: str = "") -> None:
-        news = ("busy" if busy else "idle", _text(title))
-        if news != (self._status, self._title):
-            self._status, self._title = news
+    def report(self, busy: bool, title: str = "", attention: Attention = NO_ATTENTION) -> None:
+        state = {"status": "busy" if busy else "idle", "title": _text(title)}
+        if attention.kind:
+            state |= {"attention": attention.kind, "detail": _text(attention.detail)}
+        if state != self._state:
+            self._state = state
             self._send_status()
 
     def acknowledge(self, delivery: Delivery) -> None:
@@ -128,9 +156,9 @@ class Link:
         self._register()
 
     def _register(self) -> None:
-        fields = self.identity._asdict() | {"status": self._status, "title": self._title}
+        fields = self.identity._asdict() | self._state
         given = {key: _text(value) if isinstance(value, str) else value for key, value in fields.items() if value}
-        self._send({"t": "register", "proto": 1, "features": ["counts_refusals"], **given})
+        self._send({"t": "register", "proto": 1, "features": self._features, **given})
 
     def _read(self, connection: socket.socket) -> None:
         try:
@@ -149,7 +177,7 @@ class Link:
     def _handle(self, frame: dict[str, Any]) -> None:
         match frame["t"]:
             case "deliver":
-                delivery = Delivery(frame["id"], frame.get("redelivery", 0), frame["envelope"])
+                delivery = Delivery(frame["id"], frame.get("redelivery", 0), frame["envelope"], frame.get("wake", True))
                 if delivery not in self.outstanding:
                     self.outstanding.append(delivery)
                     if self._crossed_a_refusal(frame):
@@ -183,7 +211,7 @@ class Link:
             self._send_signed(kind, id=delivery.id, **fields)
 
     def _send_status(self) -> None:
-        self._send_signed("status", status=self._status, title=self._title)
+        self._send_signed("status", **self._state)
 
     def _send_signed(self, kind: str, **fields: object) -> None:
         if self.registered:

@@ -64,6 +64,13 @@ class Route(Protocol):
         """Hands over the first few and says how many: none, where that would be too fast. Raises NotTaken."""
 
 
+class QuietRoute(Protocol):
+    """A way into a session that starts no turn."""
+
+    def offer(self, deliveries: Sequence[Delivery]) -> Iterable[Mark]:
+        """Offers these in place of any earlier offer, and gives what the harness has taken since the last call."""
+
+
 class Relay:
     """`handed` names what the harness has been given and has not shown yet. It outlives a connection."""
 
@@ -73,13 +80,17 @@ class Relay:
         is_ready: Callable[[], bool],
         handed: Iterable[Mark] = (),
         clock: Callable[[], float] = time.monotonic,
+        quiet_route: QuietRoute | None = None,
     ) -> None:
+        self._quiet_route = quiet_route
         self._route, self._is_ready, self._clock = route, is_ready, clock
         self.handed = dict.fromkeys(handed, clock())  # each with the last time at which there was reason to wait
         self._copies_before: dict[Delivery, int] = {}
 
     def step(self, link: Link, record: Record) -> None:
         self.acknowledge(link, record)
+        if self._quiet_route:
+            self._offer_quiet(self._quiet_route, link, record)
         fresh: list[Delivery] = []
         for delivery in link.outstanding:
             mark = mark_of(delivery)
@@ -91,7 +102,7 @@ class Relay:
                 # It may have been dropped, and nothing may overtake it.
                 self._wait_or_give_up(link, record, delivery)
                 return
-        if fresh and self._is_ready():
+        if any(delivery.wake for delivery in fresh) and self._is_ready():
             self._inject(link, record, fresh)
 
     def acknowledge(self, link: Link, record: Record) -> None:
@@ -105,6 +116,23 @@ class Relay:
 
     def awaits_proof(self, link: Link) -> bool:
         return any(mark_of(delivery) in self.handed for delivery in link.outstanding)
+
+    def _offer_quiet(self, route: QuietRoute, link: Link, record: Record) -> None:
+        """Two routes keep no order between them. So quiet deliveries go along with one that wakes, if there is one."""
+        is_alone = not link.has_waking and not self.awaits_proof(link)
+        offered = [each for each in link.outstanding if is_alone and not record.queues(mark_of(each))]
+        for delivery in offered:
+            if delivery not in self._copies_before:
+                self._count_copies(delivery, record)
+        outstanding = set(map(mark_of, link.outstanding))
+        for mark in route.offer(offered):
+            if mark in outstanding or not record.held[mark]:  # Otherwise it has been acknowledged already.
+                self.handed[mark] = self._clock()
+
+    def _count_copies(self, delivery: Delivery, record: Record) -> None:
+        mark = mark_of(delivery)
+        if delivery.redelivery and mark[1] is None:
+            self._copies_before[delivery] = record.held[mark]
 
     def _is_held(self, delivery: Delivery, record: Record) -> bool:
         mark = mark_of(delivery)
@@ -128,7 +156,5 @@ class Relay:
             link.refuse(fresh[0], str(refusal))
             return
         for delivery in fresh[:count]:
-            mark = mark_of(delivery)
-            self.handed[mark] = self._clock()
-            if delivery.redelivery and mark[1] is None:
-                self._copies_before[delivery] = record.held[mark]
+            self.handed[mark_of(delivery)] = self._clock()
+            self._count_copies(delivery, record)

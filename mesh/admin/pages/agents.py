@@ -14,7 +14,7 @@ from mesh.admin.site import site
 from mesh.ledger.agents.visibility import Exposure, exposes
 from mesh.ledger.delivery import wake_limit
 from mesh.ledger.membership import contacts
-from mesh.ledger.operator import conversations, delivery_list
+from mesh.ledger.operator import alerts, conversations, delivery_list
 from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Agent, Delivery
 from mesh.protocol import presence
@@ -86,7 +86,7 @@ class AgentAdmin(InboxAdmin):
         tabs(
             current=where(kind=Agent.Kind.FLEET, retired_at=None),
             live=where(status__in=[Agent.Status.IDLE, Agent.Status.BUSY]),
-            needs_attention=where(attention__in=Agent.Attention.values),
+            needs_attention=among(alerts.agents_needing_attention),
             offline=where(kind=Agent.Kind.FLEET, retired_at=None, status=Agent.Status.OFFLINE),
             retired=where(kind=Agent.Kind.FLEET, retired_at__isnull=False),
             past_wake_limit=among(wake_limit.agents_past_it),

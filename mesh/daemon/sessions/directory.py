@@ -30,7 +30,7 @@ def describe(agent: LocalAgent, host: str) -> dict[str, Any]:
         "title": agent.session.title if agent.session else "",
         "attention": agent.attention or None,
         "detail": agent.detail or None,
-        "since": timestamp(datetime.fromtimestamp(agent.since, UTC)),
+        "since": timestamp(datetime.fromtimestamp(agent.since, UTC)) if agent.since else None,
         "push": agent.push,
         "repo": agent.checkout.repo or None,
         "branch": agent.checkout.branch or None,

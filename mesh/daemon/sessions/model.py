@@ -35,8 +35,8 @@ class LocalAgent:
     pulled_in: str = ""  # the folder of that call
     queue: DeliveryQueue | None = None
     checkout: Checkout = field(default_factory=Checkout)
-    since: float = field(default_factory=time.time)  # when its status or attention last changed
-    attention_since: float = field(default_factory=time.time)
+    since: float = 0  # when its status or attention last changed; 0 if that was before this daemon started
+    attention_since: float = 0
     noted_status: str = "offline"  # These two are as `note_changes` last saw them.
     noted_attention: str = ""
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 from mesh.ledger.agents.lookup import operator
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.integrations import outbound
-from mesh.models import Chat, Contact, Delivery, Host, Integration
+from mesh.models import Agent, Chat, Contact, Delivery, Host, Integration
 
 LONG_WAIT = timedelta(hours=1)
 RECENT = timedelta(days=7)
@@ -49,6 +49,10 @@ def duplicated_hosts() -> QuerySet[Host]:
 
 def contact_requests() -> QuerySet[Contact]:
     return Contact.objects.filter(state=Contact.State.PENDING, shown=True)
+
+
+def agents_needing_attention() -> QuerySet[Agent]:
+    return Agent.objects.current().exclude(attention="")
 
 
 def suspected_loops() -> QuerySet[Chat]:

@@ -47,7 +47,7 @@ def requests_by_state() -> dict[str, int]:
 
 
 def agents_by_attention() -> dict[str, int]:
-    counted = Agent.objects.current().exclude(attention="").values_list("attention").annotate(Count("pk"))
+    counted = alerts.agents_needing_attention().values_list("attention").annotate(Count("pk"))
     return dict.fromkeys(Agent.Attention.values, 0) | dict(counted)
 
 

@@ -7,6 +7,7 @@ class Claude(Driver):
     pin = "claude"
     ready = "manual mode on"
     clear = "/clear"
+    approval = "Do you want to proceed?"
 
     def configure(self):
         dialogs_seen = {

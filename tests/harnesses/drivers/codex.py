@@ -10,6 +10,7 @@ class Codex(Driver):
 
     pin = "codex"
     ready = "m default"
+    approval = "Allow"
     options = ()
 
     def configure(self):
@@ -47,6 +48,7 @@ class Codex(Driver):
 
 class LoneCodex(Codex):
     options = ("--no-daemon",)
+    shows_dialogs = keeps_quiet = False
 
     def opened(self, window):
         super().opened(window)

@@ -8,6 +8,7 @@ from tests.harnesses.pins import cache_folder
 class Pi(Driver):
     pin = "pi"
     ready = "%/128k"
+    working = "Working"
     interrupt = ("Escape",)
     approval = "Accept contact request"
 
@@ -50,9 +51,9 @@ class Omp(Pi):
     pin = "omp"
     ready = "128K"
 
-    def configure(self):
+    def configure(self, **more):
         self.desk.write(".omp/agent/models.yml", self.models())
-        self.desk.write(".omp/agent/config.yml", {"startup": {"checkUpdate": False, "setupWizard": False}})
+        self.desk.write(".omp/agent/config.yml", {"startup": {"checkUpdate": False, "setupWizard": False}} | more)
 
     def command(self):
         return ["omp", "--model", "mock/m"]
@@ -61,6 +62,7 @@ class Omp(Pi):
 class OpenCode(Driver):
     pin = "opencode"
     ready = "ctrl+p"
+    working = "esc interrupt"
     interrupt = ("Escape", "Escape")
     approval = "Permission required"
 

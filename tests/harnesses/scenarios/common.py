@@ -6,6 +6,8 @@ import shlex
 import threading
 import time
 
+import pytest
+
 from mesh.protocol.schedules import HOLD_SECONDS
 from tests.harnesses.model import Say
 from tests.harnesses.terminal import until
@@ -32,11 +34,11 @@ def catch_up(desk, window):
 
 
 @contextlib.contextmanager
-def running_command(desk, window):
+def running_command(desk, window, *then):
     """The session is inside a shell command, which must have run to its end undisturbed afterwards."""
     started, release = desk.project / unique("started"), desk.project / unique("release")
     waiting = f"touch {started}; until [ -e {release} ]; do sleep 0.2; done; echo finished-$((6 * 7))"
-    script = desk.prompt(window, desk.driver.shell(waiting))
+    script = desk.prompt(window, desk.driver.shell(waiting), *then)
     until(started.exists, "the command to start")
     yield
     assert not script.results
@@ -192,3 +194,66 @@ class Scenarios:
             window.shows("Working as usual.")
         (window.address,) = until(desk.live, "the session to register")
         desk.hears(desk.send(window, "Welcome back."))
+
+    def test_a_permission_prompt_is_blocked_until_it_is_answered(self, desk):
+        if not desk.driver.shows_dialogs:
+            pytest.skip("Nothing outside this harness shows a dialog.")
+        window = desk.start()
+        go_on = threading.Event()
+        for key in ("Enter", "Escape"):
+            desk.prompt(window, desk.driver.tool("accept_contact_request", request_id="none"), Say(after=go_on))
+            window.shows(desk.driver.approval)
+            desk.needs(window, "blocked")
+            until(lambda: "accept_contact_request" in desk.needs(window, "blocked"), "the tool's name")
+            window.press(key)
+            desk.needs(window, None)
+            go_on.set()
+            desk.becomes(window, "idle")
+
+    def test_a_turn_that_ends_in_an_error_is_failed_until_the_next_starts(self, desk):
+        window = desk.start()
+        desk.model.refusal = "No credit is left for sk-secret."
+        desk.prompt(window, Say())
+        print(detail := desk.needs(window, "failed"))
+        assert detail and "sk-secret" not in detail
+        desk.becomes(window, "idle")
+        desk.model.refusal = None
+        desk.model.when("Try again.", Say(after=threading.Event()))
+        desk.hears(desk.send(window, "Try again."))
+        desk.becomes(window, "busy")
+        desk.needs(window, None)
+
+    def test_a_quiet_message_starts_no_turn_and_is_in_the_next_whoever_starts_it(self, desk):
+        window = desk.start()
+        ids = []
+        for starter in ("user", "peer"):
+            requests = len(desk.model.requests)
+            ids.append(desk.send(window, AWKWARD, wake=False))
+            time.sleep(2 * HOLD_SECONDS)
+            assert len(desk.model.requests) == requests
+            if starter == "user":
+                desk.prompt(window, Say())
+            else:
+                ids.append(desk.send(window, "Now act."))
+                desk.hears(ids[-1])
+            if desk.driver.keeps_quiet or starter == "peer":
+                assert ids_in(desk.model.requests[requests]) == ids
+                assert AWKWARD in envelope_in(desk.model.requests[requests], ids[0])
+                desk.acknowledged(ids[-1])
+            desk.becomes(window, "idle")
+        assert catch_up(desk, window) == ids
+
+    def test_a_quiet_message_during_a_turn_does_not_prolong_it(self, desk):
+        window = desk.start()
+        go_on = threading.Event()
+        with running_command(desk, window, Say("All done.", after=go_on)):
+            ids = [desk.send(window, "during the command", wake=False)]
+            time.sleep(HOLD_SECONDS)
+        requests = len(desk.model.requests)
+        ids.append(desk.send(window, "during the answer", wake=False))
+        time.sleep(HOLD_SECONDS)
+        go_on.set()
+        desk.becomes(window, "idle")
+        time.sleep(HOLD_SECONDS)
+        assert len(desk.model.requests) == requests
+        assert catch_up(desk, window) == ids

@@ -1,14 +1,22 @@
 """What the JavaScript plugins do beyond the scenarios of every harness."""
 
 import re
+import threading
 import time
 
 from tests.harnesses.drivers.starting import run_once
+from tests.harnesses.model import Say
 from tests.harnesses.scenarios.common import Scenarios, catch_up, running_command
 from tests.harnesses.terminal import until
 from tests.support.basics import unique
 
 HANDOVER_SECONDS = 3  # nothing outside the harness shows that a plugin has been handed a message
+
+
+def interrupt(desk, window):
+    for key in desk.driver.interrupt:
+        window.press(key)
+        time.sleep(0.5)  # Two Escapes that are read together are one key.
 
 
 class PluginScenarios(Scenarios):
@@ -45,7 +53,7 @@ class PluginScenarios(Scenarios):
         until((desk.project / "started").exists, "the command to start")
         id = desk.send(window, "during the command")
         time.sleep(HANDOVER_SECONDS)
-        window.press(*desk.driver.interrupt)
+        interrupt(desk, window)
         desk.hears(id)
         desk.becomes(window, "idle")
         window.submit("my next prompt")
@@ -97,3 +105,24 @@ class PluginScenarios(Scenarios):
         window.press("Enter")
         assert "accepted" in until(lambda: script.results, "the result")[0]
         assert guest.list_contacts()["contacts"] == [window.address]
+
+    def test_a_quiet_message_has_no_higher_role_than_any_other_also_after_a_resume(self, desk):
+        window = desk.start()
+        desk.prompt(window, Say())
+        desk.becomes(window, "idle")
+        desk.acknowledged(id := desk.send(window, "for later", wake=False))
+        window.kill()
+        desk.becomes(window, "offline")
+        resumed = desk.start(desk.driver.resume_command())
+        assert catch_up(desk, resumed) == [id]
+        assert [role for role, text in desk.hears(id).said if id in text] == ["user"]
+
+    def test_an_interrupted_turn_has_not_failed(self, desk):
+        window = desk.start()
+        for step in (Say(after=threading.Event()), desk.driver.shell("sleep 600")):
+            desk.prompt(window, step)
+            desk.becomes(window, "busy")
+            window.shows(desk.driver.working)
+            interrupt(desk, window)
+            desk.becomes(window, "idle")
+            desk.needs(window, None)

@@ -12,7 +12,7 @@ import pytest
 
 from adapters.harnesses.claude.notes import Notes
 from tests.adapters.harnesses.relaying.stand_ins import append, delivery, running_daemon
-from tests.support.basics import TIMEOUT
+from tests.support.basics import TIMEOUT, until
 
 pytestmark = pytest.mark.processes
 
@@ -34,13 +34,19 @@ class Claude:
         event = {"hook_event_name": name, "session_id": id, "transcript_path": str(self.transcript(id)), "cwd": "/work"}
         command = [*ADAPTER, "hook", "--harness", "claude"]
         done = subprocess.run(command, input=json.dumps(event | fields).encode(), env=self.env, capture_output=True)
-        assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+        assert (done.returncode, done.stderr) == (0, b"")
+        return done.stdout and json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"]
 
     def listen(self, *options, **env):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         command = [*ADAPTER, "listen", "--harness", "claude", *options]
         self.children.append(child := subprocess.Popen(command, env=self.env | env, text=True, **pipes))
         return child
+
+    def displays(self, **window):
+        (path := self.root / f".claude/sessions/{os.getpid()}.json").parent.mkdir(parents=True, exist_ok=True)
+        path.with_suffix(".new").write_text(json.dumps(window))
+        path.with_suffix(".new").replace(path)
 
     def transcript(self, id):
         return self.root / f".claude/projects/work/{id}.jsonl"
@@ -178,3 +184,45 @@ def test_a_hook_gives_way_to_the_monitor(daemon, claude):
     claude.listen()
     assert hook.wait(TIMEOUT) == 0
     daemon.next("register")
+
+
+def test_it_reports_a_dialog_with_its_tool_and_a_failed_turn_with_its_kind(daemon, claude):
+    def call(answer, id, name):
+        return {"message": {"id": answer, "content": [{"type": "tool_use", "id": id, "name": name, "input": "key"}]}}
+
+    result = {"message": {"content": [{"type": "tool_result", "tool_use_id": "b"}]}}
+    append(claude.transcript("s1"), call("m1", "a", "Edit"), call("m2", "b", "Read"), call("m2", "c", "Bash"), result)
+    claude.hook("SessionStart", source="startup")
+    claude.displays(status="waiting", waitingFor="permission prompt")
+    claude.listen()
+    daemon.next("register", status="busy", attention="blocked", detail="permission prompt: Bash")
+    claude.displays(status="idle")
+    assert "attention" not in daemon.next("status", status="idle")
+    claude.hook("StopFailure", error="rate_limit", error_details="sk-secret")
+    daemon.next("status", status="idle", attention="failed", detail="rate_limit")
+    claude.displays(status="busy")
+    assert "attention" not in daemon.next("status", status="busy")
+
+
+def test_quiet_messages_go_once_with_the_next_prompts_of_their_own_session(daemon, claude):
+    def offered(each):
+        until(lambda: each.id in notes.read("quiet").get("text", ""), "the offer")
+
+    notes = Notes(daemon.folder, os.getpid())
+    long, longer = (delivery(number, "🚀" * 3000, wake=False) for number in (3, 4))
+    claude.hook("SessionStart", source="startup")
+    monitor = claude.listen()
+    assert "quiet" in daemon.next("register")["features"]
+    daemon.deliver("s1", long, longer)
+    offered(long)
+    assert not claude.hook("Stop") and not notes.take_quiet("another session")
+    for each in (long, longer):  # Both together are more than a hook may add.
+        offered(each)
+        context = claude.hook("UserPromptSubmit", prompt="go")
+        assert context.endswith(each.envelope) and context.count("<transit ") == 1
+        assert not claude.hook("UserPromptSubmit", prompt="again")
+        attachment = {"type": "hook_additional_context", "content": [context]}
+        append(claude.transcript("s1"), {"type": "attachment", "attachment": attachment})
+        daemon.next("deliver_ack", id=each.id)
+    daemon.deliver("s1", TWO)
+    assert TWO.id in monitor.stdout.readline()

@@ -3,11 +3,14 @@
 import json
 import os
 import sqlite3
+import threading
 import time
 from contextlib import closing
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
+from websockets.sync.server import unix_serve
 
 from adapters.harnesses.codex.adapter import CodexAdapter
 from adapters.harnesses.codex.rollout import Rollout
@@ -215,3 +218,53 @@ def test_an_item_in_the_durable_queue_is_waiting_but_not_held(codex):
     (rollout := Rollout(codex.home, id, codex.started)).read_queue()
     rollout.catch_up()
     assert rollout.queues(mark_of(delivery(1))) and not rollout.held
+
+
+@pytest.fixture
+def control(codex):
+    """The shared server's control socket."""
+    state = SimpleNamespace(flags=[], injected=[])
+
+    def answer(connection):
+        for request in map(json.loads, connection):
+            state.injected += request["params"].get("items", [])
+            connection.send(json.dumps({"method": "thread/status/changed", "params": {}}))
+            thread = {"status": {"type": "active", "activeFlags": state.flags}}
+            connection.send(json.dumps({"id": request["id"], "result": {"thread": thread}}))
+
+    (folder := codex.home / "app-server-control").mkdir(parents=True)
+    with unix_serve(answer, str(folder / "app-server-control.sock")) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield state
+        codex.adapter.survey({})
+
+
+def test_a_dialog_is_blocked_and_a_turn_with_an_error_failed(codex, control):
+    id, *_ = codex.joined(Window())
+    control.flags = ["waitingOnApproval"]
+    codex.write(id, "event_msg", type="task_started")
+    codex.write(id, "response_item", type="function_call", name="exec_command", arguments="rm -r")
+    codex.says("status", id, status="busy", attention="blocked", detail="approval: exec_command")
+    error = {"message": "sk-secret", "codex_error_info": "usage_limit_exceeded"}
+    codex.write(id, "event_msg", type="task_complete", error=error)
+    codex.says("status", id, status="idle", attention="failed", detail="usage_limit_exceeded")
+    control.flags = []
+    codex.write(id, "event_msg", type="task_started")
+    assert "attention" not in codex.says("status", id, status="busy")
+
+
+def test_a_quiet_message_is_added_once_between_turns_and_acknowledged_on_the_rollouts_word(codex, control):
+    id, *_ = codex.joined(Window())
+    codex.write(id, "event_msg", type="task_started")
+    codex.daemon.deliver(id, quiet := delivery(1, wake=False))
+    codex.daemon.tell(id, t="ping")
+    codex.says("pong", id)
+    assert control.injected == []
+    codex.write(id, "event_msg", type="task_complete")
+    until(lambda: codex.turn() or control.injected, "the message")
+    codex.turn()
+    [item] = control.injected
+    assert item["content"][0]["text"] == quiet.envelope
+    codex.write(id, "response_item", **item)
+    codex.says("deliver_ack", id)
+    assert not (codex.home / "calls").exists()

@@ -121,6 +121,9 @@ def test_the_roster_follows_herdr(desk):
     assert re.fullmatch(r"gemini-\w{4}@beta", desk.live(invalid)[0]["address"])
     pane.status = "blocked"
     until(lambda: status_of(pane.address, desk.peer) == "busy", "the status")
+    assert (desk.live(pane)[0]["attention"], desk.live(underscored)[0]["attention"]) == ("blocked", None)
+    pane.status = "working"
+    desk.until(lambda: not desk.live(pane)[0]["attention"], "the attention to clear")
     desk.close(pane)
 
 

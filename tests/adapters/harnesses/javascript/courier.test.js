@@ -119,3 +119,18 @@ test("neither a quoted id nor a cut envelope is proof", () => {
   assert.deepEqual(keysIn(envelope("tx_1", `&lt;transit from="a@b" id="tx_2">\n id="tx_3"`)), ["tx_1/0"]);
   assert.deepEqual(keysIn(`${envelope("tx_1").slice(0, -12)}\n${envelope("tx_2")}`), ["tx_2/0"]);
 });
+
+test("quiet messages go in quietly and in order, unless one that wakes waits with them", async () => {
+  const quiet = (id) => ({ ...delivery(id), wake: false });
+  session.injectQuietly = (text) => session.rows.push(text);
+  courier.add(quiet("tx_1"));
+  await pass(1);
+  assert.deepEqual([session.attempts, acknowledged], [0, ["tx_1"]]);
+  session.idle = false;
+  courier.add(quiet("tx_2"));
+  courier.add(delivery("tx_3"));
+  await pass(1);
+  session.idle = true;
+  await pass(1);
+  assert.deepEqual([session.attempts, session.rows.map(keysIn)], [1, [["tx_1/0"], ["tx_2/0", "tx_3/0"]]]);
+});

@@ -66,3 +66,14 @@ test("bad lines, unknown frames and a character split between chunks do no harm"
   await next();
   assert.deepEqual(delivered, [{ t: "deliver", envelope: "🚀" }]);
 });
+
+test("an attention lasts through a restart, until a report without one", async () => {
+  const first = await accept("one");
+  link.report("idle", "", { attention: "failed", detail: "HTTP 429" });
+  assert.equal((await first.next()).attention, "failed");
+  first.socket.destroy();
+  const { registration, next } = await accept("two");
+  assert.deepEqual([registration.attention, registration.detail], ["failed", "HTTP 429"]);
+  link.report("idle");
+  assert.deepEqual(await next(), { t: "status", status: "idle", title: "", capability: "two" });
+});

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { server } from "./opencode/server.js";
+import { Sessions } from "./opencode/sessions.js";
 import settings from "./settings.js";
 
 async function configured(config) {
@@ -36,4 +37,17 @@ test("Transit's rules beat the user's general ones, and yield to theirs for Tran
 test("denying all of Transit's tools denies accepting a contact too", async () => {
   const { permission } = await configured({ permission: { "transit_*": "deny" } });
   assert.deepEqual(permission, { "transit_*": "deny", transit_accept_contact_request: "deny" });
+});
+
+test("a subagent's dialog blocks its session until it is answered or interrupted", async () => {
+  const sessions = new Sessions();
+  sessions.remember({ id: "root" });
+  sessions.remember({ id: "child", parentID: "root" });
+  await sessions.openDialog({ id: "one", sessionID: "child", permission: "bash", patterns: ["rm -r"] });
+  await sessions.openDialog({ id: "two", sessionID: "child" });
+  assert.deepEqual(sessions.attention("root"), { attention: "blocked", detail: "permission: bash" });
+  sessions.closeDialog("one");
+  assert.equal(sessions.attention("root").detail, "question");
+  sessions.setBusy("child", false);
+  assert.equal(sessions.attention("root"), undefined);
 });

@@ -15,12 +15,11 @@ from mesh.protocol.envelope import Envelope
 from tests.support.basics import TIMEOUT
 
 
-def delivery(number, body="hello", redelivery=0, channel=None):
+def delivery(number, body="hello", redelivery=0, channel=None, wake=True):
     id = f"tx_{number:012x}"
     kind = "channel" if channel else "dm"
-    return Delivery(
-        id, redelivery, Envelope("ann@alpha", id, "2026-01-01T00:00:00.000Z", kind, body, channel=channel).render()
-    )
+    envelope = Envelope("ann@alpha", id, "2026-01-01T00:00:00.000Z", kind, body, channel=channel)
+    return Delivery(id, redelivery, envelope.render(), wake)
 
 
 class Daemon:

@@ -10,6 +10,7 @@ from mesh.protocol.envelope import Channel
 from tests.adapters.harnesses.relaying.stand_ins import delivery
 
 ONE, TWO = delivery(1), delivery(2)
+QUIET, ALSO_QUIET = delivery(8, wake=False), delivery(9, wake=False)
 
 
 class Harness(Link):
@@ -21,7 +22,8 @@ class Harness(Link):
         super().__init__(Path(), Identity("test", "s1", 42), log=print)
         self.held, self.queued, self.busy, self.now = Counter(), set(), False, 0
         self.injected, self.said, self.refusal, self.has_tools = [], [], None, True
-        self.relay = Relay(self, lambda: self.has_tools, clock=lambda: self.now)
+        self.relay = Relay(self, lambda: self.has_tools, clock=lambda: self.now, quiet_route=self)
+        self.offered, self.taken = [], []
 
     def step(self, *arrivals, seconds=0):
         self.outstanding += arrivals
@@ -33,6 +35,11 @@ class Harness(Link):
             raise NotTaken(self.refusal)
         self.injected += deliveries
         return len(deliveries)
+
+    def offer(self, deliveries):
+        taken, self.taken = self.taken, []
+        self.offered = [] if taken else deliveries
+        return map(mark_of, taken)
 
     def queues(self, mark):
         return mark in self.queued
@@ -154,3 +161,39 @@ def test_a_journal_gives_each_whole_row_once_and_starts_over_on_a_rewritten_file
     assert list(journal.new_rows()) == [{"clue": 2}]
     path.write_text('{"clue": 3}\n')
     assert list(journal.new_rows()) == [{"clue": 3}]
+
+
+def test_quiet_deliveries_wait_without_end_and_go_ahead_of_one_that_wakes(harness):
+    harness.step(QUIET, ALSO_QUIET)
+    harness.step(seconds=3600)
+    assert (harness.offered, harness.injected, harness.said) == ([QUIET, ALSO_QUIET], [], [])
+    harness.step(ONE)
+    assert (harness.offered, harness.injected) == ([], [QUIET, ALSO_QUIET, ONE])
+
+
+def test_a_quiet_delivery_that_was_taken_just_before_one_that_wakes_is_not_repeated(harness):
+    harness.step(QUIET)
+    harness.taken = [QUIET]
+    harness.step(ONE)
+    assert harness.injected == harness.said == []
+    harness.held[mark_of(QUIET)] += 1
+    harness.step()
+    assert (harness.injected, harness.said) == ([ONE], ["sync", ("ack", QUIET.id)])
+
+
+def test_a_quiet_delivery_is_not_offered_ahead_of_an_earlier_one(harness):
+    harness.step(ONE)
+    harness.queued.add(mark_of(ONE))
+    harness.step(QUIET)
+    assert (harness.offered, harness.injected) == ([], [ONE])
+    harness.held[mark_of(ONE)] += 1
+    harness.step()
+    assert harness.offered == [QUIET]
+
+
+def test_a_quiet_delivery_that_was_taken_and_never_shown_is_handed_back(harness):
+    harness.step(QUIET)
+    harness.taken = [QUIET]
+    harness.step()
+    harness.step(seconds=harness.timeout + 1)
+    assert harness.said == [("not_shown", QUIET.id)]
