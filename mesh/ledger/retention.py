@@ -8,7 +8,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import Exists, F, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from mesh.ledger.db.transactions import atomic, in_batches
@@ -18,7 +18,8 @@ from mesh.ledger.integrations import inbound
 from mesh.ledger.membership import contacts
 from mesh.ledger.messaging import search
 from mesh.ledger.messaging.attachments import files
-from mesh.models import Attachment, Contact, Delivery, Message, Settlement
+from mesh.models import Attachment, Contact, Delivery, Message, OutboundPost
+from mesh.protocol.connectors import PostKind
 
 BATCH = 50
 _UNFINISHED_UPLOAD_AGE = timedelta(days=1)
@@ -40,7 +41,9 @@ def sweep(always_scrub: bool = False) -> dict[str, int]:
     now = timezone.now()
     cutoff = now - timedelta(days=settings.TRANSIT["retention_days"])
     bodies = Message.objects.filter(body__isnull=False)
-    replies = Settlement.objects.filter(reply__isnull=False, message__body__isnull=True)
+    is_old = Q(message__isnull=False, message__body__isnull=True) | Q(message=None, created_at__lte=cutoff)
+    # A post that only repeats a message goes with that message, even if it still waits.
+    posts = OutboundPost.objects.filter(is_old, Q(due_at=None) | Q(kind=PostKind.MESSAGE), text__isnull=False)
     kept = Attachment.objects.kept()
     unfinished = kept.filter(completed_at=None, created_at__lt=now - _UNFINISHED_UPLOAD_AGE)
     carried = Exists(bodies.filter(attachments=OuterRef("pk")))
@@ -48,7 +51,7 @@ def sweep(always_scrub: bool = False) -> dict[str, int]:
     erased: Counter[str] = Counter()
     for kind, due, erase in (
         ("messages", bodies.filter(created_at__lte=cutoff), _erase_messages),
-        ("replies", replies.exclude(post=Settlement.Post.PENDING), _erase_replies),
+        ("replies", posts, _erase_posts),
         ("notes", Contact.objects.filter(requested_at__lte=cutoff).exclude(note=""), _erase_notes),
         ("attachments", kept.filter(~carried, completed_at__lte=cutoff), _erase_attachments),
         ("uploads", unfinished, _erase_attachments),
@@ -80,15 +83,23 @@ def _erase_messages(batch: QuerySet[Message]) -> int:
     # Without its body, mail that still waits can never be delivered.
     dead_letters.give_up(Delivery.objects.filter(message__in=pks), Reason.EXPIRED)
     messages = Message.objects.filter(pk__in=pks)
-    messages.filter(reply_target__isnull=False, settlement__reply__isnull=True).update(reply_target=None)
+    _forget_reply_targets(pks)
     # The digest would confirm a guess at the body.
     return messages.update(body=None, meta=None, key=None, digest="")
 
 
 @atomic
-def _erase_replies(batch: QuerySet[Settlement]) -> int:
-    Message.objects.filter(pk__in=list(batch.values_list("message", flat=True))).update(reply_target=None)
-    return batch.update(reply=None)
+def _erase_posts(batch: QuerySet[OutboundPost]) -> int:
+    message_pks = list(batch.exclude(message=None).values_list("message", flat=True))
+    erased = batch.update(text=None, target=None)
+    _forget_reply_targets(message_pks)
+    return erased
+
+
+def _forget_reply_targets(message_pks: list[int]) -> None:
+    """Forgets where the answers to these messages go, unless a post may still need to know."""
+    needed = Exists(OutboundPost.objects.filter(message=OuterRef("pk"), text__isnull=False))
+    Message.objects.filter(~needed, pk__in=message_pks, reply_target__isnull=False).update(reply_target=None)
 
 
 @atomic

@@ -7,6 +7,7 @@ from mesh.models.deliveries import Attempt, Delivery, Wake
 from mesh.models.hosts import Host
 from mesh.models.integrations import FollowedThread, HeldEvent, Integration, Settlement
 from mesh.models.messages import Chat, Message
+from mesh.models.outbound import OperatorCommand, OutboundPost
 from mesh.models.proxies import Guest
 from mesh.models.requests import Request
 from mesh.models.rooms import Membership, Room
@@ -30,6 +31,8 @@ __all__ = [
     "Integration",
     "Membership",
     "Message",
+    "OperatorCommand",
+    "OutboundPost",
     "Request",
     "Room",
     "Settlement",

@@ -37,6 +37,10 @@ class Integration(models.Model):
     hearing_error = models.TextField(blank=True, help_text="Why it misses messages, for as long as it does.")
     last_ignored = models.TextField(blank=True, help_text="Who was last turned away by the allow-list.")
 
+    operator_since = models.DateTimeField(null=True, help_text="When it got its operator's chat, if it has one.")
+    operator_seq = models.BigIntegerField(null=True, help_text="The last of the operator's entries that it has seen.")
+    next_news_at = models.DateTimeField(null=True, help_text="No news goes to the operator's chat before this.")
+
     created_at = models.DateTimeField(default=timezone.now)
     removed_at = models.DateTimeField(null=True)
 
@@ -92,36 +96,13 @@ class HeldEvent(models.Model):
 
 
 class Settlement(models.Model):
-    """Who settled a channel message, with what reply, and how posting it went."""
-
-    class Post(models.TextChoices):
-        PENDING = "pending"
-        POSTED = "posted"
-        UNCERTAIN = "uncertain"
-        FAILED = "failed"
+    """Who settled a channel message, and how. Its reply, if it has one, is an `OutboundPost`."""
 
     # One to one: this is what makes "settled once" true under any race.
     message = models.OneToOneField("Message", models.CASCADE, related_name="settlement")
     agent = models.ForeignKey("Agent", models.PROTECT, related_name="settlements")
     state = models.CharField(max_length=8, help_text="replied or handled")
-    reply = models.TextField(null=True, help_text="Null without a reply, and once erased.")
-    reply_mode = models.CharField(max_length=8, blank=True)
     settled_at = models.DateTimeField(default=timezone.now)
-
-    post = models.CharField(max_length=10, choices=Post.choices, null=True)
-    post_attempts = models.IntegerField(default=0)
-    post_queued_at = models.DateTimeField(null=True)
-    post_due_at = models.DateTimeField(null=True)
-    post_started_at = models.DateTimeField(null=True, help_text="Set before a try, so that a crash reads as unknown.")
-    post_error = models.TextField(blank=True)
-    posted_at = models.DateTimeField(null=True)
-    dismissed_at = models.DateTimeField(null=True)
-
-    class Meta:
-        indexes = [
-            models.Index(fields=["post_due_at"], condition=Q(post_due_at__isnull=False), name="due_posts"),
-            models.Index(fields=["post"], name="posts_by_outcome"),
-        ]
 
     def __str__(self) -> str:
         return f"{self.message} {self.state} by {self.agent}"

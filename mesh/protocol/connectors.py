@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
-from typing import Any, ClassVar, Protocol
+from enum import Enum, StrEnum
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from mesh.protocol.connector_settings import Setting
 from mesh.protocol.content import File, Part, render
@@ -85,8 +85,25 @@ class Handshake:
     answer: Mapping[str, Any]
 
 
+class PostKind(StrEnum):
+    """What an outbound post is. All but the first two are Transit's own, in the operator's chat."""
+
+    REPLY = "reply"
+    PROGRESS = "progress"
+    MESSAGE = "message"  # It shows a message for the operator.
+    COUNT = "count"  # It counts a sender's messages that are not shown.
+    ATTENTION = "attention"  # It says that an agent is blocked or has failed.
+    RESPONSE = "response"  # It responds to a command.
+
+    @property
+    def is_from_an_agent(self) -> bool:
+        return self in (PostKind.REPLY, PostKind.PROGRESS)
+
+
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """Something to post. Only an agent's has a `delivery_id`, an `event_key` and a `user`."""
+
     delivery_id: str
     event_key: str
     conversation_id: str
@@ -95,6 +112,20 @@ class Reply:
     agent: str
     text: str
     mode: str = ""  # thread, root, or empty where the agent did not say
+    kind: PostKind = PostKind.REPLY
+    post_id: str = ""
+
+    @property
+    def marker(self) -> str:
+        """Tells this post from every other, for a service that keeps such a thing with it."""
+        return self.post_id or self.delivery_id
+
+
+class Posted(NamedTuple):
+    """A post that has arrived, under the service's ids if it gives them. `id` is as in `Event.answered_post`."""
+
+    chat: str = ""
+    id: str = ""
 
 
 class Outcome(Enum):
@@ -173,12 +204,12 @@ class Connector:
     def check_reply(self, reply: Reply) -> None:
         """Raises TransitError for a reply that the service could not take, before it is recorded."""
 
-    async def post(self, reply: Reply) -> None:
+    async def post(self, reply: Reply) -> Posted:
         """Makes one try, and raises ServiceError unless the service took it."""
         raise NotImplementedError
 
-    async def find_post(self, reply: Reply) -> bool:
-        """Whether the reply is there. Raises ServiceError where its absence is not certain."""
+    async def find_post(self, reply: Reply) -> Posted | None:
+        """Gives the post if it is there. Raises ServiceError where its absence is not certain."""
         raise ServiceError(Outcome.REFUSED, "This service cannot be asked whether the post arrived.")
 
     async def test(self) -> list[str]:

@@ -7,6 +7,7 @@ from mesh.protocol.envelope import Channel, Envelope, render_full
 from mesh.protocol.tools import Tool
 
 _NOBODY_WAS_TOLD = "Nobody was told: the post is in its room, but no other member is notified of it."
+_NOT_POSTED = "The new words were not posted: this is what was recorded before, and it is posted only once."
 _ERASED = "(the body has been erased)"
 _ENTRY_LISTS = ("entries", "messages")
 _encode = json.JSONEncoder(ensure_ascii=False).encode
@@ -20,6 +21,8 @@ def describe(tool: Tool, result: dict[str, Any]) -> str:
             return _page(result[field], {name: value for name, value in result.items() if name != field})
     if result.get("recipients") == 0:
         return f"{_as_json(result)}\n{_NOBODY_WAS_TOLD}"
+    if tool.name == "chat_reply" and result.get("duplicate"):
+        return f"{_as_json(result)}\n{_NOT_POSTED}"
     return _as_json(result)
 
 

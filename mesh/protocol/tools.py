@@ -204,6 +204,7 @@ _CATALOGUE = (
             _required("conversation_id"),
             _MESSAGE,
             Argument("reply_mode", description="root answers outside the thread", choices=("thread", "root")),
+            Argument("final", "boolean", "false: a progress note, settles nothing", default=True, feature=TEAMS),
         ),
     ),
     Tool("mark_handled", "inbox", "Close an entry, or settle a channel delivery, without replying.", (_DELIVERY_ID,)),

@@ -9,7 +9,7 @@ from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.integrations import manage
 from mesh.ledger.membership import guests
 from mesh.ledger.messaging import rooms
-from mesh.models import Agent, Chat, Contact, Delivery, Host, Integration, Message, Room, Settlement, User
+from mesh.models import Agent, Chat, Contact, Delivery, Host, Integration, Message, OutboundPost, Room, Settlement, User
 from mesh.protocol.ids import new_id
 from tests.support.cast import Player
 
@@ -37,9 +37,9 @@ def uncertain_post(player, text="the build is red"):
     [delivery] = filing.file(message, player.agent)
     filing.save()
     Delivery.objects.filter(pk=delivery.pk).update(state="replied", open=False, due_at=None)
-    Settlement.objects.create(
-        message=message, agent=player.agent, state="replied", reply=text, post="uncertain", post_error=text
-    )
+    Settlement.objects.create(message=message, agent=player.agent, state="replied")
+    about = {"integration": message.integration, "message": message, "agent": player.agent}
+    OutboundPost.objects.create(uid=message.uid, kind="reply", text=text, outcome="uncertain", error=text, **about)
     return delivery_of(message.uid)
 
 

@@ -7,7 +7,7 @@ from mesh.ledger.agents.lookup import find_room
 from mesh.ledger.integrations import manage, secrets
 from mesh.ledger.integrations.registry import kinds
 from mesh.ledger.membership import guests, hosts, names
-from mesh.models import Chat, Contact, Host, Integration, Message, Settlement, User
+from mesh.models import Chat, Contact, Host, Integration, Message, OutboundPost, User
 from mesh.protocol.errors import TransitError
 from tests.admin.scene import delivery_of, page_of, stage, uncertain_post
 
@@ -66,9 +66,9 @@ def test_a_bulk_action_takes_only_the_ticked_rows(console, ann, bob):
 def test_an_uncertain_post_is_dismissed_or_posted_again(console, bob):
     delivery = uncertain_post(bob)
     console.post(page_of(delivery, "dismiss"))
-    assert Settlement.objects.get().dismissed_at
+    assert OutboundPost.objects.get().dismissed_at
     console.post(page_of(delivery, "repost"))
-    assert Settlement.objects.get().post == "pending"
+    assert OutboundPost.objects.get().outcome == "pending"
 
 
 def test_the_operator_writes_to_both_of_a_pair_and_sees_the_answer_there(console, operator, ann, bob):

@@ -16,7 +16,7 @@ from tests.chaos.world import World
 
 _QUIET_SECONDS = 45  # longer than any lease or timeout, so that what has not moved by then never will
 _OWED = """
-SELECT (SELECT count(*) FROM mesh_message), (SELECT count(*) FROM mesh_settlement WHERE post = 'pending'),
+SELECT (SELECT count(*) FROM mesh_message), (SELECT count(*) FROM mesh_outboundpost WHERE outcome = 'pending'),
        (SELECT count(*) FROM mesh_delivery WHERE open)"""
 
 
@@ -113,7 +113,7 @@ def _check_once_settled(world, load, played):
 def _report(world, load, nemesis, seconds, broken):
     arrivals = [(player, arrival.id) for player in world.players for arrival in player.arrivals]
     kinds = "; ".join(f"{kind} {count}" for kind, count in sorted(nemesis.inflicted.items()))
-    outcomes = world.query("SELECT post, count(*) FROM mesh_settlement GROUP BY post ORDER BY post")
+    outcomes = world.query("SELECT outcome, count(*) FROM mesh_outboundpost GROUP BY outcome ORDER BY outcome")
     reasons = world.query("SELECT reason, count(*) FROM mesh_delivery WHERE state = 'dead' GROUP BY reason")
     stored = {body for (body,) in world.query("SELECT body FROM mesh_message")}
     gone = sum(send.is_acknowledged and send.body not in stored for send in world.history.sends)

@@ -9,7 +9,7 @@ _AGENTS = "SELECT id, address, kind, retired_at IS NOT NULL, merged_into_id FROM
 _ENTRIES = """
 SELECT m.uid, m.kind, m.body, m.reply_to, m.room_id, m.room_seq, d.agent_id, d.seq, d.state, d.open, d.reason
 FROM mesh_message m LEFT JOIN mesh_delivery d ON d.message_id = m.id"""
-_SETTLEMENTS = "SELECT m.uid, s.reply, s.post FROM mesh_settlement s JOIN mesh_message m ON m.id = s.message_id"
+_SETTLEMENTS = "SELECT uid, text, outcome FROM mesh_outboundpost WHERE kind = 'reply'"
 
 
 class Inbox(NamedTuple):

@@ -8,7 +8,7 @@ from django_q.models import Schedule
 from mesh.hub import tasks
 from mesh.ledger import retention
 from mesh.ledger.integrations import inbound, manage
-from mesh.models import Attachment, Contact, Message, Settlement
+from mesh.models import Attachment, Contact, Message, OutboundPost
 from mesh.protocol.connectors import Event
 from mesh.protocol.errors import TransitError
 from tests.support.guest_cast import add_guest, attach, befriend, declare, store
@@ -66,11 +66,11 @@ def test_a_reply_goes_with_its_question_once_it_has_been_posted(bob):
     id = inbound.ingest(manage.find_integration("site"), [event])[0].delivery_id
     bob.read_message(id=id)
     bob.chat_reply(delivery_id=id, conversation_id="c", message="answer")
-    copies = Settlement.objects.values_list("message__body", "message__meta", "reply", "message__reply_target")
+    copies = OutboundPost.objects.values_list("message__body", "message__meta", "text", "message__reply_target")
     let_days_pass(31)
     retention.sweep()
     assert copies.get() == (None, None, "answer", {"a": "b"})
-    Settlement.objects.update(post="posted")
+    OutboundPost.objects.update(outcome="posted", due_at=None)
     retention.sweep()
     assert copies.get() == (None, None, None, None)
     assert bob.read_message(id=id)["body"] is None

@@ -31,6 +31,7 @@ from mesh.protocol.connectors import (
     Heard,
     Inlet,
     Outcome,
+    Posted,
     Reply,
     ServiceError,
     Sink,
@@ -240,16 +241,17 @@ class Gmail(Connector):
             )
         return {label: known[label.lower()] for label in typed}
 
-    async def post(self, reply: Reply) -> None:
-        raw = base64.urlsafe_b64encode(mail.write_reply(reply.target, reply.text, reply.delivery_id)).decode()
+    async def post(self, reply: Reply) -> Posted:
+        raw = base64.urlsafe_b64encode(mail.write_reply(reply.target, reply.text, reply.marker)).decode()
         await self._api.call("POST", "messages/send", writes=True, json={"raw": raw, "threadId": reply.conversation_id})
+        return Posted()
 
-    async def find_post(self, reply: Reply) -> bool:
+    async def find_post(self, reply: Reply) -> Posted | None:
         query = {"format": "metadata", "metadataHeaders": mail.MARKER}
         thread = (await self._api.call("GET", f"threads/{quote(reply.conversation_id, '')}", params=query)).read(Page)
         headers = [header for sent in thread.messages if "SENT" in sent.label_ids for header in sent.payload.headers]
-        if any((header.name.lower(), header.value) == (mail.MARKER.lower(), reply.delivery_id) for header in headers):
-            return True
+        if any((header.name.lower(), header.value) == (mail.MARKER.lower(), reply.marker) for header in headers):
+            return Posted()
         # Google promises neither to keep the header nor to list a sent mail at once.
         raise ServiceError(Outcome.UNKNOWN, "The reply does not show in the Gmail thread.")
 

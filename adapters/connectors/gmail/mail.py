@@ -70,10 +70,10 @@ def _is_forged(results: str) -> bool:
     return bool(results) and ("dmarc=fail" in results or not re.search(r"\b(dmarc|dkim|spf)=pass", results))
 
 
-def write_reply(target: Mapping[str, Any], text: str, delivery_id: str) -> bytes:
+def write_reply(target: Mapping[str, Any], text: str, marker: str) -> bytes:
     """Gmail adds From. Every header is written as it stands, so none can be decoded into a second one."""
     subject = target["subject"] if target["subject"].lower().startswith("re:") else f"Re: {target['subject']}"
-    headers = {"To": target["to"], "Subject": _encoded(subject), "Auto-Submitted": "auto-replied", MARKER: delivery_id}
+    headers = {"To": target["to"], "Subject": _encoded(subject), "Auto-Submitted": "auto-replied", MARKER: marker}
     if references := target["references"]:
         headers |= {"In-Reply-To": references[-1], "References": "\r\n ".join(references)}
     body = EmailMessage(email.policy.SMTP)

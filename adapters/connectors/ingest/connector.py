@@ -11,9 +11,19 @@ from msgspec import Meta, Struct
 
 from adapters.connectors import network, payloads
 from mesh.protocol import limits
-from mesh.protocol.connector_settings import Setting, http_url, items, list_of
-from mesh.protocol.connectors import INGEST_SCHEMA, Connector, Event, Outcome, Reply, ServiceError, Webhook
-from mesh.protocol.errors import invalid
+from mesh.protocol.connector_settings import Setting, http_url, items, list_of, one_of
+from mesh.protocol.connectors import (
+    INGEST_SCHEMA,
+    Connector,
+    Event,
+    Outcome,
+    Posted,
+    PostKind,
+    Reply,
+    ServiceError,
+    Webhook,
+)
+from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.text import check_text
 
 _Id = Annotated[str, Meta(min_length=1, max_length=200)]
@@ -60,6 +70,7 @@ class Ingest(Connector):
             "What an event's own reply_url may start with: comma-separated, each ending in /.",
             list_of(_prefix, r"[\s,]+"),
         ),
+        Setting("progress", "true if the receiver takes progress notes.", one_of("true", "false"), default="false"),
     )
 
     @property
@@ -91,10 +102,23 @@ class Ingest(Connector):
     def can_answer(self, target: Mapping[str, Any]) -> bool:
         return bool(target or self.settings["reply_url"])
 
-    async def post(self, reply: Reply) -> None:
+    def check_reply(self, reply: Reply) -> None:
+        if self._is_unwanted_note(reply):
+            message = (
+                f"The source of {reply.delivery_id} takes no progress notes; send your one reply when you are done."
+            )
+            raise TransitError("one_way", message)
+
+    def _is_unwanted_note(self, reply: Reply) -> bool:
+        """A receiver that has not asked for progress notes would take the first one for the reply."""
+        return reply.kind is PostKind.PROGRESS and self.settings["progress"] != "true"
+
+    async def post(self, reply: Reply) -> Posted:
         url = reply.target.get("url") or self.settings["reply_url"]
         if not url or (reply.target and not self._is_declared(url)):
             raise ServiceError(Outcome.REFUSED, "The integration's settings no longer allow this reply's URL.")
+        if self._is_unwanted_note(reply):
+            raise ServiceError(Outcome.REFUSED, "The integration's settings no longer allow progress notes.")
         body, timestamp = self._callback(reply), str(int(time.time()))
         headers = {
             "Content-Type": "application/json",
@@ -103,13 +127,14 @@ class Ingest(Connector):
         }
         answer = await network.call(self.title, "POST", url, writes=True, limit=0, content=body, headers=headers)
         if not answer.ok:
-            # Receivers deduplicate on delivery_id, so here a server's error is safe to retry.
+            # Receivers deduplicate on delivery_id, or a note's post_id, so here a server's error is safe to retry.
             raise answer.error(outcome=Outcome.RETRY if answer.status >= 500 else None)
+        return Posted()
 
     def _callback(self, reply: Reply) -> bytes:
         fields = {
             "schema": INGEST_SCHEMA,
-            "kind": "reply",
+            "kind": reply.kind.value,
             "source": self.name,
             "conversation_id": reply.conversation_id,
             "event_key": reply.event_key,
@@ -117,6 +142,8 @@ class Ingest(Connector):
             "agent": reply.agent,
             "message": reply.text,
         }
+        if reply.kind is PostKind.PROGRESS:
+            fields["post_id"] = reply.post_id
         return json.dumps(fields | ({"user": reply.user} if reply.user else {}), ensure_ascii=False).encode()
 
     def _signature(self, timestamp: str, body: bytes) -> str:

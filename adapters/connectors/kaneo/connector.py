@@ -20,6 +20,7 @@ from mesh.protocol.connectors import (
     Event,
     Heard,
     Outcome,
+    Posted,
     Reply,
     ServiceError,
     Stranger,
@@ -145,20 +146,21 @@ class Kaneo(Connector):
             raise ServiceError(Outcome.REFUSED, "Kaneo knows no user for bot_key; check it and api_base.")
         return session.user
 
-    async def post(self, reply: Reply) -> None:
+    async def post(self, reply: Reply) -> Posted:
         content = _disarm(reply.text)
         self._said.append((reply.target["task_id"], content))
         answer = await self._call("POST", _comments(reply), writes=True, json={"content": content})
         self._bot = self._bot or answer.read(_Comment).user_id
+        return Posted()
 
-    async def find_post(self, reply: Reply) -> bool:
+    async def find_post(self, reply: Reply) -> Posted | None:
         comments = (await self._call("GET", _comments(reply))).read(list[_Comment])
         authors = {
             comment.user_id
             for comment in comments
             if comment.content == _disarm(reply.text) and (_moment(comment.created_at) or 2**40) >= reply.target["at"]
         }
-        return bool(authors) and await self._bot_user() in authors
+        return Posted() if authors and await self._bot_user() in authors else None
 
     async def test(self) -> list[str]:
         user = await self._user()

@@ -13,7 +13,7 @@ from adapters.connectors import network, payloads
 from adapters.connectors.mattermost import posts
 from adapters.connectors.mattermost.posts import Post, User
 from mesh.protocol.connector_settings import Setting, allows, base_url, list_of, matching, one_of, token
-from mesh.protocol.connectors import Connector, Heard, Inlet, Reply, ServiceError, Sink, Skipped, Stranger
+from mesh.protocol.connectors import Connector, Heard, Inlet, Posted, Reply, ServiceError, Sink, Skipped, Stranger
 from mesh.protocol.content import File
 
 REPLY_CHARACTERS = 16_383
@@ -204,22 +204,24 @@ class Mattermost(Connector):
             mode = self.settings["reply_mode"] or ("thread" if target["threaded"] else "root")
         return "" if mode == "root" else target["root_id"]
 
-    async def post(self, reply: Reply) -> None:
+    async def post(self, reply: Reply) -> Posted:
         post = {
             "channel_id": reply.target["channel_id"],
             "root_id": self._root_of(reply),
             "message": posts.disarm(reply.text),
-            "pending_post_id": reply.delivery_id,  # an idempotency key, but only for 30 s
-            "props": {_MARKER: reply.delivery_id},
+            "pending_post_id": reply.marker,  # an idempotency key, but only for 30 s
+            "props": {_MARKER: reply.marker},
         }
-        await self._call("POST", "posts", writes=True, json=post)
+        made = payloads.read((await self._call("POST", "posts", writes=True, json=post)).body, Post)
+        return Posted(reply.target["channel_id"], made.id if made else "")
 
-    async def find_post(self, reply: Reply) -> bool:
+    async def find_post(self, reply: Reply) -> Posted | None:
         if root := self._root_of(reply):
             found = (await self._call("GET", f"posts/{quote(root, '')}/thread")).read(_Posts).listed()
         else:
             found = [post async for post in self._posts(reply.target["channel_id"], reply.target["at"])]
-        return any(post.props.get(_MARKER) == reply.delivery_id for post in found)
+        marked = (post for post in found if post.props.get(_MARKER) == reply.marker)
+        return next((Posted(reply.target["channel_id"], post.id) for post in marked), None)
 
     async def test(self) -> list[str]:
         bot = await self._identity()

@@ -14,6 +14,7 @@ from mesh.protocol.connectors import (
     Heard,
     Inlet,
     Outcome,
+    Posted,
     Reply,
     ServiceError,
     Sink,
@@ -186,19 +187,20 @@ class Slack(Connector):
         length = payloads.utf16_length(messages.escape(reply.text))
         self.check_length(length, REPLY_CHARACTERS, "characters (with &, < and > escaped)")
 
-    async def post(self, reply: Reply) -> None:
+    async def post(self, reply: Reply) -> Posted:
         message = {
             "channel": reply.target["channel"],
             "text": messages.escape(reply.text),
             "mrkdwn": False,
             "unfurl_links": False,
             "unfurl_media": False,
-            "metadata": {"event_type": _MARKER, "event_payload": {"delivery_id": reply.delivery_id}},
+            "metadata": {"event_type": _MARKER, "event_payload": {"delivery_id": reply.marker}},
         }
         thread = {} if reply.mode == "root" else {"thread_ts": reply.target["thread_ts"]}
-        await self._call("chat.postMessage", writes=True, json=message | thread)
+        answer = await self._call("chat.postMessage", writes=True, json=message | thread)
+        return Posted(reply.target["channel"], (payloads.read(answer.body, _Posted) or _Posted()).ts)
 
-    async def find_post(self, reply: Reply) -> bool:
+    async def find_post(self, reply: Reply) -> Posted | None:
         query = {"channel": reply.target["channel"], "include_all_metadata": "true", "limit": "200"}
         if reply.mode == "root":
             method, query["oldest"] = "conversations.history", reply.target["ts"]
@@ -206,10 +208,11 @@ class Slack(Connector):
             method, query["ts"] = "conversations.replies", reply.target["thread_ts"]
         for _ in range(_PAGES):
             page = (await self._call(method, data=query)).read(_Page)
-            if any(_is_the_reply(posted, reply) for posted in page.messages):
-                return True
+            for posted in page.messages:
+                if _is_the_reply(posted, reply):
+                    return Posted(reply.target["channel"], posted.ts)
             if not (cursor := page.response_metadata.next_cursor):
-                return False
+                return None
             query["cursor"] = cursor
         raise ServiceError(Outcome.REFUSED, "The Slack conversation is too long to search.")
 
@@ -236,6 +239,6 @@ class Slack(Connector):
 
 def _is_the_reply(posted: _Posted, reply: Reply) -> bool:
     if posted.metadata.event_type == _MARKER:
-        return posted.metadata.event_payload.get("delivery_id") == reply.delivery_id
+        return posted.metadata.event_payload.get("delivery_id") == reply.marker
     # Slack drops metadata that it dislikes, and then only warns.
     return bool(posted.bot_id) and posted.ts > reply.target["ts"] and posted.text == messages.escape(reply.text)

@@ -17,6 +17,7 @@ from mesh.protocol.connectors import (
     Heard,
     Inlet,
     Outcome,
+    Posted,
     Reply,
     ServiceError,
     SettingsChange,
@@ -62,6 +63,10 @@ class _Result(Struct):
 class _Update(Struct):
     update_id: int
     message: object = None
+
+
+class _Sent(Struct):
+    message_id: int
 
 
 class _Bot(User):
@@ -235,16 +240,20 @@ class Telegram(Connector):
     def check_reply(self, reply: Reply) -> None:
         self.check_length(payloads.utf16_length(reply.text), REPLY_CHARACTERS)
 
-    async def post(self, reply: Reply) -> None:
+    async def post(self, reply: Reply) -> Posted:
         target = reply.target
         message = {"chat_id": target["chat_id"], "text": reply.text, "link_preview_options": {"is_disabled": True}}
         if target["topic"]:
             message["message_thread_id"] = target["topic"]
         quote = {"reply_parameters": {"message_id": target["message_id"], "allow_sending_without_reply": True}}
         try:
-            await self._call("sendMessage", message if reply.mode == "root" else message | quote, writes=True)
+            return await self._send(message if reply.mode == "root" else message | quote)
         except _ChatMoved as moved:
-            await self._call("sendMessage", message | {"chat_id": moved.chat_id}, writes=True)
+            return await self._send(message | {"chat_id": moved.chat_id})
+
+    async def _send(self, message: dict[str, Any]) -> Posted:
+        sent = payloads.convert(await self._call("sendMessage", message, writes=True), _Sent)
+        return Posted(str(message["chat_id"]), str(sent.message_id) if sent else "")
 
     async def test(self) -> list[str]:
         bot = await self._identity()

@@ -14,11 +14,10 @@ from mesh.admin.base import LedgerAdmin
 from mesh.admin.forms import OperationForm
 from mesh.admin.site import site
 from mesh.ledger.agents.lookup import find_agent, operator
-from mesh.ledger.integrations import outbound
 from mesh.ledger.messaging.attachments import access
 from mesh.ledger.operator import conversations, deliveries, delivery_list
 from mesh.ledger.operator.catalogue import Outcome
-from mesh.ledger.operator.explain import settlement_of
+from mesh.ledger.operator.explain import posts_of
 from mesh.models import Agent, Attachment, Delivery, Message
 from mesh.protocol.errors import TransitError
 
@@ -69,7 +68,7 @@ class Repost(_Change):
 
     @classmethod
     def offered_for(cls, subject: Delivery) -> bool:
-        return outbound.is_troubled(settlement_of(subject))
+        return any(post.is_troubled for post in posts_of(subject))
 
 
 class Dismiss(_Change):
@@ -80,7 +79,7 @@ class Dismiss(_Change):
     def offered_for(cls, subject: Delivery) -> bool:
         if subject.state == Delivery.State.DEAD:
             return not subject.dismissed_at
-        return Repost.offered_for(subject) and not subject.message.settlement.dismissed_at
+        return any(post.is_troubled and not post.dismissed_at for post in posts_of(subject))
 
 
 class Filters(forms.Form):
@@ -148,7 +147,6 @@ class DeliveryAdmin(LedgerAdmin):
             "title": message.uid,
             "message": message,
             "why_not_requeue": deliveries.why_not_requeue(subject) if _is_stuck(subject) else None,
-            "settlement": getattr(message, "settlement", None),
             "others": message.deliveries.exclude(pk=subject.pk).select_related("agent")[:_OTHER_RECIPIENTS],
             "attachments": [(file, _download_url(file)) for file in message.attachments.all()],
             "thread": conversations.thread_of(message),

@@ -1,4 +1,4 @@
-"""Sends the recorded replies out, each in a task of its own, so that a slow service holds up nothing else."""
+"""Sends the recorded posts out, each in a task of its own, so that a slow service holds up nothing else."""
 
 import asyncio
 from typing import NoReturn
@@ -19,7 +19,7 @@ _OUTAGE_SECONDS = 2
 
 
 class ReplySender:
-    """Claims the replies that are due, sends or looks for each, and records how that went."""
+    """Claims the posts that are due, sends or looks for each, and records how that went."""
 
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
@@ -59,21 +59,21 @@ class ReplySender:
     async def _send(self, job: Job) -> None:
         try:
             async with asyncio.timeout(_JOB_SECONDS):
-                await connect(job.integration).connector.post(job.reply)
+                posted = await connect(job.integration).connector.post(job.reply)
         except Exception as failure:
             await self._hub.write(outbound.record_failure, job, as_service_error(job.integration, failure))
         else:
-            await self._hub.write(outbound.record_posted, job)
+            await self._hub.write(outbound.record_posted, job, posted)
 
     async def _look(self, job: Job) -> None:
         error = None
-        found = False
+        found = None
         try:
             async with asyncio.timeout(_JOB_SECONDS):
                 found = await connect(job.integration).connector.find_post(job.reply)
         except Exception as failure:
             error = as_service_error(job.integration, failure)
         if found:
-            await self._hub.write(outbound.record_posted, job)
+            await self._hub.write(outbound.record_posted, job, found)
         else:
             await self._hub.write(outbound.record_not_found, job, error)

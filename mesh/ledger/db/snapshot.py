@@ -19,7 +19,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
 from mesh.ledger.db import schema
-from mesh.models import Agent, Host, Settlement
+from mesh.models import Agent, Host, OutboundPost
 from mesh.protocol.errors import TransitError
 
 _FILE = "backup"
@@ -43,9 +43,7 @@ def load_snapshot(path: Path) -> None:
     ledger = connections[DEFAULT_DB_ALIAS]
     with _opened(path) as file:
         schema.refuse_newer(file)
-        # The hub that was backed up may have gone on to send these replies, so each is looked up before it is tried.
-        untried = Settlement.objects.using(_FILE).filter(post=Settlement.Post.PENDING, post_started_at=None)
-        untried.update(post_started_at=timezone.now())
+        _doubt_pending_posts(file)
         # On PostgreSQL a link would otherwise pass for that of another hub process, until its lease ran out.
         Host.objects.using(_FILE).update(link=None)
         Agent.objects.using(_FILE).exclude(host=None).update(status=Agent.Status.OFFLINE, push=False)
@@ -64,6 +62,19 @@ def require_no_ledger() -> None:
         schema.connect()
         if MigrationRecorder(ledger).has_table():
             raise TransitError("conflict", "The database of TRANSIT_DATABASE_URL is in use; restore into an empty one.")
+
+
+def _doubt_pending_posts(file: BaseDatabaseWrapper) -> None:
+    """The hub that was backed up may have gone on to send these posts, so each is looked up before it is tried."""
+    now = timezone.now()
+    if OutboundPost._meta.db_table in file.introspection.table_names():
+        OutboundPost.objects.using(_FILE).filter(due_at__isnull=False, started_at=None).update(started_at=now)
+        return
+    with file.cursor() as cursor:  # A backup of 0.1.0 has not been migrated yet.
+        cursor.execute(
+            "UPDATE mesh_settlement SET post_started_at = %s WHERE post = 'pending' AND post_started_at IS NULL",
+            [file.ops.adapt_datetimefield_value(now)],
+        )
 
 
 @contextlib.contextmanager

@@ -26,7 +26,7 @@ HOSTS = "hosts"  # These hosts were revoked, or their daemons need a new briefin
 AGENTS = "agents"  # The status, name or token of these agents changed.
 INTEGRATIONS = "integrations"  # These integrations were changed, paused or removed.
 HELD_EVENTS = "held"  # These integrations have an event whose files are to be fetched.
-REPLIES = "posts"  # These settlements have an outbound reply.
+REPLIES = "posts"  # These outbound posts are pending.
 
 # Redis publishes across its numbered databases, and may serve several meshes.
 REDIS_GROUP = f"wakeups.{secret_hash(str(settings.DATABASES['default']['NAME']))[:16]}"

@@ -11,6 +11,7 @@
     mark_refused     any open state     the same, and due again later
     mark_backlogged  queued             queued but not due; its backlog notice's injection closes it
     mark_read        any open state     read
+    mark_in_progress read               the same, with its next reminder counted from now
     mark_replied     any open state     replied, closed
     mark_handled     open, or injected  handled, closed
     mark_dead        any open state     dead, closed
@@ -186,6 +187,13 @@ def mark_read(delivery: Delivery) -> None:
         delivery.message.deliveries.filter(read_at=None).exclude(pk=delivery.pk).update(remind_at=None)
         wakeups.announce(wakeups.DELIVERIES, [delivery.agent_id])
     delivery.save(update_fields=["read_at", "state", "due_at", "remind_at", "injections"])
+
+
+def mark_in_progress(delivery: Delivery) -> None:
+    if delivery.remind_at:
+        delivery.remind_at = _next_reminder(delivery, timezone.now())
+        delivery.save(update_fields=["remind_at"])
+        wakeups.announce(wakeups.DELIVERIES, [delivery.agent_id])
 
 
 def mark_replied(deliveries: QuerySet[Delivery]) -> None:

@@ -101,8 +101,8 @@ def resume(name: str) -> Description:
 def remove(name: str) -> Description:
     """Frees the name and erases the secrets. Its messages stay, and can still be marked handled."""
     integration = find_integration(name)
-    outbound.abandon_replies(integration)
     inbound.release_all(integration, "The integration was removed.")
+    outbound.abandon(integration.posts.all(), "The integration was removed.")
     integration.threads.all().delete()
     integration.removed_at = timezone.now()
     integration.secrets = ""

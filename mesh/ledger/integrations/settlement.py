@@ -1,4 +1,4 @@
-"""Settles channel deliveries. Each is read first, and then settled once, with at most one reply."""
+"""Settles channel deliveries. Each is read, may get progress notes, and is settled once, with at most one reply."""
 
 import html
 from typing import Any
@@ -11,10 +11,13 @@ from mesh.ledger.delivery import dead_letters, kinds, lifecycle
 from mesh.ledger.delivery.rendering import Entry, entry_of
 from mesh.ledger.integrations import outbound
 from mesh.ledger.integrations.registry import connector_of
-from mesh.models import Agent, Delivery, Message, Settlement
-from mesh.protocol.connectors import Reply
+from mesh.models import Agent, Delivery, Message, OutboundPost, Settlement
+from mesh.protocol.connectors import PostKind
 from mesh.protocol.errors import TransitError, invalid, unknown_message
+from mesh.protocol.ids import new_id
 from mesh.protocol.text import one_line
+
+MOST_PROGRESS_NOTES = 10
 
 
 @atomic
@@ -36,7 +39,12 @@ def read(agent: Agent, id: str) -> Entry:
 @tool_handler
 @atomic
 def chat_reply(
-    agent: Agent, delivery_id: str, conversation_id: str, message: str, reply_mode: str | None = None
+    agent: Agent,
+    delivery_id: str,
+    conversation_id: str,
+    message: str,
+    reply_mode: str | None = None,
+    final: bool = True,
 ) -> dict[str, Any]:
     delivery = _own_delivery(agent, delivery_id)
     if not _is_conversation_of(delivery.message, conversation_id):
@@ -44,16 +52,18 @@ def chat_reply(
     earlier = _earlier_settlement(agent, delivery)
     if earlier and earlier.state != Delivery.State.REPLIED:
         raise TransitError("already_settled", f"You marked {delivery_id} handled, so it takes no reply; stop here.")
+    if earlier and not final:
+        raise TransitError(
+            "already_settled", f"You have replied to {delivery_id}, so it takes no more notes; stop here."
+        )
     if earlier:
-        return _result(delivery_id, earlier, duplicate=True)
-    reply = outbound.reply_to(delivery.message, agent.address, message, reply_mode or "")
-    _check_reply(delivery.message, reply)
+        return _repeated(earlier)
+    if not final:
+        return _note_progress(agent, delivery, message, reply_mode or "")
+    post = _queue_post(PostKind.REPLY, agent, delivery.message, message, reply_mode or "")
     lifecycle.mark_replied(delivery.message.deliveries.all())
-    settlement = Settlement.objects.create(
-        message=delivery.message, agent=agent, state=Delivery.State.REPLIED, reply=reply.text, reply_mode=reply.mode
-    )
-    outbound.queue(settlement)
-    return _result(delivery_id, settlement, duplicate=False)
+    Settlement.objects.create(message=delivery.message, agent=agent, state=Delivery.State.REPLIED)
+    return _result(delivery.message, Delivery.State.REPLIED, post, duplicate=False)
 
 
 @atomic
@@ -61,10 +71,23 @@ def mark_handled(agent: Agent, delivery_id: str) -> dict[str, Any]:
     require_permission(agent, "channels")
     delivery = _own_delivery(agent, delivery_id)
     if earlier := _earlier_settlement(agent, delivery):
-        return _result(delivery_id, earlier, duplicate=True)
+        return _repeated(earlier)
     lifecycle.mark_handled(delivery.message.deliveries.filter(open=True))
-    settlement = Settlement.objects.create(message=delivery.message, agent=agent, state=Delivery.State.HANDLED)
-    return _result(delivery_id, settlement, duplicate=False)
+    Settlement.objects.create(message=delivery.message, agent=agent, state=Delivery.State.HANDLED)
+    return _result(delivery.message, Delivery.State.HANDLED, None, duplicate=False)
+
+
+def _note_progress(agent: Agent, delivery: Delivery, text: str, reply_mode: str) -> dict[str, Any]:
+    message = delivery.message
+    notes = message.outbound_posts.filter(kind=PostKind.PROGRESS)
+    if earlier := notes.filter(text=text).first():
+        return _result(message, delivery.state, earlier, duplicate=True)
+    if notes.count() >= MOST_PROGRESS_NOTES:
+        advice = "finish the work, and then send your one reply"
+        raise TransitError("rate_limited", f"{message} has had its {MOST_PROGRESS_NOTES} progress notes; {advice}.")
+    post = _queue_post(PostKind.PROGRESS, agent, message, text, reply_mode)
+    lifecycle.mark_in_progress(delivery)
+    return _result(message, delivery.state, post, duplicate=False)
 
 
 def _own_delivery(agent: Agent, id: str) -> Delivery:
@@ -95,14 +118,32 @@ def _earlier_settlement(agent: Agent, delivery: Delivery) -> Settlement | None:
     return settlement
 
 
-def _check_reply(message: Message, reply: Reply) -> None:
+def _queue_post(kind: PostKind, agent: Agent, message: Message, text: str, reply_mode: str) -> OutboundPost:
+    """Records the post, or raises why its service would not take it."""
     integration = message.integration
     connector = connector_of(integration) if integration and not integration.removed_at else None
     if not connector or message.reply_target is None or not connector.can_answer(message.reply_target):
         raise TransitError("one_way", f"The source of {message} takes no replies; call mark_handled instead.")
-    connector.check_reply(reply)
+    post = OutboundPost(
+        uid=message.uid if kind is PostKind.REPLY else new_id("post"),
+        kind=kind,
+        integration_id=message.integration_id,
+        message=message,
+        agent=agent,
+        conversation_id=message.conversation_id,
+        text=text,
+        reply_mode=reply_mode,
+    )
+    connector.check_reply(outbound.reply_of(post))
+    outbound.queue(post)
+    return post
 
 
-def _result(delivery_id: str, settlement: Settlement, duplicate: bool) -> dict[str, Any]:
-    result = {"delivery_id": delivery_id, "state": settlement.state, "duplicate": duplicate}
-    return result | {"message": settlement.reply, "post": settlement.post} if settlement.post else result
+def _repeated(settlement: Settlement) -> dict[str, Any]:
+    reply = settlement.message.outbound_posts.filter(kind=PostKind.REPLY).first()
+    return _result(settlement.message, settlement.state, reply, duplicate=True)
+
+
+def _result(message: Message, state: str, post: OutboundPost | None, duplicate: bool) -> dict[str, Any]:
+    result = {"delivery_id": message.uid, "state": state, "duplicate": duplicate}
+    return result | {"message": post.text, "post": post.outcome} if post else result

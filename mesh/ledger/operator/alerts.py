@@ -29,9 +29,9 @@ def long_open() -> QuerySet[Delivery]:
 
 
 def troubled_posts() -> QuerySet[Delivery]:
-    """Gives the replying agent's delivery for each reply that failed or is uncertain."""
-    settlements = outbound.needing_attention()
-    return Delivery.objects.filter(message__in=settlements.values("message"), agent__in=settlements.values("agent"))
+    """Gives the delivery that belongs to each post that failed or is uncertain."""
+    posts = outbound.needing_attention()
+    return Delivery.objects.filter(message__in=posts.values("message"), agent__in=posts.values("agent"))
 
 
 def unread_by_operator() -> QuerySet[Delivery]:

@@ -97,7 +97,7 @@ def thread_of(message: Message) -> list[Said]:
             found.pk for statement in (_ANSWERED, _ANSWERS) for found in Message.objects.raw(statement, [message.uid])
         ]
     answers = Q(reply_to=message.uid) if message.is_channel else Q()
-    found = Message.objects.filter(Q(pk__in=pks) | answers).select_related("settlement__agent")
+    found = Message.objects.filter(Q(pk__in=pks) | answers).prefetch_related("outbound_posts__agent")
     return _with_states(list(found.order_by("pk")[: 2 * PAGE]))
 
 

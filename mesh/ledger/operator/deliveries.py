@@ -11,11 +11,14 @@ from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.delivery.rendering import render_envelope
 from mesh.ledger.integrations import outbound
 from mesh.ledger.messaging import refiling
-from mesh.ledger.operator.explain import explain, settlement_of
-from mesh.models import Agent, Delivery, Message
+from mesh.ledger.operator.explain import explain, posts_of, settlement_of
+from mesh.models import Agent, Delivery, Message, OutboundPost
 from mesh.protocol.addresses import parse_address
+from mesh.protocol.connectors import PostKind
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import parse_id, timestamp
+
+_WHAT_WAS_POSTED: dict[str, str] = {PostKind.REPLY: "", PostKind.PROGRESS: "a progress note"}
 
 
 def list_deliveries(to: str | None = None, state: str | None = None, limit: int = 100) -> list[dict[str, Any]]:
@@ -60,13 +63,14 @@ def summary(delivery: Delivery) -> dict[str, Any]:
 
 
 def details(delivery: Delivery) -> dict[str, Any]:
-    settlement = settlement_of(delivery)
+    posts = posts_of(delivery)
     return summary(delivery) | {
         "attempts": delivery.attempts,
         "quiet": not delivery.wake,
         "dismissed": delivery.dismissed_at is not None,
         "explanation": explain(delivery),
-        "post": settlement.post if settlement else None,
+        "post": next((post.outcome for post in posts if post.kind == PostKind.REPLY), None),
+        "posts": [_described(post) for post in posts],
         "envelope": last_envelope(delivery),
         "timeline": timeline(delivery),
     }
@@ -78,7 +82,6 @@ def last_envelope(delivery: Delivery) -> str:
 
 
 def timeline(delivery: Delivery) -> list[dict[str, Any]]:
-    settlement = settlement_of(delivery)
     ended = "" if delivery.state == Delivery.State.INJECTED else delivery.state
     attempts = list(delivery.timeline.all()) if delivery.pk else []
     events = [
@@ -86,7 +89,10 @@ def timeline(delivery: Delivery) -> list[dict[str, Any]]:
         (delivery.injected_at, "injected", ""),
         (delivery.read_at, "read", ""),
         (delivery.closed_at if ended else None, ended, delivery.reason if ended == Delivery.State.DEAD else ""),
-        (settlement.posted_at if settlement else None, "posted", ""),
+        *(
+            (post.posted_at, "posted", _WHAT_WAS_POSTED.get(post.kind, "to the operator's chat"))
+            for post in posts_of(delivery)
+        ),
         *((a.at, a.kind, f"{a.detail} by {a.actor}" if a.actor else a.detail) for a in attempts),
     ]
     happened = sorted(((at, event, detail) for at, event, detail in events if at), key=lambda event: event[0])
@@ -135,12 +141,12 @@ def why_not_requeue(delivery: Delivery) -> TransitError | None:
 
 @atomic
 def dismiss(deliveries: list[Delivery], actor: str) -> list[Delivery]:
-    """Takes dead letters, and a reply whose post is uncertain or failed, off the list of what needs attention."""
+    """Takes dead letters, and posts that are uncertain or failed, off the list of what needs attention."""
     deliveries = _fresh(deliveries)
     first = deliveries[0]
     dead = [delivery for delivery in deliveries if delivery.state == Delivery.State.DEAD]
     others = [delivery for delivery in deliveries if delivery not in dead]
-    has_troubled_post = bool(others) and outbound.is_troubled(settlement_of(first))
+    has_troubled_post = any(post.is_troubled for delivery in others for post in posts_of(delivery))
     if not (dead or has_troubled_post):
         only = "only a dead letter, or a reply whose post is uncertain or failed, can be dismissed"
         raise TransitError("conflict", f"{first.message} is {first.state}; {only}.")
@@ -158,6 +164,16 @@ def cancel(deliveries: list[Delivery], actor: str) -> list[Delivery]:
     lifecycle.record_action(still_open, "cancelled", actor)
     dead_letters.give_up(Delivery.objects.filter(pk__in=[delivery.pk for delivery in still_open]), Reason.CANCELLED)
     return _fresh(still_open)
+
+
+def _described(post: OutboundPost) -> dict[str, Any]:
+    return {
+        "id": post.uid,
+        "kind": post.kind,
+        "outcome": post.outcome,
+        "error": post.error or None,
+        "dismissed": post.dismissed_at is not None,
+    }
 
 
 def _addressed_to(typed: str | None) -> QuerySet[Delivery]:

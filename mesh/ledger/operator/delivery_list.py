@@ -97,5 +97,7 @@ def _by_words(found: QuerySet[Delivery], selection: Selection, before: int | Non
 
 
 def _load(pks: list[int]) -> list[Delivery]:
-    loaded = Delivery.objects.select_related("agent", "message__settlement").in_bulk(pks)
+    loaded = (
+        Delivery.objects.select_related("agent", "message").prefetch_related("message__outbound_posts").in_bulk(pks)
+    )
     return [loaded[pk] for pk in pks if pk in loaded]

@@ -2,14 +2,15 @@
 
 from mesh.ledger.delivery import dead_letters, kinds
 from mesh.ledger.delivery.lifecycle import Reason
-from mesh.models import Agent, Delivery, Settlement
+from mesh.models import Agent, Delivery, OutboundPost, Settlement
 from mesh.protocol import limits
+from mesh.protocol.connectors import PostKind
 
 _OUTBOUND_OUTCOMES: dict[str, str] = {
-    Settlement.Post.PENDING: ", and the reply waits to be posted",
-    Settlement.Post.POSTED: ", and the reply was posted",
-    Settlement.Post.UNCERTAIN: ", but whether the reply was posted is uncertain",
-    Settlement.Post.FAILED: ", but posting the reply failed",
+    OutboundPost.Outcome.PENDING: ", and the reply waits to be posted",
+    OutboundPost.Outcome.POSTED: ", and the reply was posted",
+    OutboundPost.Outcome.UNCERTAIN: ", but whether the reply was posted is uncertain",
+    OutboundPost.Outcome.FAILED: ", but posting the reply failed",
 }
 
 
@@ -24,7 +25,8 @@ def explain(delivery: Delivery) -> str:
     if delivery.state == Delivery.State.DEAD or not agent:
         return f"It was not delivered: {dead_letters.explain(delivery.reason)}."
     if settlement := settlement_of(delivery):
-        outcome = _OUTBOUND_OUTCOMES[settlement.post] if settlement.post else " without a reply"
+        reply = delivery.message.outbound_posts.filter(kind=PostKind.REPLY).first()
+        outcome = _OUTBOUND_OUTCOMES[reply.outcome] if reply else " without a reply"
         return f"{settlement.agent} settled it{outcome}."
     if delivery.state == Delivery.State.HANDLED:
         return f"{agent} has handled it."
@@ -39,6 +41,12 @@ def explain(delivery: Delivery) -> str:
 
 def settlement_of(delivery: Delivery) -> Settlement | None:
     return getattr(delivery.message, "settlement", None) if kinds.of(delivery.message).must_be_settled else None
+
+
+def posts_of(delivery: Delivery) -> list[OutboundPost]:
+    """Gives what was posted to chat services for it: progress notes and a reply, or the operator's copy."""
+    posts = delivery.message.outbound_posts.all()
+    return [post for post in posts if post.is_from_an_agent or post.agent_id == delivery.agent_id]
 
 
 def _why_queued(delivery: Delivery, agent: Agent) -> str:

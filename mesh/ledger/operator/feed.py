@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from mesh.ledger.delivery.rendering import Entry, entry_of, page_of
 from mesh.ledger.operator.feed_view import Narrowing, View
-from mesh.models import Message, Settlement
+from mesh.models import Message, OutboundPost
 from mesh.protocol import limits
 from mesh.protocol.errors import invalid
 from mesh.protocol.ids import timestamp
@@ -33,7 +33,7 @@ class _Request(msgspec.Struct):
 
 
 class _Cursors(NamedTuple):
-    """Holds a pk of a message, and one of a settlement."""
+    """Holds a pk of a message, and one of an outbound post."""
 
     message: int
     reply: int
@@ -45,7 +45,7 @@ def read_feed(given: dict[str, Any]) -> dict[str, Any]:
         request = msgspec.convert(given, _Request)
     except msgspec.ValidationError as problem:
         raise invalid(f"The arguments of tail are wrong ({label(str(problem))}); correct them.") from None
-    end = _Cursors(_newest_pk(Message), _newest_pk(Settlement) if request.view else 0)
+    end = _Cursors(_newest_pk(Message), _newest_pk(OutboundPost) if request.view else 0)
     if request.after is not None and request.after >= end.message and (request.after_reply or 0) >= end.reply:
         return _page([], False, end)  # A ledger that was restored from a backup ends earlier.
     view = request.view or View()
@@ -61,11 +61,11 @@ def _first_cursors(narrowing: Narrowing, since: int | None, last: int | None, en
     floor = _Cursors(0, 0)
     if since:
         cutoff = timezone.now() - timedelta(seconds=min(since, _LONGEST_SECONDS))
-        floor = _Cursors(_last_before(Message, "created_at", cutoff), _last_before(Settlement, "settled_at", cutoff))
+        floor = _Cursors(_last_before(Message, "created_at", cutoff), _last_before(OutboundPost, "created_at", cutoff))
     if last is None:
         return floor
     messages = narrowing.messages(floor.message, end.message, last, newest_first=True)
-    replies = narrowing.replies(floor.reply, end.reply).order_by("-pk").values_list("settled_at", "pk")[:last]
+    replies = narrowing.replies(floor.reply, end.reply).order_by("-pk").values_list("created_at", "pk")[:last]
     newest = heapq.merge(
         ((at, pk, True) for at, pk in messages.values_list("created_at", "pk").iterator()),
         ((at, pk, False) for at, pk in replies.iterator()),
@@ -97,30 +97,31 @@ def _page(entries: list[Entry], more: bool, cursors: _Cursors) -> dict[str, Any]
 
 
 def _time_of(said: Any) -> datetime:
-    return said.created_at if isinstance(said, Message) else said.settled_at
+    return said.created_at
 
 
-def _reply_entry(settlement: Settlement) -> Entry:
-    """Shows a reply like a message. It has no id but that of the channel delivery which it settles."""
-    asked = settlement.message
+def _reply_entry(post: OutboundPost) -> Entry:
+    """Shows a reply or a progress note like a message, under the id of its channel delivery."""
+    asked = post.message
+    assert asked and post.agent
     return entry_of(asked) | {
-        "kind": "reply",
-        "from": settlement.agent.address,
+        "kind": post.kind,
+        "from": post.agent.address,
         "to": asked.from_address,
-        "ts": timestamp(settlement.settled_at),
-        "body": settlement.reply,
+        "ts": timestamp(post.created_at),
+        "body": post.text,
         "reply_to": asked.uid,
         "attachments": [],
         "files": [],
-        "post": settlement.post,
+        "post": post.outcome,
     }
 
 
-def _newest_pk(model: type[Message | Settlement]) -> int:
+def _newest_pk(model: type[Message | OutboundPost]) -> int:
     return model.objects.aggregate(pk=Max("pk", default=0))["pk"]
 
 
-def _last_before(model: type[Message | Settlement], time_field: str, cutoff: datetime) -> int:
+def _last_before(model: type[Message | OutboundPost], time_field: str, cutoff: datetime) -> int:
     """Gives the pk up to which rows are older than the cutoff. No index holds all times, but pks follow them."""
     times = model.objects.order_by("pk").values_list(time_field, flat=True)
     pks = range(1, _newest_pk(model) + 1)

@@ -6,9 +6,10 @@ import msgspec
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from mesh.ledger.messaging import search
-from mesh.models import Agent, Alias, Delivery, Integration, Message, Room, Settlement
+from mesh.models import Agent, Alias, Delivery, Integration, Message, OutboundPost, Room
 from mesh.protocol import limits
 from mesh.protocol.addresses import Address, parse_address
+from mesh.protocol.connectors import PostKind
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import parse_id
 
@@ -42,7 +43,7 @@ class Narrowing:
 
     def __init__(self, view: View) -> None:
         self._messages = Q()
-        self._replies = Q(state=Delivery.State.REPLIED)
+        self._replies = Q(kind__in=(PostKind.REPLY, PostKind.PROGRESS))
         self._history: QuerySet[Any] | None = None  # Indexes give these pks, among which are all that are shown.
         self._words = view.words
         if view.address:
@@ -55,7 +56,7 @@ class Narrowing:
         if view.words is not None:
             if not (words := search.words_of(view.words)):
                 raise invalid("There is no word to look for; give letters or digits.")
-            self._replies &= Q(*(("reply__icontains", word) for word in words))
+            self._replies &= Q(*(("text__icontains", word) for word in words))
 
     def messages(self, after: int, up_to: int, most: int, newest_first: bool = False) -> QuerySet[Message]:
         """Looks first where the next ones usually are, and turns to the history only if too few are there."""
@@ -66,8 +67,8 @@ class Narrowing:
             return found
         return self._find(self._messages & Q(pk__in=self._history), after, up_to, most, newest_first)
 
-    def replies(self, after: int, up_to: int) -> QuerySet[Settlement]:
-        return Settlement.objects.filter(self._replies, pk__gt=after, pk__lte=up_to)
+    def replies(self, after: int, up_to: int) -> QuerySet[OutboundPost]:
+        return OutboundPost.objects.filter(self._replies, pk__gt=after, pk__lte=up_to)
 
     def _find(self, shown: Q, after: int, up_to: int, most: int, newest_first: bool) -> QuerySet[Message]:
         found = Message.objects.filter(shown, pk__gt=after, pk__lte=up_to)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from django.db.models import Count, Max, Min, Q
 
 from mesh.ledger.operator import alerts
-from mesh.models import Agent, Attempt, Delivery, Host, Message, Request, Settlement
+from mesh.models import Agent, Attempt, Delivery, Host, Message, OutboundPost, Request
 
 State = Delivery.State
 
@@ -33,8 +33,8 @@ def deliveries_by_state(entries_ever: int) -> dict[str, int]:
 
 
 def posts_by_outcome() -> dict[str, int]:
-    counted = Settlement.objects.filter(post__isnull=False).values_list("post").annotate(Count("pk"))
-    return dict.fromkeys(Settlement.Post.values, 0) | {str(outcome): count for outcome, count in counted}
+    counted = OutboundPost.objects.order_by().values_list("outcome").annotate(Count("pk"))
+    return dict.fromkeys(OutboundPost.Outcome.values, 0) | dict(counted)
 
 
 def agents_by_status() -> dict[str, int]:
@@ -62,7 +62,7 @@ def pulse() -> tuple[object, ...]:
         Message.objects.aggregate(Max("pk")),
         Attempt.objects.aggregate(Max("pk")),
         _open_by_state(),
-        Settlement.objects.filter(post=Settlement.Post.PENDING).count(),
+        OutboundPost.objects.filter(outcome=OutboundPost.Outcome.PENDING).count(),
         alerts.failing_integrations().count(),
         alerts.contact_requests().count(),
         alerts.suspected_loops().count(),

@@ -2,8 +2,8 @@ import pytest
 
 from mesh.ledger.integrations import manage, outbound, settlement
 from mesh.ledger.operator import deliveries
-from mesh.models import Settlement
-from mesh.protocol.connectors import Outcome, ServiceError
+from mesh.models import OutboundPost
+from mesh.protocol.connectors import Outcome, Posted, ServiceError
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import DAY
 
@@ -28,7 +28,7 @@ def fail(outcome, message="It went wrong.", wait=0):
 
 
 def post():
-    return Settlement.objects.get().post
+    return OutboundPost.objects.get().outcome
 
 
 def notices(agent):
@@ -45,8 +45,20 @@ def test_a_conversation_has_one_post_under_way_and_an_integration_four(reply):
     ids = [reply(conversation) for conversation in "aabcde"]
     jobs = claim()
     assert [job.reply.delivery_id for job in jobs] == [ids[0], *ids[2:5]] and claim(*jobs) == []
-    outbound.record_posted(jobs[0])
+    outbound.record_posted(jobs[0], Posted())
     assert [job.reply.delivery_id for job in claim(*jobs[1:])] == [ids[1]]
+
+
+def test_a_post_that_is_put_off_or_with_another_process_is_not_overtaken(wait, reply):
+    first, second = reply(), reply()
+    [job] = claim()
+    assert claim() == []
+    outbound.record_failure(job, ServiceError(Outcome.RETRY, "Slow down.", wait=30))
+    assert claim() == []
+    wait(30)
+    [job] = claim()
+    outbound.record_posted(job, Posted())
+    assert [job.reply.delivery_id, *(each.reply.delivery_id for each in claim())] == [first, second]
 
 
 def test_retries_back_off_and_end_after_a_day_with_a_notice(bob, wait, reply):
@@ -111,12 +123,12 @@ def test_removing_an_integration_ends_its_posts_honestly(bob, reply):
     under_way, waiting = reply(), reply()
     claim()
     manage.remove("site")
-    assert dict(Settlement.objects.values_list("message__uid", "post")) == {under_way: "uncertain", waiting: "failed"}
+    assert dict(OutboundPost.objects.values_list("uid", "outcome")) == {under_way: "uncertain", waiting: "failed"}
     with pytest.raises(TransitError, match="removed"):
         outbound.repost(deliveries.find_deliveries(waiting), "a test")
 
 
 def test_an_erased_reply_is_not_posted(reply):
     reply()
-    Settlement.objects.update(reply=None)
+    OutboundPost.objects.update(text=None)
     assert claim() == [] and post() == "failed"

@@ -7,7 +7,7 @@ from mesh.ledger.integrations import inbound, manage
 from mesh.ledger.membership import names
 from mesh.ledger.operator import feed_view
 from mesh.ledger.operator.feed import read_feed
-from mesh.models import Message, Settlement
+from mesh.models import Message, OutboundPost
 from mesh.protocol import limits
 from mesh.protocol.connectors import Event
 from mesh.protocol.errors import TransitError
@@ -81,7 +81,7 @@ def test_an_address_follows_a_rename(ids, ann):
 
 def test_since_leaves_out_older_messages_and_replies(ids):
     Message.objects.exclude(body__in=["noise 4", "noise 5"]).update(created_at=F("created_at") - timedelta(hours=2))
-    Settlement.objects.update(settled_at=F("settled_at") - timedelta(hours=2))
+    OutboundPost.objects.update(created_at=F("created_at") - timedelta(hours=2))
     assert shown(since=3600) == shown(5, since=3600) == ["noise 4", "noise 5"]
     assert shown(since=10**14) == shown()
 

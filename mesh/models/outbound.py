@@ -1,0 +1,77 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from mesh.protocol.connectors import PostKind
+
+
+class OutboundPost(models.Model):
+    """Something that an integration posts to its service, and how that went."""
+
+    class Outcome(models.TextChoices):
+        PENDING = "pending"
+        POSTED = "posted"
+        UNCERTAIN = "uncertain"
+        FAILED = "failed"
+
+    uid = models.CharField(max_length=20, help_text="Marks it at the service. A reply has the id of its delivery.")
+    kind = models.CharField(max_length=10, help_text="A PostKind.")
+    integration = models.ForeignKey("Integration", models.PROTECT, related_name="posts", db_index=False)
+    message = models.ForeignKey("Message", models.CASCADE, null=True, related_name="outbound_posts")
+    agent = models.ForeignKey(
+        "Agent", models.PROTECT, null=True, related_name="+", help_text="Whose delivery it is for, or whom it is about."
+    )
+    conversation_id = models.TextField(blank=True, help_text="Empty for news in the operator's chat.")
+    target = models.JSONField(null=True, help_text="Where it goes, unless that is its message's reply_target.")
+    text = models.TextField(null=True, help_text="Null once erased.")
+    reply_mode = models.CharField(max_length=8, blank=True)
+    counted = models.IntegerField(default=0, help_text="How many messages a count stands for.")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    outcome = models.CharField(max_length=10, choices=Outcome.choices, default=Outcome.PENDING.value)
+    attempts = models.IntegerField(default=0)
+    queued_at = models.DateTimeField(null=True)
+    due_at = models.DateTimeField(null=True)
+    started_at = models.DateTimeField(null=True, help_text="Set before a try, so that a crash reads as unknown.")
+    error = models.TextField(blank=True)
+    posted_at = models.DateTimeField(null=True)
+    dismissed_at = models.DateTimeField(null=True)
+    service_chat = models.TextField(blank=True, help_text="The service's id of the chat that it is in, if known.")
+    service_id = models.TextField(blank=True, help_text="The service's id of it, if known.")
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["uid"], name="one_outbound_post_per_id")]
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="due_posts"),
+            models.Index(
+                fields=["integration", "conversation_id", "id"], condition=Q(due_at__isnull=False), name="posts_in_line"
+            ),
+            models.Index(fields=["outcome"], name="posts_by_outcome"),
+            models.Index(fields=["integration", "service_id"], name="posts_by_service_id"),
+            models.Index(fields=["integration", "created_at"], name="recent_posts"),
+        ]
+
+    def __str__(self) -> str:
+        return self.uid
+
+    @property
+    def is_from_an_agent(self) -> bool:
+        return PostKind(self.kind).is_from_an_agent
+
+    @property
+    def is_troubled(self) -> bool:
+        return self.outcome in (OutboundPost.Outcome.UNCERTAIN, OutboundPost.Outcome.FAILED)
+
+
+class OperatorCommand(models.Model):
+    """An event in the operator's chat that has been obeyed, so that a repeat of it does nothing."""
+
+    integration = models.ForeignKey("Integration", models.CASCADE, related_name="commands", db_index=False)
+    key = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["integration", "key"], name="one_command_per_event")]
+
+    def __str__(self) -> str:
+        return self.key
