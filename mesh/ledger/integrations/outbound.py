@@ -77,7 +77,7 @@ def find_due(running: Collection[Job]) -> tuple[list[int], datetime | None]:
     """Gives the posts to claim now, and when the next falls due. Each conversation gets one at a time, in order."""
     now = timezone.now()
     due = _first_in_line().filter(due_at__lte=now).exclude(pk__in=[job.pk for job in running])
-    chosen = []
+    chosen: list[int] = []
     for integration in set(due.order_by().values_list("integration", flat=True).distinct()):
         busy = {job.reply.conversation_id for job in running if job.integration.pk == integration}
         oldest = due.filter(integration=integration).exclude(conversation_id__in=busy).values_list("pk", flat=True)

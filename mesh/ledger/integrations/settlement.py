@@ -122,12 +122,13 @@ def _queue_post(kind: PostKind, agent: Agent, message: Message, text: str, reply
     """Records the post, or raises why its service would not take it."""
     integration = message.integration
     connector = connector_of(integration) if integration and not integration.removed_at else None
-    if not connector or message.reply_target is None or not connector.can_answer(message.reply_target):
+    target = message.reply_target
+    if not integration or not connector or target is None or not connector.can_answer(target):
         raise TransitError("one_way", f"The source of {message} takes no replies; call mark_handled instead.")
     post = OutboundPost(
         uid=message.uid if kind is PostKind.REPLY else new_id("post"),
         kind=kind,
-        integration_id=message.integration_id,
+        integration=integration,
         message=message,
         agent=agent,
         conversation_id=message.conversation_id,

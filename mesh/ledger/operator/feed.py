@@ -4,6 +4,7 @@ import bisect
 import heapq
 import itertools
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -61,7 +62,7 @@ def _first_cursors(narrowing: Narrowing, since: int | None, last: int | None, en
     floor = _Cursors(0, 0)
     if since:
         cutoff = timezone.now() - timedelta(seconds=min(since, _LONGEST_SECONDS))
-        floor = _Cursors(_last_before(Message, "created_at", cutoff), _last_before(OutboundPost, "created_at", cutoff))
+        floor = _Cursors(_last_before(Message, cutoff), _last_before(OutboundPost, cutoff))
     if last is None:
         return floor
     messages = narrowing.messages(floor.message, end.message, last, newest_first=True)
@@ -82,7 +83,7 @@ def _read_between(narrowing: Narrowing, start: _Cursors, end: _Cursors) -> dict[
     most = limits.PAGE_ENTRIES_MAX + 1
     messages = narrowing.messages(start.message, end.message, most)
     replies = narrowing.replies(start.reply, end.reply).select_related("message", "agent").order_by("pk")[:most]
-    said: list[Any] = list(heapq.merge(messages, replies, key=_time_of))
+    said: list[Any] = list(heapq.merge(messages, replies, key=attrgetter("created_at")))
     entries = (entry_of(each) if isinstance(each, Message) else _reply_entry(each) for each in said)
     page, more = page_of(entries, limits.PAGE_ENTRIES_MAX)
     if not more:
@@ -94,10 +95,6 @@ def _read_between(narrowing: Narrowing, start: _Cursors, end: _Cursors) -> dict[
 
 def _page(entries: list[Entry], more: bool, cursors: _Cursors) -> dict[str, Any]:
     return {"messages": entries, "more": more, "cursor": cursors.message, "reply_cursor": cursors.reply}
-
-
-def _time_of(said: Any) -> datetime:
-    return said.created_at
 
 
 def _reply_entry(post: OutboundPost) -> Entry:
@@ -121,8 +118,8 @@ def _newest_pk(model: type[Message | OutboundPost]) -> int:
     return model.objects.aggregate(pk=Max("pk", default=0))["pk"]
 
 
-def _last_before(model: type[Message | OutboundPost], time_field: str, cutoff: datetime) -> int:
+def _last_before(model: type[Message | OutboundPost], cutoff: datetime) -> int:
     """Gives the pk up to which rows are older than the cutoff. No index holds all times, but pks follow them."""
-    times = model.objects.order_by("pk").values_list(time_field, flat=True)
+    times = model.objects.order_by("pk").values_list("created_at", flat=True)
     pks = range(1, _newest_pk(model) + 1)
     return bisect.bisect_left(pks, cutoff, key=lambda pk: times.filter(pk__gte=pk)[0])

@@ -68,7 +68,8 @@ def test_only_the_lifecycle_writes_the_state_of_a_delivery():
         "mesh/ledger/membership/contacts.py": {"state"},  # This is the state of a contact request.
         "mesh/ledger/delivery/requests.py": {"state", "closed_at"},  # These two write a request's.
         "mesh/ledger/delivery/stalls.py": {"reminded_at"},
-        "mesh/ledger/integrations/outbound.py": {"dismissed_at"},  # And this is an outbound post's.
+        "mesh/ledger/integrations/outbound.py": {"attempts", "dismissed_at", "due_at", "queued_at"},  # a post's
+        "mesh/ledger/integrations/held.py": {"due_at"},  # a held event's
     }
 
 
