@@ -24,6 +24,11 @@ class Migration(migrations.Migration):
             name="hearing_error",
             field=models.TextField(blank=True, help_text="Why it misses messages, for as long as it does."),
         ),
+        migrations.AddField(
+            model_name="integration",
+            name="last_refused_webhook",
+            field=models.TextField(blank=True, help_text="Why a webhook was last refused."),
+        ),
         migrations.CreateModel(
             name="HeldEvent",
             fields=[

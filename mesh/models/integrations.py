@@ -36,6 +36,7 @@ class Integration(models.Model):
     failing = models.BooleanField(default=False, help_text="Nothing has succeeded since the last error.")
     hearing_error = models.TextField(blank=True, help_text="Why it misses messages, for as long as it does.")
     last_ignored = models.TextField(blank=True, help_text="Who was last turned away by the allow-list.")
+    last_refused_webhook = models.TextField(blank=True, help_text="Why a webhook was last refused.")
 
     operator_since = models.DateTimeField(null=True, help_text="When it got its operator's chat, if it has one.")
     operator_seq = models.BigIntegerField(null=True, help_text="The last of the operator's entries that it has seen.")

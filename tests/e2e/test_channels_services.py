@@ -228,7 +228,7 @@ def test_a_bad_webhook_is_refused_and_stores_nothing(channel):
     assert fetch(f"{channel.mesh.url}/hooks/gmail/{channel.name}", body)[0] == 404
     channel.ask()
     if service.kind != "ingest":
-        assert channel.command("show")["last_ignored"].startswith("a webhook: ")
+        assert channel.command("show")["last_refused_webhook"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from mesh.hub.integrations.connected import Connected, as_service_error, connect
 from mesh.ledger.integrations import health, inbound
 from mesh.models import Integration
 from mesh.protocol.addresses import NAME
-from mesh.protocol.connectors import INGEST_SCHEMA, WEBHOOK_BYTES, Handshake, Heard, Stranger, Webhook
+from mesh.protocol.connectors import INGEST_SCHEMA, WEBHOOK_BYTES, Handshake, Heard, Webhook
 from mesh.protocol.errors import TransitError
 from mesh.protocol.guards import RateLimiter
 
@@ -106,8 +106,8 @@ async def _note_refusal(integration: Integration, refusal: TransitError) -> None
     now = time.monotonic()
     if integration.kind != _INGEST and now >= _next_note_at.get(integration.pk, now):
         _next_note_at[integration.pk] = now + _NOTE_SECONDS
-        with contextlib.suppress(TransitError):  # The settings may have changed, which the caller then finds out.
-            await hub.write(inbound.ingest, integration, [Stranger(f"a webhook: {refusal.message}")])
+        with contextlib.suppress(TransitError):  # The caller must get the refusal, whatever becomes of the note.
+            await hub.write(health.record_refused_webhook, integration, refusal.message)
 
 
 def _unknown() -> TransitError:

@@ -61,5 +61,10 @@ def record_skipped(integration: Integration, reason: str) -> None:
     Integration.objects.filter(pk=integration.pk).update(last_error=shown, last_error_at=timezone.now())
 
 
+@atomic
+def record_refused_webhook(integration: Integration, reason: str) -> None:
+    Integration.objects.filter(pk=integration.pk).update(last_refused_webhook=_shown(integration, reason))
+
+
 def _shown(integration: Integration, message: str) -> str:
     return label(one_line(without_secrets(integration, message)))

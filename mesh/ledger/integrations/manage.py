@@ -57,6 +57,7 @@ def describe(integration: Integration) -> Description:
         "last_error": problem or integration.last_error or None,
         "last_error_at": timestamp(integration.last_error_at) if integration.last_error_at else None,
         "last_ignored": integration.last_ignored or None,
+        "last_refused_webhook": integration.last_refused_webhook or None,
     }
 
 

@@ -18,8 +18,14 @@ from transit_site.commands.talk.following import outlasting_outages, until_reade
 Json = dict[str, Any]
 Feed = Callable[[Json], Json]
 
-_LAST = 10
 _PAUSE_SECONDS = 0.2
+
+
+class _Default(int):
+    """Tells the default of -n from the same number typed."""
+
+
+_LAST = _Default(10)
 
 
 class Tail(CliCommand):
@@ -34,14 +40,19 @@ class Tail(CliCommand):
         parser.add_argument("--grep", metavar="WORDS", help="only those that hold all of these words")
         parser.add_argument("--thread", metavar="ID", help="only this message and the replies around it")
         parser.add_argument(
-            "-n", "--last", type=count, metavar="N", help=f"start N back ({_LAST}; with --since or --thread, all)"
+            "-n",
+            "--last",
+            type=count,
+            default=_LAST,
+            metavar="N",
+            help=f"start N back ({_LAST}; with --since or --thread, all)",
         )
         parser.add_argument("--no-follow", action="store_true", help="stop at the end of the ledger")
 
     def run(self, options: Options) -> Report | None:
         address = str(parse_address(options.address)) if options.address else None
         view = {"address": address, "since": options.since, "words": options.grep, "thread": options.thread}
-        last = _LAST if options.last is None and not (options.since or options.thread) else options.last
+        last = None if options.last is _LAST and (options.since or options.thread) else int(options.last)
         messages = _messages(_open_feed(), view, last, follow=not options.no_follow)
         if options.no_follow:
             shown = list(messages)
