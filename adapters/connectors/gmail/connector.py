@@ -170,7 +170,7 @@ class Gmail(Connector):
             return Skipped(f"The mail {new.id} cannot be read, and was skipped.")
         if isinstance(heard, Event) and heard.parts:
             # This keeps the mail for a moment, so that its files need not be fetched a second time.
-            asyncio.get_running_loop().call_later(_KEEP_SECONDS, id, raw)
+            asyncio.get_running_loop().call_later(_KEEP_SECONDS, lambda: raw)
         return heard
 
     async def _raw_mail(self, mail_id: str, may_be_kept: bool = False) -> tuple[RawMail, Message]:
@@ -201,7 +201,7 @@ class Gmail(Connector):
             return Stranger(f"{letter.sender} (the mail is marked as automatic)")
         if letter.is_forged:
             return Stranger(f"{letter.sender} (it failed Gmail's check of the sender)")
-        words, parts = content.Reader(raw.file, new.id).mail(whole)
+        words, parts = content.read(raw.file, new.id, whole)
         return Event(
             key=f"{mailbox.address}:{message.id}",
             conversation_id=message.thread_id,

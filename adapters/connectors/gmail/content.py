@@ -4,9 +4,10 @@ import mimetypes
 import re
 from typing import IO
 
+from adapters.connectors import payloads
 from adapters.connectors.gmail import html, mime
 from adapters.connectors.gmail.mime import MimePart
-from mesh.protocol.content import File, Link, Part, Remark, Said, Unshown, forward
+from mesh.protocol.content import MOST_PARTS, File, Link, Part, Remark, Said, Unshown, forward
 from mesh.protocol.limits import MIB
 
 TEXT_BYTES = 2 * MIB  # This much of one mail is read as text.
@@ -22,9 +23,16 @@ _ANOTHER_MAIL = re.compile(
 _AUTHOR = re.compile(r"^[> ]*\*?(?:From|Von|De|Da|Van) ?:\*?(.+)", re.IGNORECASE | re.MULTILINE)
 
 
-class Reader:
+def read(file: IO[bytes], mail_id: str, mail: MimePart) -> Said:
     """Reads the mail with this id from a file. A `File` that it gives says where in that file its bytes are."""
+    try:
+        return _Reader(file, mail_id).mail(mail)
+    except payloads.MALFORMED:  # The standard library fails on some headers.
+        whole = File("mail.eml", _source(mail_id, 0, mail.end, ""), mail.end, "message/rfc822")
+        return Said(_subject_line(mail), [Unshown("this mail's malformed parts"), whole])
 
+
+class _Reader:
     def __init__(self, file: IO[bytes], mail_id: str) -> None:
         self._file, self._mail_id = file, mail_id
         self._bytes_left = TEXT_BYTES
@@ -35,8 +43,7 @@ class Reader:
             text, theirs = text[: found.start()].rstrip("_ \n"), text[found.end() :].strip()
             author = _AUTHOR.search(theirs)
             parts = [forward(author[1] if author else "", theirs), *parts]
-        subject = " ".join(mime.decode_words(mail.header("subject")).split())
-        return Said(f"Subject: {subject}\n\n{text}".strip(), parts)
+        return Said(f"{_subject_line(mail)}\n\n{text}".strip(), parts)
 
     def _part(self, part: MimePart) -> Said:
         kind = part.headers.get_content_type()
@@ -60,17 +67,19 @@ class Reader:
         bytes_left = self._bytes_left
         pages = [html.read(self._text(part).words) for form in forms for part in _html_in(form)]
         self._bytes_left = bytes_left
-        read = [self._part(form) for form in forms]
-        plain = [said for form, said in zip(forms, read, strict=True) if said.words and not _html_in(form)]
-        fullest = max(read, key=lambda said: len(said.words.split()))
+        readings = [self._part(form) for form in forms]
+        plain = [said for form, said in zip(forms, readings, strict=True) if said.words and not _html_in(form)]
+        fullest = max(readings, key=lambda said: len(said.words.split()))
         best = plain[0] if plain else fullest
         if any(page.has_table for page in pages):
-            best = next(said for form, said in zip(forms, read, strict=True) if _html_in(form))
+            best = next(said for form, said in zip(forms, readings, strict=True) if _html_in(form))
         elif len(fullest.words.split()) > 2 * len(best.words.split()) + 10:
             best = fullest
-        others = [part for said in read if said is not best for part in said.parts]
-        links = {link.url: link for page in pages for link in page.links if not _spells(best.words, link)}
-        return Said(best.words, [*best.parts, *others, *links.values()])
+        others = [part for said in readings if said is not best for part in said.parts]
+        links = list({link.url: link for page in pages for link in page.links}.values())
+        # Only so many can be shown, and each is looked for in the whole text.
+        links[:MOST_PARTS] = [link for link in links[:MOST_PARTS] if not _spells(best.words, link)]
+        return Said(best.words, [*best.parts, *others, *links])
 
     def _text(self, part: MimePart) -> Said:
         data = b""
@@ -90,7 +99,15 @@ class Reader:
     def _file_of(self, part: MimePart) -> Part:
         kind = part.headers.get_content_type()
         name = _name_of(part) or f"unnamed{mimetypes.guess_extension(kind) or ''}"
-        return File(name, f"{part.start} {part.end} {part.encoding.replace(' ', '')} {self._mail_id}", 0, kind)
+        return File(name, _source(self._mail_id, part.start, part.end, part.encoding), 0, kind)
+
+
+def _subject_line(mail: MimePart) -> str:
+    return " ".join(["Subject:", *mime.decode_words(mail.header("subject")).split()])
+
+
+def _source(mail_id: str, start: int, end: int, encoding: str) -> str:
+    return f"{start} {end} {encoding.replace(' ', '')} {mail_id}"
 
 
 def place_of(file: File) -> tuple[str, int, int, str]:

@@ -70,9 +70,10 @@ def parse(file: IO[bytes]) -> MimePart:
 
 def _lines(file: IO[bytes], start: int, end: int) -> Iterator[tuple[int, bytes]]:
     file.seek(start)
-    while start < end and (line := file.readline(min(end - start, _PIECE_BYTES))):
-        yield start, line
-        start += len(line)
+    while start < end and (piece := file.readline(min(end - start, _PIECE_BYTES))):
+        for line in piece.splitlines(keepends=True):  # A carriage return alone ends a line too.
+            yield start, line
+            start += len(line)
 
 
 def _with_headers(file: IO[bytes], start: int, end: int) -> MimePart:
@@ -121,7 +122,7 @@ def body_of(file: IO[bytes], start: int, end: int, encoding: str) -> Iterator[by
         elif encoding == "quoted-printable":
             # An escape has up to three bytes, and may lie across the cut.
             cut = len(piece) if is_last or b"=" not in piece[-2:] else piece.rindex(b"=")
-            yield binascii.a2b_qp(piece[:cut])
+            yield binascii.a2b_qp(re.sub(rb"=\r(?!\n)", b"", piece[:cut]))
             left = piece[cut:]
         else:
             yield piece

@@ -32,12 +32,12 @@ def headers_of(raw):
 
 def shown(raw):
     with in_a_file(raw) as file:
-        return render(*content.Reader(file, "m1").mail(mime.parse(file)))
+        return render(*content.read(file, "m1", mime.parse(file)))
 
 
 def files_of(raw):
     with in_a_file(raw) as file:
-        found = files_in(content.Reader(file, "m1").mail(mime.parse(file)).parts)
+        found = files_in(content.read(file, "m1", mime.parse(file)).parts)
         return [b"".join(mime.body_of(file, *content.place_of(each)[1:])) for each in found]
 
 
@@ -62,6 +62,7 @@ def reencoded(raw, codec, label, encoding):
 FORMS = {
     "as it is": lambda raw: raw,
     "CRLF": lambda raw: raw.replace(b"\n", b"\r\n"),
+    "CR": lambda raw: reencoded(raw, "utf-8", "utf-8", "quoted-printable").replace(b"\n", b"\r"),
     "a mark before the headers": lambda raw: b"\xef\xbb\xbf" + raw,
     "no last line break": bytes.rstrip,
     "Windows-1252": lambda raw: reencoded(raw, "cp1252", "iso-8859-1", "quoted-printable"),
@@ -89,7 +90,7 @@ def test_a_files_bytes_are_exact_across_the_pieces_that_it_is_read_in(encoding, 
 def test_a_large_file_is_never_in_memory_whole():
     with in_a_file(picture_head("base64") + (b"A" * 996 + b"\n") * 12_000) as file:
         tracemalloc.start()
-        [picture] = content.Reader(file, "m1").mail(mime.parse(file)).parts
+        [picture] = content.read(file, "m1", mime.parse(file)).parts
         size = sum(map(len, mime.body_of(file, *content.place_of(picture)[1:])))
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
@@ -114,6 +115,11 @@ def test_a_text_that_is_too_long_to_read_comes_whole_as_a_file():
 )
 def test_an_untidy_mail_loses_no_word(raw):
     assert shown(raw).endswith("last")
+
+
+def test_a_mail_whose_parts_cannot_be_read_comes_whole_as_a_file():
+    raw = b"Subject: Tables\nContent-Type: text/plain; name*=a; name*0=b\n\nDrop it"
+    assert "Drop it" in shown(raw) or files_of(raw) in ([raw], [b"Drop it"])  # Later Pythons can read the header.
 
 
 def test_mails_within_mails_end_in_a_file():
