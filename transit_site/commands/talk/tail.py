@@ -18,14 +18,16 @@ from transit_site.commands.talk.following import outlasting_outages, until_reade
 Json = dict[str, Any]
 Feed = Callable[[Json], Json]
 
+_LAST = 10
 _PAUSE_SECONDS = 0.2
 
 
-class _Default(int):
-    """Tells the default of -n from the same number typed."""
+class _StoreLast(argparse.Action):
+    """Notes that -n was typed, since its default does not hold for --since and --thread."""
 
-
-_LAST = _Default(10)
+    def __call__(self, parser: argparse.ArgumentParser, options: Options, value: Any, flag: str | None = None) -> None:
+        options.last = value
+        options.is_last_typed = True
 
 
 class Tail(CliCommand):
@@ -44,15 +46,17 @@ class Tail(CliCommand):
             "--last",
             type=count,
             default=_LAST,
+            action=_StoreLast,
             metavar="N",
             help=f"start N back ({_LAST}; with --since or --thread, all)",
         )
+        parser.set_defaults(is_last_typed=False)
         parser.add_argument("--no-follow", action="store_true", help="stop at the end of the ledger")
 
     def run(self, options: Options) -> Report | None:
         address = str(parse_address(options.address)) if options.address else None
         view = {"address": address, "since": options.since, "words": options.grep, "thread": options.thread}
-        last = None if options.last is _LAST and (options.since or options.thread) else int(options.last)
+        last = None if (options.since or options.thread) and not options.is_last_typed else options.last
         messages = _messages(_open_feed(), view, last, follow=not options.no_follow)
         if options.no_follow:
             shown = list(messages)
