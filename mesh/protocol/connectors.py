@@ -30,6 +30,7 @@ class Event:
     needs_followed_thread: bool = False  # dropped unless an earlier event asked for that
     parts: Sequence[Part] = ()
     leading_mention: str = ""  # of the bot, as `content` starts with it
+    chat: str = ""  # the service's id of the chat or channel
     answered_post: str = ""  # the service's id of the post that this replies to, or of its thread's first post
     thread: str = ""  # what is followed, if that is not the conversation
     has_twin: bool = False  # the service may send it again under the same key, and with more in it

@@ -86,7 +86,15 @@ class Envelope:
 
 
 def render_full(
-    id: str, channel: Channel, body: str, *, status: str, first_read: bool, settled: bool, instructions: str = ""
+    id: str,
+    channel: Channel,
+    body: str,
+    *,
+    status: str,
+    first_read: bool,
+    settled: bool,
+    instructions: str = "",
+    reply_to: str | None = None,
 ) -> str:
     """Renders a channel delivery as `read_message` shows it."""
     attributes: dict[str, object] = {
@@ -96,6 +104,7 @@ def render_full(
         "connector": channel.connector,
         "status": status,
         "read": "first" if first_read else "again",
+        "reply_to": reply_to,
     }
     settle = '<settle state="done"/>' if settled else '<settle tool="chat_reply|mark_handled"/>'
     lines = [_opening_tag("transit_full", attributes), disarm(body), settle]

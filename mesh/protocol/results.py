@@ -61,6 +61,7 @@ def _whole(entry: dict[str, Any]) -> str:
         first_read=entry["first_read"],
         settled=entry["settled"],
         instructions=entry["instructions"],
+        reply_to=envelope.reply_to,
     )
 
 

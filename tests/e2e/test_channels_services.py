@@ -13,7 +13,7 @@ from tests.adapters.connectors.fakes.ingest import FakeSite
 from tests.adapters.connectors.fakes.kaneo import FakeKaneo
 from tests.adapters.connectors.fakes.mattermost import FakeMattermost
 from tests.adapters.connectors.fakes.slack import FakeSlack
-from tests.adapters.connectors.fakes.telegram import FakeTelegram
+from tests.adapters.connectors.fakes.telegram import BOT, GROUP, FakeTelegram
 from tests.support.agents import Refused
 from tests.support.basics import until
 from tests.support.channels import Channel
@@ -134,6 +134,17 @@ def test_of_slacks_two_events_for_a_mention_the_whole_one_is_kept(channel, order
     if "E4471" not in shown:  # On a loaded machine the second event may come too late to be merged.
         channel.hear("E4471")
     channel.ask()
+
+
+@pytest.mark.parametrize("mode", ["telegram webhook"])
+def test_a_reply_to_the_bots_post_names_the_delivery_that_the_post_was_for(channel):
+    telegram, asked = channel.service, channel.ask()
+    assert channel.outcome(asked) == "posted"
+    post = {"message_id": telegram.last_post_id, "from": BOT, "text": "on it"}
+    telegram.say("thanks", reply_to_message=post)
+    assert channel.hear("> on it")["reply_to"] == asked.id
+    telegram.say("@transit_bot the same number in another chat", chat=GROUP, reply_to_message=post)
+    assert channel.hear("another chat")["reply_to"] is None
 
 
 @pytest.mark.parametrize("mode", ["telegram polling", "telegram webhook"])

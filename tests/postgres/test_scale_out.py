@@ -10,10 +10,12 @@ import pytest
 from redis import Redis as Client
 
 from mesh.ledger.db import transactions
+from tests.adapters.connectors.fakes.telegram import FakeTelegram
 from tests.postgres.cluster import ClusterMesh, HubProcess
 from tests.postgres.services import PgBouncer, Postgres, Redis, new_database, query
 from tests.support.agents import Refused
 from tests.support.basics import MANAGE, TIMEOUT, TRANSIT, until, uuid7
+from tests.support.channels import Channel
 from tests.support.http import fetch
 from tests.support.mesh import Mesh, Node
 
@@ -99,6 +101,17 @@ def test_numbers_stay_gapless_while_both_processes_write(cluster):
     entries = until(everything, "every message")
     assert [entry["seq"] for entry in entries] == list(range(1, len(entries) + 1))
     assert [entry["room_seq"] for entry in entries if entry["kind"] == "room"] == list(range(1, 81))
+
+
+def test_a_file_is_fetched_once_whichever_process_takes_its_webhook(cluster):
+    with FakeTelegram(webhook=True) as telegram:
+        channel = Channel(cluster, telegram, cluster.far.bare_agent())
+        for url in (cluster.process_url, cluster.hub.second.url):
+            telegram.hook_url = url + urlsplit(telegram.hook_url).path
+            telegram.send_file("build.log")
+            channel.hear("attachment att_")
+        assert len(telegram.downloads) == 2
+        channel.command("remove")
 
 
 def test_commands_work_from_a_folder_that_has_only_the_settings(cluster):

@@ -107,6 +107,7 @@ def event_of(post: Post, trigger: str, bot: User, names: Mapping[str, str]) -> E
         content=words,
         parts=parts,
         leading_mention=payloads.leading_mention(words, bot.username),
+        chat=post.channel_id,
         answered_post=post.root_id,
         user=names.get(post.user_id) or post.user_id,
         trigger=trigger,

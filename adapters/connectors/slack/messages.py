@@ -59,6 +59,7 @@ def event_of(message: Message, trigger: str, bot: str) -> Event:
         content=words,
         parts=parts,
         leading_mention=content.as_typed(leading[0]) if leading else "",
+        chat=message.channel,
         answered_post=message.thread_ts,
         user=message.user,
         trigger=trigger,

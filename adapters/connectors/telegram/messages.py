@@ -79,6 +79,7 @@ def event_of(message: Message, key: str, said: Said, trigger: str, bot: User) ->
         content=said.words,
         parts=said.parts,
         leading_mention=payloads.leading_mention(said.words, bot.username),
+        chat=str(chat.id),
         answered_post=str(message.answered.message_id) if message.answered else "",
         user=chat.title if message.sender_chat else sender.username or sender.first_name or str(sender.id),
         trigger="mention" if trigger == "album" else trigger,

@@ -239,12 +239,21 @@ def _message_of(integration: Integration, uid: str, event: Event) -> Message:
         event_key=event.key,
         conversation_id=event.conversation_id,
         body=event.body,
+        reply_to=_delivery_answered(integration, event),
         attachment_ids=",".join(file.attachment_id for file in files_in(event.parts) if file.attachment_id),
         user=event.user,
         trigger=event.trigger,
         meta=dict(event.meta),
         reply_target=event.reply_target,
     )
+
+
+def _delivery_answered(integration: Integration, event: Event) -> str | None:
+    """Gives the delivery for which an agent made the post that the event replies to."""
+    if not event.answered_post:
+        return None
+    posts = integration.posts.filter(service_chat=event.chat, service_id=event.answered_post)
+    return posts.filter(message__kind=Message.Kind.CHANNEL).values_list("message__uid", flat=True).first()
 
 
 def _file(integration: Integration, current: Any, events: list[tuple[str, Event]]) -> None:

@@ -90,7 +90,8 @@ class FakeTelegram(Service):
         self.posts.append(Post(sent["text"], sent.get("reply_parameters", {}).get("message_id"), sent))
         # Telegram sends a bot nothing of its own, but in bot-to-bot mode another bot may answer.
         self.push(self.payload(sent["text"], **{"from": {"id": PERSON, "is_bot": True}}))
-        return _result({"message_id": next(self.numbers)})
+        self.last_post_id = next(self.numbers)
+        return _result({"message_id": self.last_post_id})
 
     def throttled(self):
         return _error(429, "Too Many Requests", retry_after=self.THROTTLE_SECONDS)
