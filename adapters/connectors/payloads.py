@@ -69,5 +69,10 @@ def leading_mention(text: str, name: str) -> str:
     return found[0] if found and name else ""
 
 
+def without_mentions(text: str) -> str:
+    """Puts a zero-width space after each @ that starts a word, so that it notifies nobody. An address stays whole."""
+    return re.sub(r"(?<![A-Za-z0-9])@", "@\u200b", text)
+
+
 def utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2

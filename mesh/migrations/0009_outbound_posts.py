@@ -5,12 +5,12 @@ from django.db import migrations, models
 MOVE_REPLIES = """
 INSERT INTO mesh_outboundpost (
     uid, kind, integration_id, message_id, agent_id, conversation_id, text, reply_mode, counted, created_at,
-    outcome, attempts, queued_at, due_at, started_at, error, posted_at, dismissed_at, service_chat, service_id
+    outcome, attempts, queued_at, due_at, started_at, error, posted_at, dismissed_at, service_chat, service_id, sender
 )
 SELECT
     m.uid, 'reply', m.integration_id, m.id, s.agent_id, m.conversation_id, s.reply, s.reply_mode, 0, s.settled_at,
     s.post, s.post_attempts, s.post_queued_at, s.post_due_at, s.post_started_at, s.post_error, s.posted_at,
-    s.dismissed_at, '', ''
+    s.dismissed_at, '', '', ''
 FROM mesh_settlement s JOIN mesh_message m ON m.id = s.message_id
 WHERE s.post IS NOT NULL
 ORDER BY s.id
@@ -40,6 +40,13 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("key", models.TextField()),
+                ("address", models.TextField(blank=True, help_text="To which it goes, as that was typed.")),
+                ("album", models.TextField(blank=True)),
+                (
+                    "event",
+                    models.JSONField(help_text="Set from when it has its files until it has been obeyed.", null=True),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "integration",
                     models.ForeignKey(
@@ -69,6 +76,10 @@ class Migration(migrations.Migration):
                 ),
                 ("text", models.TextField(help_text="Null once erased.", null=True)),
                 ("reply_mode", models.CharField(blank=True, max_length=8)),
+                (
+                    "sender",
+                    models.CharField(blank=True, help_text="Of the messages that it shows or counts.", max_length=65),
+                ),
                 ("counted", models.IntegerField(default=0, help_text="How many messages a count stands for.")),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
@@ -175,6 +186,12 @@ class Migration(migrations.Migration):
                 condition=models.Q(("due_at__isnull", False)),
                 fields=["integration", "conversation_id", "id"],
                 name="posts_in_line",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="operatorcommand",
+            index=models.Index(
+                condition=models.Q(("event__isnull", False)), fields=["integration", "id"], name="waiting_commands"
             ),
         ),
         migrations.AddIndex(

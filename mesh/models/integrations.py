@@ -56,6 +56,10 @@ class Integration(models.Model):
         return self.name
 
     @property
+    def operator_chat(self) -> str:
+        return self.settings.get("operator_chat", "")
+
+    @property
     def target(self) -> Agent | Room | None:
         """Gives where its events go, or None if that agent or room has gone. A later namesake is not its target."""
         if self.target_room:

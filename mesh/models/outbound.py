@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from mesh.protocol.connectors import PostKind
+from mesh.protocol.connectors import AGENTS_POSTS
 
 
 class OutboundPost(models.Model):
@@ -25,6 +25,7 @@ class OutboundPost(models.Model):
     target = models.JSONField(null=True, help_text="Where it goes, unless that is its message's reply_target.")
     text = models.TextField(null=True, help_text="Null once erased.")
     reply_mode = models.CharField(max_length=8, blank=True)
+    sender = models.CharField(max_length=65, blank=True, help_text="Of the messages that it shows or counts.")
     counted = models.IntegerField(default=0, help_text="How many messages a count stands for.")
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -57,7 +58,11 @@ class OutboundPost(models.Model):
 
     @property
     def is_from_an_agent(self) -> bool:
-        return PostKind(self.kind).is_from_an_agent
+        return self.kind in AGENTS_POSTS
+
+    @property
+    def is_news(self) -> bool:
+        return not self.conversation_id
 
     @property
     def is_troubled(self) -> bool:
@@ -65,13 +70,20 @@ class OutboundPost(models.Model):
 
 
 class OperatorCommand(models.Model):
-    """An event in the operator's chat that has been obeyed, so that a repeat of it does nothing."""
+    """An event in the operator's chat that commands. The row stays, so that a repeat of it does nothing."""
 
     integration = models.ForeignKey("Integration", models.CASCADE, related_name="commands", db_index=False)
     key = models.TextField()
+    address = models.TextField(blank=True, help_text="To which it goes, as that was typed.")
+    album = models.TextField(blank=True)
+    event = models.JSONField(null=True, help_text="Set from when it has its files until it has been obeyed.")
+    created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["integration", "key"], name="one_command_per_event")]
+        indexes = [
+            models.Index(fields=["integration", "id"], condition=Q(event__isnull=False), name="waiting_commands")
+        ]
 
     def __str__(self) -> str:
         return self.key

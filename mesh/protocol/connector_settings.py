@@ -42,6 +42,16 @@ class Setting:
 INSTRUCTIONS = Setting("instructions", "Your words to the agent, shown with every message that it reads.")
 
 
+def operator_chat_settings(chat_id: Parser, user_id: Parser) -> tuple[Setting, Setting]:
+    """`user_id` must refuse `*`, since these people speak as the operator."""
+    return (
+        Setting(
+            "operator_chat", "The id of a chat that gets the operator's messages, and takes its commands.", chat_id
+        ),
+        Setting("operator_users", "Who speaks as the operator in that chat: ids, never *.", list_of(user_id)),
+    )
+
+
 def clean_settings(declared: Sequence[Setting], typed: Mapping[str, str], kind: str) -> dict[str, str]:
     known = {setting.key: setting for setting in declared}
     cleaned = {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from mesh.protocol.connector_settings import Setting
+from mesh.protocol.connector_settings import Setting, items
 from mesh.protocol.content import File, Part, render
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import KIB
@@ -35,6 +35,10 @@ class Event:
     thread: str = ""  # what is followed, if that is not the conversation
     has_twin: bool = False  # the service may send it again under the same key, and with more in it
     may_be_abridged: bool = False  # so it waits a moment for its twin
+    album: str = ""  # shared by the events that were sent as one
+    from_operator: bool = False  # an operator user said it in person, in the operator's chat
+    only_if_command: bool = False  # the allow-list does not hear it, or it is not said to the bot
+    missed_at: float = 0  # when it was said, if a listener has fetched it from the past
 
     @property
     def own_words(self) -> str:
@@ -96,9 +100,8 @@ class PostKind(StrEnum):
     ATTENTION = "attention"  # It says that an agent is blocked or has failed.
     RESPONSE = "response"  # It responds to a command.
 
-    @property
-    def is_from_an_agent(self) -> bool:
-        return self in (PostKind.REPLY, PostKind.PROGRESS)
+
+AGENTS_POSTS = (PostKind.REPLY, PostKind.PROGRESS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,6 +200,20 @@ class Connector:
     async def download(self, file: File, sink: Sink) -> None:
         """Makes one try at a file of one of its events, and gives `sink` a piece at a time. Raises ServiceError."""
         raise NotImplementedError
+
+    def is_operator(self, chat: str, user: str) -> bool:
+        """Whether this is an operator user in the operator's chat. For a connector with `operator_chat_settings`."""
+        return bool(chat) and chat == self.settings["operator_chat"] and user in items(self.settings["operator_users"])
+
+    @classmethod
+    def news_target(cls, chat: str, since: float) -> Mapping[str, Any]:
+        """Gives the `Reply.target` for a post at the top level of a chat. `find_post` need not look before `since`."""
+        raise NotImplementedError
+
+    @classmethod
+    def seconds_between_news(cls, chat: str) -> float:
+        """Slack and Telegram take about one post a second in a chat."""
+        return 1.1
 
     def can_answer(self, target: Mapping[str, Any]) -> bool:
         """Whether an event with this `reply_target` can be answered under today's settings."""

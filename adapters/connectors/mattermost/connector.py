@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import functools
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
@@ -12,8 +13,30 @@ from msgspec import Struct
 from adapters.connectors import network, payloads
 from adapters.connectors.mattermost import posts
 from adapters.connectors.mattermost.posts import Post, User
-from mesh.protocol.connector_settings import Setting, allows, base_url, list_of, matching, one_of, token
-from mesh.protocol.connectors import Connector, Heard, Inlet, Posted, Reply, ServiceError, Sink, Skipped, Stranger
+from mesh.protocol.connector_settings import (
+    Setting,
+    allows,
+    base_url,
+    list_of,
+    matching,
+    one_of,
+    operator_chat_settings,
+    token,
+)
+from mesh.protocol.connectors import (
+    AGENTS_POSTS,
+    Connector,
+    Event,
+    Heard,
+    Inlet,
+    Outcome,
+    Posted,
+    Reply,
+    ServiceError,
+    Sink,
+    Skipped,
+    Stranger,
+)
 from mesh.protocol.content import File
 
 REPLY_CHARACTERS = 16_383
@@ -22,6 +45,7 @@ _NO_CHANNELS = "app.channel.get_channels.not_found.app_error"
 _MARKER = "transit_delivery_id"
 _PAGE = 200
 _OVERLAP_MILLISECONDS = 10_000  # posts are not committed in the order of their times
+_id = matching(r"[A-Za-z0-9_-]+", "an id (not a name)")
 _user_id = matching(r"\*|[A-Za-z0-9_-]+", "a user id (not a name), or *")
 
 
@@ -65,6 +89,7 @@ class Mattermost(Connector):
             "In direct messages: thread or root. Left out, a reply goes where the message was.",
             one_of("thread", "root"),
         ),
+        *operator_chat_settings(_id, _id),
     )
 
     has_files = True
@@ -108,16 +133,26 @@ class Mattermost(Connector):
             await inlet.store([heard], {"at": post.create_at} if post.create_at and moves_cursor else None)
 
     async def _hear(self, post: Post, bot: User, is_direct: bool, name: str = "") -> Heard:
-        if not (trigger := posts.trigger_of(post, bot, is_direct)):
-            return None
-        if not allows(self.settings["allowed_users"], post.user_id):
-            return None if trigger == "thread" else Stranger(f"{post.user_id} ({name})" if name else post.user_id)
+        trigger = posts.trigger_of(post, bot, is_direct)
+        is_heard = bool(trigger) and allows(self.settings["allowed_users"], post.user_id)
+        is_operator = self._is_from_operator(post, bot)
+        if not is_heard and not is_operator:
+            return None if trigger in ("", "thread") else Stranger(f"{post.user_id} ({name})" if name else post.user_id)
         names = {post.user_id: name}
         for shared in post.forwarded:
             with contextlib.suppress(ServiceError):  # Its author is then given by id.
                 author = await self._call("GET", f"users/{quote(shared.user_id, '')}")
                 names[shared.user_id] = author.read(User).username
-        return posts.event_of(post, trigger, bot, names)
+        event = posts.event_of(post, trigger, bot, names)
+        return dataclasses.replace(event, from_operator=is_operator, only_if_command=not is_heard)
+
+    def _is_from_operator(self, post: Post, bot: User) -> bool:
+        is_in_person = post.user_id != bot.id and post.is_from_a_person and not post.is_through_an_app
+        return is_in_person and self.is_operator(post.channel_id, post.user_id)
+
+    async def _hear_missed(self, post: Post, bot: User, is_direct: bool) -> Heard:
+        heard = await self._hear(post, bot, is_direct)
+        return dataclasses.replace(heard, missed_at=post.create_at / 1000) if isinstance(heard, Event) else heard
 
     async def _fill_gap(self, inlet: Inlet, bot: User) -> bool:
         """Catches up, and says whether it could. New posts are heard either way."""
@@ -171,7 +206,7 @@ class Mattermost(Connector):
         missed = [
             post for post in found if post.create_at > newest or posts.trigger_of(post, bot, is_direct) != "thread"
         ]
-        await inlet.store([*skipped, *[await self._hear(post, bot, is_direct) for post in reversed(missed)]])
+        await inlet.store([*skipped, *[await self._hear_missed(post, bot, is_direct) for post in reversed(missed)]])
 
     async def _posts(self, channel_id: str, since: int) -> AsyncIterator[Post]:
         async for page in self._pages(channel_id, since):
@@ -195,8 +230,12 @@ class Mattermost(Connector):
         is_own = functools.partial(network.same_server, self._api)
         _checked(await network.download(self.title, url, sink, is_own, self._authorization))
 
+    @classmethod
+    def news_target(cls, chat: str, since: float) -> Mapping[str, Any]:
+        return {"channel_id": chat, "at": int(since * 1000), "direct": False}
+
     def check_reply(self, reply: Reply) -> None:
-        self.check_length(len(posts.disarm(reply.text)), REPLY_CHARACTERS)
+        self.check_length(len(_text_of(reply)), REPLY_CHARACTERS)
 
     def _root_of(self, reply: Reply) -> str:
         target, mode = reply.target, reply.mode
@@ -208,7 +247,7 @@ class Mattermost(Connector):
         post = {
             "channel_id": reply.target["channel_id"],
             "root_id": self._root_of(reply),
-            "message": posts.disarm(reply.text),
+            "message": _text_of(reply),
             "pending_post_id": reply.marker,  # an idempotency key, but only for 30 s
             "props": {_MARKER: reply.marker},
         }
@@ -226,7 +265,12 @@ class Mattermost(Connector):
     async def test(self) -> list[str]:
         bot = await self._identity()
         async with network.websocket(self.title, self._socket_url, self._authorization):
-            return [f"bot_token is that of @{bot.username}.", "The WebSocket opens."]
+            found = [f"bot_token is that of @{bot.username}.", "The WebSocket opens."]
+        if chat := self.settings["operator_chat"]:
+            if chat not in [channel.id for channel in await self._channels()]:
+                raise ServiceError(Outcome.REFUSED, f"The bot is not in operator_chat {chat}; add it, or check the id.")
+            found.append(f"The bot is in operator_chat {chat}.")
+        return found
 
     async def _identity(self) -> User:
         return (await self._call("GET", "users/me")).read(User)
@@ -246,6 +290,10 @@ class Mattermost(Connector):
     async def _call(self, method: str, path: str, **request: Any) -> network.Answer:
         url = f"{self._api}/{path}"
         return _checked(await network.call(self.title, method, url, headers=self._authorization, **request))
+
+
+def _text_of(reply: Reply) -> str:
+    return posts.disarm(reply.text) if reply.kind in AGENTS_POSTS else posts.disarm_all(reply.text)
 
 
 def _checked(answer: network.Answer) -> network.Answer:

@@ -14,6 +14,8 @@ from mesh.protocol.content import File, Part, Quote, Remark, Said, Unshown, forw
 _BROADCAST = re.compile(
     r"(@|&commat;|&#0*64;|&#x0*40;)(?=(?:channel|all|here)(?![a-z0-9])|[a-z]{0,6}&#)", re.IGNORECASE
 )
+# These would make a link or a picture with a hidden target, or an entity that may spell a mention.
+_MARKUP = re.compile(r"\](?=[(:])|&(?=#?\w+;)")
 # Mattermost looks for mentions in none of these: fenced, indented and inline code, links' targets, and URLs.
 _NOT_PROSE = re.compile(
     r"^[ >]*(?P<fence>`{3,}+|~{3,}+)[^`\n]*$.*?(?:^[ >]*(?P=fence)[`~]*[ \t]*$|\Z)"
@@ -78,6 +80,10 @@ class Post(Struct):
     def is_from_a_person(self) -> bool:
         is_automatic = any(self.props.get(mark) in ("true", True) for mark in ("from_bot", "from_webhook"))
         return not is_automatic and not self.type.startswith("system_") and not self.delete_at
+
+    @property
+    def is_through_an_app(self) -> bool:
+        return any(self.props.get(mark) in ("true", True) for mark in ("from_oauth_app", "from_plugin"))
 
     @property
     def forwarded(self) -> list["Post"]:
@@ -159,3 +165,8 @@ def _cards(attachments: list[dict[str, Any]]) -> Iterator[Quote]:
 def disarm(text: str) -> str:
     """A zero-width space keeps @channel, @all and @here from notifying."""
     return _BROADCAST.sub("\\1\u200b", text)
+
+
+def disarm_all(text: str) -> str:
+    """For the operator's chat, where an agent's words notify nobody, load no picture and hide no link's target."""
+    return _MARKUP.sub("\\g<0>\u200b", payloads.without_mentions(text))

@@ -17,6 +17,7 @@ _ADVICE = {
     "account_inactive": "install the app again, and set its new token",
     "not_allowed_token_type": "bot_token starts with xoxb-, and app_token with xapp-",
     "missing_scope": "give the app the scopes of Transit's manifest, and install it again",
+    "channel_not_found": "check the channel's id, and invite the bot to it",
     "not_in_channel": "invite the bot to the channel",
 }
 

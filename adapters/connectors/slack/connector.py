@@ -1,13 +1,24 @@
 """Slack, by Socket Mode or by the Events API's webhook."""
 
+import dataclasses
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct, field
 
 from adapters.connectors import network, payloads
 from adapters.connectors.slack import api, files, messages
-from mesh.protocol.connector_settings import Setting, allows, base_url, items, list_of, matching, token
+from mesh.protocol.connector_settings import (
+    Setting,
+    allows,
+    base_url,
+    items,
+    list_of,
+    matching,
+    operator_chat_settings,
+    token,
+)
 from mesh.protocol.connectors import (
     Connector,
     Handshake,
@@ -28,7 +39,12 @@ from mesh.protocol.errors import invalid
 REPLY_CHARACTERS = 4000
 _MARKER = "transit_reply"
 _PAGES = 10
+_channel_id = matching(r"[CDG][A-Z0-9_]+", "a channel id such as C012AB3CD or D012AB3CD (not a name)")
 _user_id = matching(r"\*|[A-Za-z0-9_]+", "a member id such as U012AB3CD, or *")
+
+
+def _operator_id(text: str) -> str:
+    return matching(r"[A-Z0-9_]+", "a member id such as U012AB3CD")(text.upper())
 
 
 class _Authorization(Struct):
@@ -96,6 +112,7 @@ class Slack(Connector):
         Setting("app_token", "For Socket Mode: an app-level token (xapp-…).", token, secret=True),
         Setting("signing_secret", "For the webhook: the app's Signing Secret.", secret=True),
         Setting("allowed_users", "Who is heard: member ids, or * for everybody.", list_of(_user_id), required=True),
+        *operator_chat_settings(_channel_id, _operator_id),
         Setting("api_url", "The Web API's URL.", base_url, default="https://slack.com/api"),
     )
     has_files = True
@@ -156,7 +173,15 @@ class Slack(Connector):
             return None
         # The callback names the bot, which saves a call while Slack waits its three seconds.
         bot = next((seen.user_id for seen in callback.authorizations if seen.is_bot), "") or await self._bot_user()
-        if not (trigger := messages.trigger_of(message, bot)):
+        if message.user == bot:
+            return None
+        trigger = messages.trigger_of(message, bot)
+        # Any program with a person's token can post as them, and then the post has a bot_id.
+        if not message.bot_id and self.is_operator(message.channel, message.user):
+            is_heard = bool(trigger) and allows(self.settings["allowed_users"], message.user)
+            event = messages.event_of(message, trigger, bot)
+            return dataclasses.replace(event, from_operator=True, only_if_command=not is_heard)
+        if not trigger:
             return None
         if not allows(self.settings["allowed_users"], message.user):
             return None if trigger == "thread" else Stranger(message.user)
@@ -182,6 +207,10 @@ class Slack(Connector):
 
     async def download(self, file: File, sink: Sink) -> None:
         await files.download(self.settings["api_url"], self.settings["bot_token"], file, sink)
+
+    @classmethod
+    def news_target(cls, chat: str, since: float) -> Mapping[str, Any]:
+        return {"channel": chat, "ts": f"{since:.6f}"}
 
     def check_reply(self, reply: Reply) -> None:
         length = payloads.utf16_length(messages.escape(reply.text))
@@ -226,12 +255,21 @@ class Slack(Connector):
         found = [f"bot_token is that of {identity.user} ({identity.user_id}) in {identity.team}."]
         if api.lacks_scope(answer, files.SCOPE):
             found.append(f"Files are named, but not downloaded. {files.NO_SCOPE}")
+        if chat := self.settings["operator_chat"]:
+            found.append(await self._test_operator_chat(chat))
         if self.listens:
             await self._socket_url()
             found.append("app_token opens Socket Mode.")
         if self.takes_webhooks:
             found.append(f"Slack checks signing_secret when you save {self.url} as the app's Request URL.")
         return found
+
+    async def _test_operator_chat(self, chat: str) -> str:
+        try:
+            await self._call("conversations.history", data={"channel": chat, "oldest": "0", "limit": "1"})
+        except ServiceError as error:
+            raise ServiceError(error.outcome, f"The bot cannot read operator_chat {chat}. {error}") from None
+        return f"The bot is in operator_chat {chat}."
 
     async def _call(self, method: str, **request: Any) -> network.Answer:
         return await api.call(self.settings["api_url"], self.settings["bot_token"], method, **request)

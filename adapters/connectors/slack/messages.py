@@ -37,8 +37,6 @@ class Message(Struct):
 
 
 def trigger_of(message: Message, bot: str) -> str:
-    if message.user == bot:
-        return ""
     if message.channel_type == "im":
         return "dm"
     if message.type == "app_mention" or re.search(_mention_of(bot), message.text):

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import time
+from collections.abc import Mapping
 from typing import Any, NoReturn, TypeVar
 from urllib.parse import quote
 
@@ -11,8 +13,9 @@ from msgspec import Struct, field
 from adapters.connectors import network, payloads
 from adapters.connectors.telegram import content, messages
 from adapters.connectors.telegram.objects import User
-from mesh.protocol.connector_settings import Setting, base_url, list_of, matching
+from mesh.protocol.connector_settings import Setting, base_url, list_of, matching, operator_chat_settings
 from mesh.protocol.connectors import (
+    AGENTS_POSTS,
     Connector,
     Heard,
     Inlet,
@@ -113,6 +116,9 @@ class Telegram(Connector):
         Setting("allowed_user_ids", "People who are heard in any chat: numeric ids, or *.", _ids),
         Setting("allowed_chat_ids", "Chats in which everybody is heard: numeric ids, or *.", _ids),
         Setting("webhook_secret", "Set it to use a webhook in place of long polling.", _secret, secret=True),
+        *operator_chat_settings(
+            matching(r"-?[1-9][0-9]{0,18}", "a numeric id"), matching(r"[1-9][0-9]*", "a numeric id")
+        ),
         Setting("api_url", "The Bot API's URL.", base_url, default="https://api.telegram.org"),
     )
     has_files = True
@@ -210,11 +216,13 @@ class Telegram(Connector):
         if not said.words and not said.parts:
             return None
         bot = await self._addressee(message, said.words, timeout)
-        if not (trigger := messages.trigger_of(message, said.words, bot)):
-            return None
-        if not message.is_allowed(self.settings):
-            return None if trigger == "album" else Stranger(f"user {message.sender.id} in chat {message.chat.id}")
-        return messages.event_of(message, f"{self._bot_id}:{update.update_id}", said, trigger, bot)
+        trigger = messages.trigger_of(message, said.words, bot)
+        is_heard = bool(trigger) and message.is_allowed(self.settings)
+        is_operator = not message.sender_chat and self.is_operator(str(message.chat.id), str(message.sender.id))
+        if not is_heard and not is_operator:
+            return None if trigger in ("", "album") else Stranger(f"user {message.sender.id} in chat {message.chat.id}")
+        event = messages.event_of(message, f"{self._bot_id}:{update.update_id}", said, trigger, bot)
+        return dataclasses.replace(event, from_operator=is_operator, only_if_command=not is_heard)
 
     async def _addressee(self, message: messages.Message, words: str, timeout: float) -> User:
         """Gives the bot. A private chat needs its name only to drop a leading mention, and can do without."""
@@ -237,12 +245,21 @@ class Telegram(Connector):
         if not answer.ok:
             raise answer.error()
 
+    @classmethod
+    def news_target(cls, chat: str, since: float) -> Mapping[str, Any]:
+        return {"chat_id": int(chat), "topic": 0, "message_id": 0}
+
+    @classmethod
+    def seconds_between_news(cls, chat: str) -> float:
+        """A group, whose id is negative, takes only 20 posts a minute."""
+        return 3.3 if chat.startswith("-") else super().seconds_between_news(chat)
+
     def check_reply(self, reply: Reply) -> None:
-        self.check_length(payloads.utf16_length(reply.text), REPLY_CHARACTERS)
+        self.check_length(payloads.utf16_length(_text_of(reply)), REPLY_CHARACTERS)
 
     async def post(self, reply: Reply) -> Posted:
         target = reply.target
-        message = {"chat_id": target["chat_id"], "text": reply.text, "link_preview_options": {"is_disabled": True}}
+        message = {"chat_id": target["chat_id"], "text": _text_of(reply), "link_preview_options": {"is_disabled": True}}
         if target["topic"]:
             message["message_thread_id"] = target["topic"]
         quote = {"reply_parameters": {"message_id": target["message_id"], "allow_sending_without_reply": True}}
@@ -260,6 +277,8 @@ class Telegram(Connector):
         found = [f"bot_token is that of @{bot.username}."]
         if not bot.can_read_all_group_messages:
             found.append("Privacy mode is on: in groups it gets replies and commands, and may miss plain mentions.")
+        if chat := self.settings["operator_chat"]:
+            found.append(await self._test_operator_chat(chat, bot))
         info = await self._webhook_info()
         if info.url == self.url and info.problem:
             raise ServiceError(Outcome.REFUSED, info.problem)
@@ -268,6 +287,21 @@ class Telegram(Connector):
         if info.url and info.url != self.url:
             raise _WebhookTaken
         return found
+
+    async def _test_operator_chat(self, chat: str, bot: _Bot) -> str:
+        try:
+            await self._call("getChat", {"chat_id": int(chat)})
+        except ServiceError as error:
+            if error.outcome is not Outcome.REFUSED:
+                raise
+            advice = "write to the bot or add it to the group first, and check the id"
+            raise ServiceError(error.outcome, f"The bot cannot reach operator_chat {chat}; {advice}. {error}") from None
+        if chat.startswith("-") and not bot.can_read_all_group_messages:
+            return f"The bot is in operator_chat {chat}. It hears @name and !who there only as an administrator."
+        if not chat.startswith("-") and not self.is_operator(chat, chat):
+            message = f"operator_chat is the private chat of the user {chat}; add that id to operator_users."
+            raise ServiceError(Outcome.REFUSED, message)
+        return f"The bot reaches operator_chat {chat}."
 
     async def _get(
         self, method: str, shape: type[T], arguments: object = None, timeout: float = network.TIMEOUT_SECONDS
@@ -287,3 +321,7 @@ class Telegram(Connector):
         detail = "; ".join(filter(None, [result.description, _ADVICE.get(answer.status)]))
         outcome = Outcome.RETRY if result.parameters.retry_after or answer.status == 409 else None
         raise answer.error(detail, outcome, result.parameters.retry_after)
+
+
+def _text_of(reply: Reply) -> str:
+    return reply.text if reply.kind in AGENTS_POSTS else payloads.without_mentions(reply.text)

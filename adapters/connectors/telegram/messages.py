@@ -82,6 +82,7 @@ def event_of(message: Message, key: str, said: Said, trigger: str, bot: User) ->
         chat=str(chat.id),
         answered_post=str(message.answered.message_id) if message.answered else "",
         user=chat.title if message.sender_chat else sender.username or sender.first_name or str(sender.id),
+        album=message.media_group_id,
         trigger="mention" if trigger == "album" else trigger,
         meta={"chat_id": str(chat.id), "user_id": str((message.sender_chat or sender).id)},
         reply_target={"chat_id": chat.id, "topic": topic, "message_id": message.message_id},

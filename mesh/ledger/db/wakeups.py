@@ -26,6 +26,7 @@ HOSTS = "hosts"  # These hosts were revoked, or their daemons need a new briefin
 AGENTS = "agents"  # The status, name or token of these agents changed.
 INTEGRATIONS = "integrations"  # These integrations were changed, paused or removed.
 HELD_EVENTS = "held"  # These integrations have an event whose files are to be fetched.
+COMMANDS = "commands"  # These integrations have a command from the operator's chat to obey.
 REPLIES = "posts"  # These outbound posts are pending.
 
 # Redis publishes across its numbered databases, and may serve several meshes.

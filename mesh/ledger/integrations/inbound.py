@@ -19,7 +19,7 @@ from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.delivery.routes import Routes
-from mesh.ledger.integrations import health, held
+from mesh.ledger.integrations import health, held, operator_commands
 from mesh.ledger.integrations.registry import kinds
 from mesh.models import Agent, HeldEvent, Integration, Message, Room
 from mesh.protocol import limits
@@ -168,6 +168,7 @@ class _Batch:
         keys = [event.key for event in events] + [_key_of_rest(event) for event in events if event.has_twin]
         found = fast_sql.values_list(Message, ("event_key", "uid"), integration_id=[integration.pk], event_key=keys)
         self._known: dict[str, str] = dict(found)
+        self._commands = operator_commands.known_keys(integration, events)
         self._held_conversations: set[str] = set()
         if self._has_files and events:
             rows = integration.held_events.filter(conversation_id__in={event.conversation_id for event in events})
@@ -179,8 +180,12 @@ class _Batch:
         if uid := self._known.get(event.key):
             if event.has_twin:
                 self._add_twin(uid, event)
-            return Intake(Status.DUPLICATE, uid)
-        if not _is_wanted(self._integration, event):
+            return self._intake(Status.DUPLICATE, event)
+        if event.key in self._commands:
+            return self._intake(Status.DUPLICATE, event)
+        if operator_commands.accept(self._integration, event):
+            self._commands.add(event.key)
+        elif event.only_if_command or not _is_wanted(self._integration, event):
             return IGNORED
         uid = self._known[event.key] = new_id("dlv")
         event = held.within_limits(event, self._has_files)
@@ -189,7 +194,10 @@ class _Batch:
             self._held_conversations.add(event.conversation_id)
         else:
             self.ready.append((uid, event))
-        return Intake(Status.QUEUED, uid)
+        return self._intake(Status.QUEUED, event)
+
+    def _intake(self, status: Status, event: Event) -> Intake:
+        return Intake(status, None if event.key in self._commands else self._known[event.key])
 
     def _add_twin(self, uid: str, twin: Event) -> None:
         row = self._integration.held_events.filter(uid=uid).first()
@@ -200,7 +208,11 @@ class _Batch:
         body = (
             held.event_of(row).body if row else Message.objects.filter(uid=uid).values_list("body", flat=True).first()
         )
-        if body and (missing := [part for part in twin.parts if not is_shown(part, body)]):
+        if (
+            body
+            and twin.key not in self._commands
+            and (missing := [part for part in twin.parts if not is_shown(part, body)])
+        ):
             parts = [Remark(f"This belongs to {uid}, and came late"), *missing]
             key = _key_of_rest(twin)
             self.add(dataclasses.replace(twin, key=key, content="", parts=parts, has_twin=False, may_be_abridged=False))
@@ -257,6 +269,7 @@ def _delivery_answered(integration: Integration, event: Event) -> str | None:
 
 
 def _file(integration: Integration, current: Any, events: list[tuple[str, Event]]) -> None:
+    events = [(uid, event) for uid, event in events if not operator_commands.release(integration, event)]
     if not events:
         return
     messages = [_message_of(integration, uid, event) for uid, event in events]

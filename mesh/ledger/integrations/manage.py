@@ -10,7 +10,7 @@ from django.utils import timezone
 from mesh.ledger.agents.lookup import find_agent, find_room
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.integrations import health, inbound, outbound, secrets
+from mesh.ledger.integrations import health, inbound, operator_news, outbound, secrets
 from mesh.ledger.integrations.registry import connector_of, kinds, settings_of
 from mesh.models import Integration
 from mesh.protocol.addresses import parse_address, parse_name
@@ -105,6 +105,7 @@ def remove(name: str) -> Description:
     inbound.release_all(integration, "The integration was removed.")
     outbound.abandon(integration.posts.all(), "The integration was removed.")
     integration.threads.all().delete()
+    integration.commands.all().delete()
     integration.removed_at = timezone.now()
     integration.secrets = ""
     integration.settings = {}
@@ -151,7 +152,9 @@ def _configure(integration: Integration, target: str | None, typed: Mapping[str,
 
     integration.instructions = values.pop("instructions", "")
     hidden = {setting.key: values.pop(setting.key) for setting in declared if setting.secret and setting.key in values}
+    former_chat = integration.operator_chat
     integration.settings = values
+    operator_news.follow_settings(integration, former_chat)
     integration.secrets = secrets.seal(hidden)
     integration.failing, integration.hearing_error = False, ""
     connector_of(integration).check_settings()

@@ -17,6 +17,7 @@ from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import lifecycle
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.integrations import health
+from mesh.ledger.integrations.registry import connector_class
 from mesh.models import Attempt, Delivery, Integration, Message, OutboundPost
 from mesh.protocol.connectors import Outcome, Posted, PostKind, Reply, ServiceError
 from mesh.protocol.errors import TransitError
@@ -30,7 +31,10 @@ LONGEST_PAUSE_SECONDS = 300
 FIRST_LOOK_SECONDS = 0.5
 NEXT_LOOK_SECONDS = 4
 LOOKING_SECONDS = 12  # A service may take this long to show a post that it accepted.
+_GIVING_WAY = timedelta(seconds=30)  # News waits for a reply that the service has put off, while that is this new.
+_CLOCKS_APART = timedelta(minutes=5)  # The hub's clock and the service's may differ by this much.
 _NOTED_ATTEMPTS = 10  # A day of the same line would hide the rest of the timeline.
+_NEWS = ""  # This is the conversation of the news in the operator's chat.
 _CALLED = {PostKind.REPLY: "reply", PostKind.PROGRESS: "progress note"}
 
 Post = OutboundPost.Outcome
@@ -81,7 +85,9 @@ def find_due(running: Collection[Job]) -> tuple[list[int], datetime | None]:
     for integration in set(due.order_by().values_list("integration", flat=True).distinct()):
         busy = {job.reply.conversation_id for job in running if job.integration.pk == integration}
         oldest = due.filter(integration=integration).exclude(conversation_id__in=busy).values_list("pk", flat=True)
-        chosen += oldest[: max(REPLIES_AT_ONCE - len(busy), 0)]
+        # The news has a place of its own, so a burst of it takes none from the replies.
+        chosen += oldest.exclude(conversation_id=_NEWS)[: max(REPLIES_AT_ONCE - len(busy - {_NEWS}), 0)]
+        chosen += oldest.filter(conversation_id=_NEWS)[:1]
     return chosen, _waiting().filter(due_at__gt=now).aggregate(at=Min("due_at"))["at"]
 
 
@@ -100,6 +106,8 @@ def record_posted(job: Job, posted: Posted) -> None:
     post.posted_at = timezone.now()
     post.service_chat, post.service_id = label(posted.chat), label(posted.id)
     _conclude(post, Post.POSTED, "")
+    if post.integration.operator_chat and posted.chat == post.integration.operator_chat:
+        _hold_news(post.integration)
     health.record_success(job.integration)
 
 
@@ -165,6 +173,16 @@ def needing_attention() -> QuerySet[OutboundPost]:
     return troubled.exclude(message=None)
 
 
+def news_of(integration: Integration) -> QuerySet[OutboundPost]:
+    """Gives what waits to be posted in the operator's chat, apart from responses to commands."""
+    return integration.posts.filter(conversation_id=_NEWS, due_at__isnull=False)
+
+
+def find_posted(integration: Integration, chat: str, id: str) -> OutboundPost | None:
+    """Finds a post by the ids that its service gave it."""
+    return integration.posts.filter(service_id=id, service_chat=chat).last()
+
+
 @atomic
 def abandon(posts: QuerySet[OutboundPost], why: str) -> None:
     for post in _loaded(posts).filter(due_at__isnull=False):
@@ -183,7 +201,8 @@ def _first_in_line() -> QuerySet[OutboundPost]:
         conversation_id=OuterRef("conversation_id"),
         pk__lt=OuterRef("pk"),
     )
-    return _waiting().filter(~Exists(ahead))
+    still_counting = Q(kind=PostKind.COUNT, attempts=0, due_at__gt=timezone.now(), started_at=None)
+    return _waiting().filter(~Exists(ahead.exclude(still_counting)))
 
 
 def _loaded(posts: QuerySet[OutboundPost] | None = None) -> QuerySet[OutboundPost]:
@@ -195,7 +214,10 @@ def _claim(post: OutboundPost, now: datetime) -> Job | None:
     if post.text is None:
         _give_up(post, "It was erased before it could be posted.")
         return None
-    if not (in_doubt := post.started_at is not None):
+    in_doubt = post.started_at is not None
+    if post.is_news and not _prepare_news(post, in_doubt, now):
+        return None
+    if not in_doubt:
         post.started_at = now
         post.error = ""
         post.attempts += 1
@@ -203,6 +225,38 @@ def _claim(post: OutboundPost, now: datetime) -> Job | None:
     post.save()
     reply = reply_of(post)
     return Job(post.pk, claimed_until, post.integration, reply, in_doubt)
+
+
+def _prepare_news(post: OutboundPost, in_doubt: bool, now: datetime) -> bool:
+    """Aims the post at the operator's chat, and says whether it may go now. Otherwise it is put off, or given up."""
+    integration = post.integration
+    if not integration.operator_chat:
+        _give_up(post, "The integration has no operator's chat any more.")
+        return False
+    if not in_doubt:
+        replies = integration.posts.filter(due_at__isnull=False).exclude(conversation_id=_NEWS)
+        if replies.filter(queued_at__gt=now - _GIVING_WAY).exclude(error="").exists():
+            _hold_news(integration)
+        if integration.next_news_at and integration.next_news_at > now:
+            # The clock may have been set back since.
+            _put_off(post, post.error, min((integration.next_news_at - now).total_seconds(), _pace(integration)))
+            Integration.objects.filter(pk=integration.pk).update(next_news_at=post.due_at)
+            return False
+        _hold_news(integration)
+    if not (in_doubt and post.target):  # A look goes where the try went.
+        since = (post.created_at - _CLOCKS_APART).timestamp()
+        post.target = connector_class(integration.kind).news_target(integration.operator_chat, since)
+    post.reply_mode = "root"
+    return True
+
+
+def _pace(integration: Integration) -> float:
+    return connector_class(integration.kind).seconds_between_news(integration.operator_chat)
+
+
+def _hold_news(integration: Integration) -> None:
+    integration.next_news_at = timezone.now() + timedelta(seconds=_pace(integration))
+    integration.save(update_fields=["next_news_at"])
 
 
 def _still_claimed(job: Job) -> OutboundPost | None:

@@ -17,17 +17,17 @@ def kinds() -> Mapping[str, type[Connector]]:
 
 
 def settings_of(kind: str) -> list[Setting]:
-    return [*_connector_class(kind).SETTINGS, INSTRUCTIONS]
+    return [*connector_class(kind).SETTINGS, INSTRUCTIONS]
 
 
 def connector_of(integration: Integration) -> Connector:
-    connector = _connector_class(integration.kind)
+    connector = connector_class(integration.kind)
     defaults = {setting.key: setting.default for setting in connector.SETTINGS}
     url = f"{settings.TRANSIT_URL}/{connector.route.format(kind=integration.kind, name=integration.name)}"
     return connector(integration.name, defaults | integration.settings | secrets.unseal(integration.secrets), url)
 
 
-def _connector_class(kind: str) -> type[Connector]:
+def connector_class(kind: str) -> type[Connector]:
     if kind not in kinds():
         raise TransitError("not_set_up", f"This hub has no connector for {kind}; remove the integration.")
     return kinds()[kind]

@@ -9,7 +9,7 @@ from mesh.ledger.messaging import search
 from mesh.models import Agent, Alias, Delivery, Integration, Message, OutboundPost, Room
 from mesh.protocol import limits
 from mesh.protocol.addresses import Address, parse_address
-from mesh.protocol.connectors import PostKind
+from mesh.protocol.connectors import AGENTS_POSTS
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import parse_id
 
@@ -43,7 +43,7 @@ class Narrowing:
 
     def __init__(self, view: View) -> None:
         self._messages = Q()
-        self._replies = Q(kind__in=(PostKind.REPLY, PostKind.PROGRESS))
+        self._replies = Q(kind__in=AGENTS_POSTS)
         self._history: QuerySet[Any] | None = None  # Indexes give these pks, among which are all that are shown.
         self._words = view.words
         if view.address:

@@ -34,6 +34,15 @@ class FakeMattermost(Service):
         self.push(self.last)
         return self.last["id"]
 
+    @property
+    def operator_settings(self):
+        return {"operator_chat": CHANNEL, "operator_users": PERSON}
+
+    def command(self, text, answering=None, **fields):
+        """Writes in the operator's chat, with no mention."""
+        self.last = self.payload(text, **({"root_id": answering.id} if answering else {}) | fields)
+        self.push(self.last)
+
     def say_as_stranger(self, text):
         self.say(text, user_id="eve00000000000000000000000")
         return "eve00000000000000000000000"
@@ -102,7 +111,7 @@ class FakeMattermost(Service):
         fields = {"channel_id": sent["channel_id"], "root_id": sent["root_id"], "props": sent["props"]}
         post = self.payload(sent["message"], user_id=BOT, **fields)
         self.push(post)
-        self.posts.append(Post(sent["message"], sent["root_id"] or None, sent))
+        self.posts.append(Post(sent["message"], sent["root_id"] or None, sent, post["id"]))
         return 201, post
 
 

@@ -52,6 +52,7 @@ class Post(NamedTuple):
     text: str
     thread: object  # what `say` returned, if it is in that thread
     sent: object  # as the service got it
+    id: object = None
 
 
 class Service(http.server.ThreadingHTTPServer):

@@ -30,7 +30,7 @@ class FakeSlack(Service):
 
     def payload(self, text=f"<@{BOT}> hello", **fields):
         callback, number = fixture("slack_message"), next(self.numbers)
-        callback["event"] |= {"text": text, "ts": f"1767225600.{number:06}"} | fields
+        callback["event"] |= {"text": text, "ts": f"{int(time.time())}.{number:06}"} | fields
         self.messages.append(callback["event"])
         return callback | {"event_id": f"Ev{number}"}
 
@@ -40,6 +40,15 @@ class FakeSlack(Service):
         self.push(self.last)
         self.push(self.last | {"event_id": "EvTwin", "event": self.last["event"] | {"type": "app_mention"}})
         return self.last["event"]["ts"]
+
+    @property
+    def operator_settings(self):
+        return {"operator_chat": CHANNEL, "operator_users": PERSON}
+
+    def command(self, text, answering=None, **fields):
+        """Writes in the operator's chat, with no mention."""
+        self.last = self.payload(text, **({"thread_ts": answering.id} if answering else {}) | fields)
+        self.push(self.last)
 
     def say_as_stranger(self, text):
         self.say(text, user="U0EVE")
@@ -99,7 +108,7 @@ class FakeSlack(Service):
         thread = {"thread_ts": sent["thread_ts"]} if "thread_ts" in sent else {}
         echo = self.payload(sent["text"], user=BOT, bot_id="B0BOT", metadata=sent.get("metadata"), **thread)
         self.push(echo)
-        self.posts.append(Post(sent["text"], sent.get("thread_ts"), sent))
+        self.posts.append(Post(sent["text"], sent.get("thread_ts"), sent, echo["event"]["ts"]))
         return 200, {"ok": True, "channel": sent["channel"], "ts": echo["event"]["ts"]}
 
     def _read(self, method, request):
@@ -108,6 +117,8 @@ class FakeSlack(Service):
             return _error("invalid_arguments")  # the reading methods take only forms
         if not self.may_read_threads:
             return _error("missing_scope")
+        if asked["channel"] == "C0ELSEWHERE":
+            return _error("not_in_channel")
         if method == "conversations.replies":
             found = [each for each in self.messages if asked["ts"] in (each["ts"], each.get("thread_ts"))]
         else:

@@ -37,6 +37,14 @@ class FakeTelegram(Service):
         self.push(self.last)
         return self.last["message"]["message_id"]
 
+    @property
+    def operator_settings(self):
+        return {"operator_chat": str(PERSON), "operator_users": str(PERSON)}
+
+    def command(self, text, answering=None, **fields):
+        answered = answering and {"message_id": answering.id, "from": BOT, "text": answering.text}
+        self.say(text, **({"reply_to_message": answered} if answered else {}) | fields)
+
     def say_as_stranger(self, text):
         self.say(text, **{"from": {"id": 666, "is_bot": False}, "chat": {"id": 666, "type": "private"}})
         return "666"
@@ -64,6 +72,8 @@ class FakeTelegram(Service):
         if method == "getFile":
             id = request.arguments["file_id"]
             return _result({"file_path": f"documents/{id}"}) if id in self.files else _error(400, "file is too big")
+        if method == "getChat" and request.arguments["chat_id"] not in (PERSON, GROUP["id"]):
+            return _error(400, "Bad Request: chat not found")
         if method == "getUpdates":
             return self._poll(request.arguments)
         if method == "sendMessage":
@@ -87,7 +97,8 @@ class FakeTelegram(Service):
     def _store(self, sent):
         if moved := self.moved_chats.get(sent["chat_id"]):
             return _error(400, "Bad Request: group chat was upgraded to a supergroup chat", migrate_to_chat_id=moved)
-        self.posts.append(Post(sent["text"], sent.get("reply_parameters", {}).get("message_id"), sent))
+        id = next(self.numbers)
+        self.posts.append(Post(sent["text"], sent.get("reply_parameters", {}).get("message_id"), sent, id))
         # Telegram sends a bot nothing of its own, but in bot-to-bot mode another bot may answer.
         self.push(self.payload(sent["text"], **{"from": {"id": PERSON, "is_bot": True}}))
         self.last_post_id = next(self.numbers)
