@@ -137,7 +137,8 @@ class Mattermost(Connector):
         is_heard = bool(trigger) and allows(self.settings["allowed_users"], post.user_id)
         is_operator = self._is_from_operator(post, bot)
         if not is_heard and not is_operator:
-            return None if trigger in ("", "thread") else Stranger(f"{post.user_id} ({name})" if name else post.user_id)
+            who = f"{post.user_id} ({name})" if name else post.user_id
+            return None if trigger in ("", "thread") else Stranger(who)
         names = {post.user_id: name}
         for shared in post.forwarded:
             with contextlib.suppress(ServiceError):  # Its author is then given by id.

@@ -55,7 +55,7 @@ class _Ledger(Collector):
         yield _gauges("transit_requests", "Requests in each state.", "state", statistics.requests_by_state())
         attention = statistics.agents_by_attention()
         yield _gauges("transit_agents_attention", "Fleet agents that are blocked or failed.", "attention", attention)
-        yield _gauges("transit_posts", "Replies to channels, by outcome.", "outcome", statistics.posts_by_outcome())
+        yield _gauges("transit_posts", "Posts to chat services, by outcome.", "outcome", statistics.posts_by_outcome())
         failing = dict.fromkeys(Integration.objects.current().filter(paused=False).values_list("name", flat=True), 0)
         failing |= dict.fromkeys(alerts.failing_integrations().values_list("name", flat=True), 1)
         yield _gauges("transit_integration_failing", "1 for an integration that is failing.", "name", failing)

@@ -19,7 +19,7 @@ from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.delivery.routes import Routes
-from mesh.ledger.integrations import health, held, operator_commands
+from mesh.ledger.integrations import health, held, operator_commands, outbound
 from mesh.ledger.integrations.registry import kinds
 from mesh.models import Agent, HeldEvent, Integration, Message, Room
 from mesh.protocol import limits
@@ -146,7 +146,7 @@ def _ingest(integration: Integration, current: Any, heard: Sequence[Heard]) -> l
     for each in heard:
         intakes.append(batch.add(each) if isinstance(each, Event) else IGNORED)
         if isinstance(each, Stranger):
-            Integration.objects.filter(pk=integration.pk).update(last_ignored=one_line(_storable(each.who, 200)))
+            _note_stranger(integration, each.who)
         elif isinstance(each, Skipped):
             health.record_skipped(integration, each.reason)
         elif isinstance(each, SettingsChange):
@@ -185,7 +185,11 @@ class _Batch:
             return self._intake(Status.DUPLICATE, event)
         if operator_commands.accept(self._integration, event):
             self._commands.add(event.key)
-        elif event.only_if_command or not _is_wanted(self._integration, event):
+        elif event.only_if_command:
+            if event.trigger in ("dm", "mention"):
+                _note_stranger(self._integration, f"the operator user {event.user}, who is heard only for commands")
+            return IGNORED
+        elif not _is_wanted(self._integration, event):
             return IGNORED
         uid = self._known[event.key] = new_id("dlv")
         event = held.within_limits(event, self._has_files)
@@ -216,6 +220,10 @@ class _Batch:
             parts = [Remark(f"This belongs to {uid}, and came late"), *missing]
             key = _key_of_rest(twin)
             self.add(dataclasses.replace(twin, key=key, content="", parts=parts, has_twin=False, may_be_abridged=False))
+
+
+def _note_stranger(integration: Integration, who: str) -> None:
+    Integration.objects.filter(pk=integration.pk).update(last_ignored=one_line(_storable(who, 200)))
 
 
 def _key_of_rest(event: Event) -> str:
@@ -262,10 +270,8 @@ def _message_of(integration: Integration, uid: str, event: Event) -> Message:
 
 def _delivery_answered(integration: Integration, event: Event) -> str | None:
     """Gives the delivery for which an agent made the post that the event replies to."""
-    if not event.answered_post:
-        return None
-    posts = integration.posts.filter(service_chat=event.chat, service_id=event.answered_post)
-    return posts.filter(message__kind=Message.Kind.CHANNEL).values_list("message__uid", flat=True).first()
+    post = outbound.find_posted(integration, event.chat, event.answered_post) if event.answered_post else None
+    return post.message.uid if post and post.is_from_an_agent and post.message else None
 
 
 def _file(integration: Integration, current: Any, events: list[tuple[str, Event]]) -> None:

@@ -85,7 +85,9 @@ def answered_post(integration: Integration, event: Event) -> OutboundPost | None
 
 def may_answer_a_post(integration: Integration, event: Event) -> bool:
     """Says whether the event replies to something while a post's id has yet to be learnt, as after a crash."""
-    return bool(event.answered_post) and _unidentified(integration).filter(due_at__isnull=False).exists()
+    if not event.answered_post or outbound.find_posted(integration, event.chat, event.answered_post):
+        return False
+    return _unidentified(integration).filter(due_at__isnull=False).exists()
 
 
 def _unidentified(integration: Integration) -> QuerySet[OutboundPost]:

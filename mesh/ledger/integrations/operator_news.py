@@ -72,7 +72,8 @@ def post_some(integration: Integration) -> None:
 
 
 def new_post(integration: Integration, kind: PostKind, text: str, **fields: Any) -> OutboundPost:
-    return OutboundPost(uid=new_id("post"), kind=kind, integration=integration, text=text, **fields)
+    now = timezone.now()
+    return OutboundPost(uid=new_id("post"), kind=kind, integration=integration, text=text, created_at=now, **fields)
 
 
 def cut_to_fit(integration: Integration, write: Callable[[int], str], whole: int) -> str:
@@ -118,7 +119,7 @@ def _post_entry(integration: Integration, entry: Delivery) -> None:
         _count(integration, message.from_address)
         return
     text = cut_to_fit(integration, lambda length: _shown(message, length), len(message.body or ""))
-    about = {"message": message, "agent_id": entry.agent_id, "sender": message.from_address, "created_at": now}
+    about = {"message": message, "agent_id": entry.agent_id, "sender": message.from_address}
     outbound.queue(new_post(integration, PostKind.MESSAGE, text, **about))
 
 
@@ -126,7 +127,7 @@ def _count(integration: Integration, sender: str) -> None:
     """Adds a message to the sender's count that has yet to go, or starts one that goes a minute after the last."""
     now = timezone.now()
     untried = outbound.news_of(integration).filter(sender=sender, kind=PostKind.COUNT, started_at=None)
-    post = untried.first() or new_post(integration, PostKind.COUNT, "", sender=sender, created_at=now)
+    post = untried.first() or new_post(integration, PostKind.COUNT, "", sender=sender)
     post.counted += 1
     post.text = (
         f"{sender} has sent {post.counted:,} more than the {POSTS_A_MINUTE} messages a minute that are shown here. "

@@ -87,7 +87,7 @@ def test_an_agents_words_notify_nobody_and_an_address_stays_whole(fake):
         assert posted == (service.operator_settings["operator_chat"], str(post.id)) and post.thread is None
 
 
-@pytest.mark.parametrize(("fake", "chat"), zip(FAKES, ("404", "C0ELSEWHERE", "elsewhere"), strict=True))
+@pytest.mark.parametrize(("fake", "chat"), [*zip(FAKES, ("404", "C0ELSEWHERE", "elsewhere"), strict=True)])
 def test_the_test_finds_a_chat_that_the_bot_is_not_in(fake, chat):
     with fake() as service:
         connector = connect(service, **service.operator_settings | {"operator_chat": chat})

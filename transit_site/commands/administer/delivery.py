@@ -9,7 +9,7 @@ _COLUMNS = ["id", "ts", "from", "to", "kind", "state", "reason"]
 _CHANGES = {
     "requeue": "Deliver a message again, such as a dead letter",
     "cancel": "Give up an open delivery; its sender is told",
-    "repost": "Post a reply again whose post is uncertain or failed",
+    "repost": "Post again to a chat service what is uncertain or failed",
     "dismiss": "Leave a dead letter, or an uncertain or failed post, as it is",
 }
 STATES = ("queued", "injected", "read", "replied", "handled", "dead")

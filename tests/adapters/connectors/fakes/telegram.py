@@ -97,11 +97,10 @@ class FakeTelegram(Service):
     def _store(self, sent):
         if moved := self.moved_chats.get(sent["chat_id"]):
             return _error(400, "Bad Request: group chat was upgraded to a supergroup chat", migrate_to_chat_id=moved)
-        id = next(self.numbers)
+        id = self.last_post_id = next(self.numbers)
         self.posts.append(Post(sent["text"], sent.get("reply_parameters", {}).get("message_id"), sent, id))
         # Telegram sends a bot nothing of its own, but in bot-to-bot mode another bot may answer.
         self.push(self.payload(sent["text"], **{"from": {"id": PERSON, "is_bot": True}}))
-        self.last_post_id = next(self.numbers)
         return _result({"message_id": self.last_post_id})
 
     def throttled(self):
