@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from mesh.client.files.worktrees import top_of_worktree
 from mesh.daemon.sessions.model import Checkout, LocalAgent
 from mesh.protocol import limits
 from mesh.runtime.tasks import Tasks
@@ -57,8 +58,7 @@ def find_checkout(folder: str) -> Checkout:
     if not Path(folder).is_absolute():
         return Checkout()
     try:
-        start = Path(folder).resolve(strict=True)
-        for top in (start, *start.parents):
+        if top := top_of_worktree(Path(folder).resolve(strict=True)):
             git_folder = top / ".git"
             if link := _read(git_folder):  # A worktree or a submodule has a file that leads to the folder.
                 git_folder = top / link.removeprefix("gitdir: ")
