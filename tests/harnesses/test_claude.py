@@ -10,7 +10,7 @@ from adapters.harnesses.claude.routes import InboxSocket
 from mesh.protocol.schedules import HOLD_SECONDS
 from tests.harnesses.drivers.claude import Claude, OldClaude
 from tests.harnesses.drivers.starting import answer_waiting_mail, run_once, running
-from tests.harnesses.model import Say
+from tests.harnesses.model import Call, Say
 from tests.harnesses.scenarios.common import AWKWARD, Scenarios, catch_up, envelope_in, ids_in, running_command, stopped
 from tests.harnesses.terminal import until
 from tests.support.basics import unique
@@ -99,6 +99,25 @@ class TestClaude(EveryVersion):
             until(lambda: later in transcript(desk), "Claude Code to queue the next")
             assert desk.state(id) == "queued"
         assert catch_up(desk, window) == [id, later]
+
+    def test_a_question_is_blocked(self, desk):
+        window = desk.start()
+        options = [{"label": port, "description": port} for port in ("80", "8080")]
+        question = {"question": "Which port?", "header": "Port", "options": options, "multiSelect": False}
+        desk.prompt(window, Call("AskUserQuestion", {"questions": [question]}))
+        assert desk.needs(window, "blocked").startswith("input needed")
+
+    def test_a_quiet_message_outlasts_a_clear(self, desk):
+        window = desk.start()
+        desk.prompt(window, Say("The old conversation."))
+        window.shows("The old conversation.")
+        id = desk.send(window, "for whichever comes next", wake=False)
+        window.submit("/clear")
+        until(lambda: "The old conversation." not in window.screen(), "an empty conversation")
+        time.sleep(HOLD_SECONDS)
+        desk.prompt(window, Say())
+        assert ids_in(desk.model.requests[-1]) == [id]
+        desk.acknowledged(id)
 
     def test_a_steady_stream_outruns_no_limit(self, desk):
         window, ids = desk.start(), []

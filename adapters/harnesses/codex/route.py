@@ -22,6 +22,7 @@ class CodexQueue:
 
     def __init__(self, codex: CodexProcess, home: Path, thread_id: str, rollout: Rollout) -> None:
         self._codex, self._home, self._id, self._rollout = codex, home, thread_id, rollout
+        self._last_seen: Sequence[Delivery] = ()
 
     def inject(self, deliveries: Sequence[Delivery]) -> int:
         # Codex gives each item a turn of its own. Gathered here, a correction is read with what it corrects.
@@ -29,6 +30,10 @@ class CodexQueue:
             return 0
         # Without the shared server, `codex queue` cannot find a thread before its first turn.
         if not (self._codex.is_server or self._rollout.exists):
+            return 0
+        # Nor does it take quiet messages. They then come just ahead of one that wakes, and should share its turn.
+        if not self._codex.is_server and deliveries != self._last_seen:
+            self._last_seen = deliveries
             return 0
         count, text = batch(deliveries)
         # An upgrade may have removed the running program's file.

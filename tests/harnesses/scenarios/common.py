@@ -203,7 +203,6 @@ class Scenarios:
         for key in ("Enter", "Escape"):
             desk.prompt(window, desk.driver.tool("accept_contact_request", request_id="none"), Say(after=go_on))
             window.shows(desk.driver.approval)
-            desk.needs(window, "blocked")
             until(lambda: "accept_contact_request" in desk.needs(window, "blocked"), "the tool's name")
             window.press(key)
             desk.needs(window, None)
@@ -214,7 +213,7 @@ class Scenarios:
         window = desk.start()
         desk.model.refusal = "No credit is left for sk-secret."
         desk.prompt(window, Say())
-        print(detail := desk.needs(window, "failed"))
+        detail = desk.needs(window, "failed")
         assert detail and "sk-secret" not in detail
         desk.becomes(window, "idle")
         desk.model.refusal = None
@@ -236,7 +235,7 @@ class Scenarios:
             else:
                 ids.append(desk.send(window, "Now act."))
                 desk.hears(ids[-1])
-            if desk.driver.keeps_quiet or starter == "peer":
+            if desk.driver.keeps_quiet:
                 assert ids_in(desk.model.requests[requests]) == ids
                 assert AWKWARD in envelope_in(desk.model.requests[requests], ids[0])
                 desk.acknowledged(ids[-1])

@@ -268,3 +268,14 @@ def test_a_quiet_message_is_added_once_between_turns_and_acknowledged_on_the_rol
     codex.write(id, "response_item", **item)
     codex.says("deliver_ack", id)
     assert not (codex.home / "calls").exists()
+
+
+def test_without_the_shared_server_what_arrives_together_shares_a_turn(codex):
+    codex.is_server = False
+    id = codex.load(Window())
+    assert "quiet" not in codex.says("register", id)["features"]
+    for each in (deliveries := [delivery(1), delivery(2)]):
+        codex.daemon.deliver(id, each)
+        codex.turn()
+    until(lambda: codex.turn() or (codex.home / "calls").exists(), "the command")
+    assert "\n\n".join(each.envelope for each in deliveries) in (codex.home / "calls").read_text()
