@@ -42,5 +42,16 @@ def test_a_file_crosses_from_one_harness_to_another_with_no_prompt(make_desk, me
     assert saved.name in result and saved.read_bytes() == log
 
 
+@pytest.mark.needs("claude", "pi")
+def test_a_file_crosses_from_claude_code_to_pi_with_no_prompt(make_desk, mesh):
+    here, there = make_desk(Claude), make_desk(Pi, on=mesh.hub)
+    claude, pi = here.start(), there.start()
+    (here.project / "run.log").write_text("green")
+    here.call(claude, "send_message", to=pi.address, message="Here is the log.", files=["run.log"])
+    [id] = re.findall(r'attachments="(att_\w+)"', there.hears("Here is the log.").text)
+    there.call(pi, "save_attachment", attachment_id=id)
+    assert (there.project / ".transit-files" / f"{id}-run.log").read_text() == "green"
+
+
 def heard(request):
     return re.findall(r'<transit from="([^"]+)" id="tx_[0-9a-f]{12}".*>\n(.*)\n', request.text)

@@ -72,6 +72,14 @@ class Scenarios:
         answer = until(lambda: peer.drain(0.1), "the answer")[0]
         assert (answer.attrs["from"], answer.body) == (window.address, AWKWARD)
 
+    def test_a_file_is_sent_and_saved_with_no_prompt(self, desk, peer):
+        window = desk.start()
+        (desk.project / "run.log").write_text("green")
+        desk.call(window, "send_message", to=peer.address, message="the log", files=["run.log"])
+        id = peer.receive().attrs["attachments"]
+        assert f"{id}-run.log" in desk.call(window, "save_attachment", attachment_id=id)
+        assert (desk.project / ".transit-files" / f"{id}-run.log").read_text() == "green"
+
     def test_messages_during_a_command_arrive_afterwards_once_and_in_order(self, desk):
         window = desk.start()
         with running_command(desk, window):
