@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -114,6 +115,7 @@ def test_what_is_missing_or_no_plain_file_is_named(desk):
     assert desk.refusal("sub").code == desk.refusal(" ").code == "invalid_argument"
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="its file names are always valid Unicode")
 def test_a_zip_leaves_out_what_is_hidden_linked_special_or_transits_own(desk):
     desk.write("sub/a.txt", os.fsdecode(b"sub/caf\xe9"))
     os.utime(desk.folder / "sub/a.txt", (0, 0))

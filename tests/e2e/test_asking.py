@@ -2,7 +2,6 @@
 
 import json
 import select
-import subprocess
 import zipfile
 from pathlib import Path
 from subprocess import PIPE
@@ -138,8 +137,9 @@ def test_a_guest_sends_a_folder_and_fetches_it_with_its_token_alone(mesh, bob, t
     here = mesh.hub.cli("attachment", "get", id, env=env)
     assert Path(here["path"]) == mesh.root.resolve() / ".transit-files" / f"{id}-{tmp_path.name}.zip"
     there = mesh.hub.cli("attachment", "get", id, "--output", tmp_path / "got.zip", "--as-operator")
-    assert there == here | {"path": str(tmp_path / "got.zip")}
+    assert there == here | {"path": str(tmp_path.resolve() / "got.zip")}
     assert zipfile.ZipFile(there["path"]).namelist() == [f"{tmp_path.name}/a.txt"]
+    assert mesh.hub.run("attachment", "get", id, "--output", "-", env=env).stdout == Path(here["path"]).read_bytes()
     assert mesh.hub.cli("who", env=env) == {"agents": [{"address": bob.address}]}
     assert "wrong or revoked" in mesh.hub.fails("inbox", env=env | {"TRANSIT_TOKEN": "trg_0"})
     assert "set TRANSIT_TOKEN" in mesh.hub.fails("inbox", env=env | {"TRANSIT_TOKEN": ""})
@@ -160,7 +160,7 @@ def test_who_needs_no_identity_and_shows_each_change(mesh, bob):
 @pytest.mark.parametrize("command", ["tail", "who --watch", "inbox --follow --after 0 --as-operator"])
 def test_a_command_that_follows_ends_when_its_reader_has_gone(mesh, bob, command):
     bob.send_message(to="operator@transit", message="a line to read")
-    follower = mesh.hub.spawn([TRANSIT, *command.split()], stdout=subprocess.PIPE)
+    follower = mesh.hub.spawn([TRANSIT, *command.split()], stdout=PIPE)
     assert follower.stdout.readline()
     follower.stdout.close()
     assert follower.wait(TIMEOUT) == 0
