@@ -17,7 +17,7 @@ from tests.chaos.world import World
 _QUIET_SECONDS = 45  # longer than any lease or timeout, so that what has not moved by then never will
 _OWED = """
 SELECT (SELECT count(*) FROM mesh_message), (SELECT count(*) FROM mesh_outboundpost WHERE outcome = 'pending'),
-       (SELECT count(*) FROM mesh_delivery WHERE open)"""
+       (SELECT count(*) FROM mesh_delivery WHERE open) + (SELECT count(*) FROM mesh_request WHERE state = 'open')"""
 
 
 def main():
@@ -122,6 +122,7 @@ def _report(world, load, nemesis, seconds, broken):
     print(
         f"{len(set(arrivals)):,} deliveries arrived, {len(arrivals) - len(set(arrivals)):,} repeats under the same id"
     )
+    print(f"Requests: {dict(world.query('SELECT state, count(*) FROM mesh_request GROUP BY state'))}")
     print(f"Dead letters: {dict(reasons)}; replies: {dict(outcomes)}")
     for kind, evidence in broken.items():
         print(f"BROKEN, {kind}: {len(evidence):,}", *(f"  {line}" for line in evidence[:8]), sep="\n")

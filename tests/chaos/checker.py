@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from itertools import pairwise
 
+from tests.chaos import requests
 from tests.chaos.ledger import Ledger
 
 _SENT_KINDS = ("dm", "room", "channel")
@@ -19,6 +20,7 @@ def check(world, played):
 class _Checker:
     def __init__(self, world, played):
         self._ledger, self._played, self._posts = Ledger(world.query), played, world.chat.posts()
+        self._world = world
         self._history, self._setbacks, self._players = world.history, world.history.setbacks, world.players
         self._sends = {send.label: send for send in list(world.history.sends)}
         # A temp's transcript goes on in that of the agent that it became.
@@ -29,6 +31,7 @@ class _Checker:
         rules = (self._lost, self._twice, self._order, self._gaps, self._replies, self._shared, self._stranded)
         for rule in rules:
             yield from rule()
+        yield from requests.findings(self._world, self._ledger)
 
     def _entry(self, send, recipient):
         """The send's entry in the recipient's inbox, or else its dead letter that reached no inbox."""
@@ -59,6 +62,8 @@ class _Checker:
         if entry.state != "dead":
             is_shown = send.label in self._turns[recipient] or _needs_no_push(entry)
             return None if is_shown else f"never reached {recipient}: {entry}"
+        if {"deadline": "expect_reply_seconds" in send.options, "called_off": send.is_called_off}.get(entry.reason):
+            return None  # The rules of requests say what its sender is told.
         is_deserved = {
             "unwanted": send.label in (recipient.heir or recipient).unwanted,
             "released": bool(recipient.released),

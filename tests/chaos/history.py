@@ -38,6 +38,8 @@ class Send:
     recipients: list[Player]
     body: str
     key: str
+    options: dict = field(default_factory=dict)  # further arguments, of a request or an answer
+    is_called_off: bool = False
     began: float = field(default_factory=time.monotonic)
     answers: list[Answer] = field(default_factory=list)  # It has more than one if it was repeated.
 

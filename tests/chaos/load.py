@@ -7,12 +7,13 @@ import random
 import threading
 
 from tests.chaos.history import Answer, Period, Send
-from tests.chaos.players import persist
+from tests.chaos.players import ASKS, persist
 from tests.support.agents import Refused
 from tests.support.basics import uuid7
 
 ROOM, DESK = "#everybody", "#desk"
 _BURST, _BURST_SHARE = 40, 0.003  # A burst is more than a window of deliveries.
+_ANSWERED_SHARE, _CANCELLED_SHARE = 0.5, 0.15  # of the requests
 _PADDING_BYTES, _PADDING_WEIGHTS = (0, 3_000, 60_000), (0.978, 0.02, 0.002)
 
 
@@ -24,6 +25,11 @@ class Load:
         pairs = list(itertools.permutations(world.agents, 2))
         for sender, recipient in pairs:
             self._stream(sender, recipient.address, _to(recipient), rate * 0.82 / len(pairs))
+        self._askers = {}
+        for agent in world.agents:
+            others = [each for each in world.agents if each is not agent]
+            self._ask(agent, others, rate * 0.03 / len(world.agents))
+            self._repeat(functools.partial(self._answer, agent), self._closed, pause=0)
         for sender in world.members:
             others = [each for each in world.members if each is not sender]
             self._stream(sender, ROOM, _to_room(ROOM, others), rate * 0.04 / len(world.members))
@@ -76,6 +82,36 @@ class Load:
 
         self._senders.append(self._repeat(send_some, self._stop, pause=1 / rate))
 
+    def _ask(self, asker, others, rate):
+        """Deadlines are so short that some pass while a request is in a spool, or its recipient is away."""
+        numbers = itertools.count()
+
+        def ask():
+            to, recipients = _to(random.choice(others))()
+            name, options = f"{asker}{ASKS}{recipients[0]}", {"expect_reply_seconds": random.choice([1, 3, 10])}
+            send = Send(name, asker, to, recipients, f"{name} {next(numbers)}", uuid7(), options)
+            self._askers[send.label] = asker
+            self._history.sends.append(send)
+            self._send(send)
+            if send.answers[-1].id and random.random() < _CANCELLED_SHARE:
+                send.is_called_off = True
+                try:
+                    asker.call("cancel_message", id=send.answers[-1].id)
+                except Refused as refused:
+                    if refused.code != "not_found":  # A restore or a rollback has taken it back.
+                        raise
+
+        self._senders.append(self._repeat(ask, self._stop, pause=1 / rate))
+
+    def _answer(self, agent):
+        id, label = agent.to_answer.get()
+        if random.random() < _ANSWERED_SHARE and not self._stop.is_set():
+            asker = self._askers[label]
+            name = f"{agent} answers {asker}"
+            send = Send(name, agent, asker.addresses[-1], [asker], f"{name} {uuid7()}", uuid7(), {"reply_to": id})
+            self._history.sends.append(send)
+            self._send(send)
+
     def _send(self, send):
         def try_once():
             period = Period()
@@ -96,7 +132,8 @@ class Load:
                 send.recipients[0].addresses.remove(send.to)
 
     def _call(self, send):
-        result = send.sender.call_once("send_message", {"to": send.to, "message": send.body, "message_id": send.key})
+        arguments = {"to": send.to, "message": send.body, "message_id": send.key} | send.options
+        result = send.sender.call_once("send_message", arguments)
         return result["id"], result["status"]
 
     def _ingest(self, send):

@@ -9,6 +9,7 @@ from tests.chaos.conversations import Conversation
 from tests.support.agents import Guest, Refused
 from tests.support.http import Endpoint
 
+ASKS = " asks "  # The label of a request holds this.
 PATIENCE_SECONDS = 180  # Nothing that faults can do, one after another, takes this long.
 # While a session's process is being replaced, the daemon does not know its caller.
 _PASSING = ("daemon_unavailable", "hub_unavailable", "spool_full", "no_identity")
@@ -72,6 +73,7 @@ class Agent(Player):
     def __init__(self, node, name, conversation=Conversation):
         super().__init__(f"{name}@{node.name}")
         self.node, self.name, self.to_settle = node, name, queue.Queue()
+        self.to_answer = queue.Queue()
         self.conversation = conversation(self)
 
     def call_once(self, tool, arguments):
@@ -81,6 +83,8 @@ class Agent(Player):
         super().show(id, kind, body)
         if kind == "channel":
             self.to_settle.put(id)
+        elif kind == "dm" and ASKS in label_of(body):
+            self.to_answer.put((id, label_of(body)))
 
     def refuse_for_good(self, body):
         self.unwanted.add(label_of(body))

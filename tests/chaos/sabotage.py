@@ -48,6 +48,14 @@ SABOTAGES = {
         "stranded", ("release",),
         "mesh/ledger/membership/names.py", "dead_letters.give_up(agent.deliveries.all(), reason)", "pass",
     ),
+    "forget-notices": Sabotage(
+        "notice twice", ("cut link", "suspend"),
+        "mesh/ledger/delivery/stalls.py", "request.reminded_at = filing.now", "pass",
+    ),
+    "miss-answers": Sabotage(
+        "request", ("cut link",),
+        "mesh/ledger/delivery/requests.py", "state__in=[State.OPEN, State.EXPIRED]", "state=State.DEAD",
+    ),
 }  # fmt: skip
 
 

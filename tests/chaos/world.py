@@ -35,6 +35,7 @@ class World(contextlib.ExitStack):
         copy_source(mesh.root / "source", sabotages)
         mesh.starts_warm, mesh.source_copy = True, str(mesh.root / "source")
         mesh.settings |= {"PYTHONPATH": mesh.source_copy, "TRANSIT_REDELIVERY_SECONDS": _REMINDER_SECONDS}
+        mesh.settings["TRANSIT_STALL_SECONDS"] = "1"
         self.push(self._end_mesh)
         mesh.__enter__()
         self.nodes = [mesh.hub, *(mesh.host(name, url=self._link(name)) for name in ("beta", "gamma"))]
