@@ -200,10 +200,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="outboundpost",
-            index=models.Index(fields=["integration", "service_id"], name="posts_by_service_id"),
+            index=models.Index(fields=["service_id", "kind"], name="posts_by_service_id"),
         ),
         migrations.AddIndex(
             model_name="outboundpost",
-            index=models.Index(fields=["integration", "created_at"], name="recent_posts"),
+            index=models.Index(fields=["created_at"], name="recent_posts"),
         ),
     ]

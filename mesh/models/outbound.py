@@ -43,14 +43,15 @@ class OutboundPost(models.Model):
     class Meta:
         ordering = ["pk"]
         constraints = [models.UniqueConstraint(fields=["uid"], name="one_outbound_post_per_id")]
+        # SQLite would search any whole index that starts with the integration for its few pending posts.
         indexes = [
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="due_posts"),
             models.Index(
                 fields=["integration", "conversation_id", "id"], condition=Q(due_at__isnull=False), name="posts_in_line"
             ),
             models.Index(fields=["outcome"], name="posts_by_outcome"),
-            models.Index(fields=["integration", "service_id"], name="posts_by_service_id"),
-            models.Index(fields=["integration", "created_at"], name="recent_posts"),
+            models.Index(fields=["service_id", "kind"], name="posts_by_service_id"),
+            models.Index(fields=["created_at"], name="recent_posts"),
         ]
 
     def __str__(self) -> str:

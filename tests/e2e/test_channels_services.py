@@ -74,6 +74,20 @@ def test_a_message_sent_twice_gets_one_reply_in_its_thread_and_no_echo(channel):
     assert channel.posts(asked) == ["réparé ✓"]
 
 
+def test_progress_notes_come_once_and_before_the_reply_though_an_answer_is_lost(each):
+    questions = {channel: channel.ask() for channel in each}
+    for channel, asked in questions.items():
+        channel.service.faults.extend([None, "drop"])
+        for text in ("one", "one", "two"):
+            assert channel.reply(asked, text, final=False)["state"] == "read"
+        channel.reply(asked, "done")
+    for channel, asked in questions.items():
+        assert (channel.outcome(asked), channel.posts(asked)) == ("posted", ["one", "two", "done"])
+    *notes, reply = [post.sent.arguments for post in each[0].service.posts[-3:]]
+    assert [note["kind"] for note in notes] == ["progress"] * 2 and notes[0]["post_id"] != notes[1]["post_id"]
+    assert reply["kind"] == "reply" and "post_id" not in reply
+
+
 @pytest.mark.parametrize("mode", WITH_FILES)
 def test_a_file_becomes_the_deliverys_attachment(channel):
     data = random.Random(2).randbytes(700_000)

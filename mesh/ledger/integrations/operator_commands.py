@@ -14,13 +14,14 @@ from django.db.models import QuerySet
 from mesh.ledger.db import wakeups
 from mesh.ledger.integrations import outbound
 from mesh.models import Integration, OperatorCommand, OutboundPost
-from mesh.protocol.connectors import AGENTS_POSTS, Event
+from mesh.protocol.connectors import AGENTS_POSTS, Event, PostKind
 from mesh.protocol.content import ANSWERED, Quote
 from mesh.protocol.text import label
 
 WHO = "!who"
 
 _ADDRESSED = re.compile(r"(?P<address>@\w\S*?|#[a-z]\S*?)[:,]?(?:\s+(?P<text>.*))?", re.IGNORECASE | re.DOTALL)
+_OWN_POSTS = [kind for kind in PostKind if kind not in AGENTS_POSTS]
 _COMPARED_POSTS = 100
 
 
@@ -91,8 +92,8 @@ def may_answer_a_post(integration: Integration, event: Event) -> bool:
 
 
 def _unidentified(integration: Integration) -> QuerySet[OutboundPost]:
-    tried = integration.posts.filter(service_id="", started_at__isnull=False)
-    return tried.exclude(kind__in=AGENTS_POSTS).exclude(outcome=OutboundPost.Outcome.FAILED)
+    tried = integration.posts.filter(service_id="", kind__in=_OWN_POSTS, started_at__isnull=False)
+    return tried.exclude(outcome=OutboundPost.Outcome.FAILED)
 
 
 def _words_of(text: str) -> list[str]:

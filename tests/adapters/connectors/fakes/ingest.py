@@ -13,7 +13,7 @@ class FakeSite(Service):
 
     @property
     def settings(self):
-        return {"secret": self.secret, "reply_url": f"{self.url}/reply"}
+        return {"secret": self.secret, "reply_url": f"{self.url}/reply", "progress": "true"}
 
     def signed(self, body, age=0):
         timestamp = str(int(time.time()) - age)
