@@ -113,6 +113,7 @@ class Migration(migrations.Migration):
                 (
                     "agent",
                     models.ForeignKey(
+                        db_index=False,
                         help_text="Whose delivery it is for, or whom it is about.",
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
@@ -193,6 +194,10 @@ class Migration(migrations.Migration):
             index=models.Index(
                 condition=models.Q(("event__isnull", False)), fields=["integration", "id"], name="waiting_commands"
             ),
+        ),
+        migrations.AddIndex(
+            model_name="outboundpost",
+            index=models.Index(fields=["agent", "kind"], name="posts_by_agent"),
         ),
         migrations.AddIndex(
             model_name="outboundpost",

@@ -19,7 +19,12 @@ class OutboundPost(models.Model):
     integration = models.ForeignKey("Integration", models.PROTECT, related_name="posts", db_index=False)
     message = models.ForeignKey("Message", models.CASCADE, null=True, related_name="outbound_posts")
     agent = models.ForeignKey(
-        "Agent", models.PROTECT, null=True, related_name="+", help_text="Whose delivery it is for, or whom it is about."
+        "Agent",
+        models.PROTECT,
+        null=True,
+        related_name="+",
+        db_index=False,
+        help_text="Whose delivery it is for, or whom it is about.",
     )
     conversation_id = models.TextField(blank=True, help_text="Empty for news in the operator's chat.")
     target = models.JSONField(null=True, help_text="Where it goes, unless that is its message's reply_target.")
@@ -49,6 +54,7 @@ class OutboundPost(models.Model):
             models.Index(
                 fields=["integration", "conversation_id", "id"], condition=Q(due_at__isnull=False), name="posts_in_line"
             ),
+            models.Index(fields=["agent", "kind"], name="posts_by_agent"),
             models.Index(fields=["outcome"], name="posts_by_outcome"),
             models.Index(fields=["service_id", "kind"], name="posts_by_service_id"),
             models.Index(fields=["created_at"], name="recent_posts"),

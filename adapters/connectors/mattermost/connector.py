@@ -43,6 +43,7 @@ REPLY_CHARACTERS = 16_383
 CATCH_UP_PAUSES = (1, 2, 4, 8, 15, 30)  # The last is repeated.
 _NO_CHANNELS = "app.channel.get_channels.not_found.app_error"
 _MARKER = "transit_delivery_id"
+_NO_PREVIEWS = {"unsafe_links": "true"}  # The server then fetches nothing that a link in the post points to.
 _PAGE = 200
 _OVERLAP_MILLISECONDS = 10_000  # posts are not committed in the order of their times
 _id = matching(r"[A-Za-z0-9_-]+", "an id (not a name)")
@@ -250,7 +251,7 @@ class Mattermost(Connector):
             "root_id": self._root_of(reply),
             "message": _text_of(reply),
             "pending_post_id": reply.marker,  # an idempotency key, but only for 30 s
-            "props": {_MARKER: reply.marker},
+            "props": {_MARKER: reply.marker} | ({} if reply.kind in AGENTS_POSTS else _NO_PREVIEWS),
         }
         made = payloads.read((await self._call("POST", "posts", writes=True, json=post)).body, Post)
         return Posted(reply.target["channel_id"], made.id if made else "")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from mesh.ledger.db import wakeups
 from mesh.ledger.integrations import outbound
@@ -60,10 +61,10 @@ def accept(integration: Integration, event: Event) -> bool:
 
 def release(integration: Integration, event: Event) -> bool:
     """Has the event obeyed if it is a command, now that it has its files. Says whether it is one."""
-    if not event.from_operator or not integration.commands.filter(key=event.key).update(
-        event=msgspec.to_builtins(event)
-    ):
+    command = integration.commands.filter(key=event.key)
+    if not event.from_operator or not command.update(event=msgspec.to_builtins(event)):
         return False
+    Integration.objects.filter(pk=integration.pk).update(last_event_at=timezone.now())
     wakeups.announce(wakeups.COMMANDS, [integration.pk])
     return True
 
