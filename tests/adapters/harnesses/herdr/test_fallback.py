@@ -261,7 +261,8 @@ def test_a_session_whose_variables_cannot_be_read_is_in_the_pane_that_its_adapte
     session.register(harness="pi", cwd=pane.cwd, pane_id=pane.pane_id)
     desk.poll()
     assert session.address == pane.address
-    assert [agent["address"] for agent in desk.live(pane)] == [pane.address]
+    # The hub hears that the stand-in has ended a moment before it hears of the session.
+    assert [agent["address"] for agent in until(lambda: desk.live(pane), "the session")] == [pane.address]
 
 
 def test_a_crash_of_the_daemon_while_typing_types_nothing_twice(desk):
