@@ -17,6 +17,7 @@ from mesh.daemon.sessions.caller import CallerIdentifier
 from mesh.daemon.sessions.census import Census
 from mesh.daemon.sessions.checkouts import CheckoutFinder
 from mesh.daemon.sessions.directory import describe
+from mesh.daemon.sessions.edits import EditReporter
 from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.sessions.names import Names
 from mesh.daemon.sessions.processes import KnownHarnesses
@@ -27,6 +28,7 @@ from mesh.daemon.spool.sent_log import SentLog
 from mesh.protocol import frames, wire
 from mesh.protocol.errors import invalid
 from mesh.protocol.fallback import Fallback
+from mesh.protocol.tools import TEAMS
 
 _ROSTER_ENTRIES_PER_FRAME = 50
 
@@ -56,6 +58,7 @@ class Daemon:
         self.names = Names(self.spool, self.sent_log, self.outbox)
         self.router = DeliveryRouter(self.names, self.sent_log, self.outbox, self.hub_link, clock)
         self.checkouts = CheckoutFinder(self._publish)
+        self.edits = EditReporter(self.hub_link, self.outbox, lambda: TEAMS in self.hub_features)
         self.registry = Registry(self.spool, self.names, self.router, self._changed)
         for agent in self.registry.present():
             self._changed(agent)

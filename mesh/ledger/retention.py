@@ -12,7 +12,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from mesh.ledger.db.transactions import atomic, in_batches
-from mesh.ledger.delivery import dead_letters, wake_limit
+from mesh.ledger.delivery import dead_letters, overlaps, wake_limit
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.integrations import inbound
 from mesh.ledger.membership import contacts
@@ -33,6 +33,7 @@ def expire() -> None:
     in_batches(dead_letters.expire_some)
     contacts.forget_stale_requests()
     wake_limit.forget_old_wakes()
+    overlaps.forget_old_edits()
     inbound.release_stale()
 
 

@@ -4,6 +4,7 @@ from mesh.models.agents import Agent, Alias
 from mesh.models.attachments import Attachment
 from mesh.models.contacts import Block, Contact
 from mesh.models.deliveries import Attempt, Delivery, Wake
+from mesh.models.edits import Edit, Overlap
 from mesh.models.hosts import Host
 from mesh.models.integrations import FollowedThread, HeldEvent, Integration, Settlement
 from mesh.models.messages import Chat, Message
@@ -24,6 +25,7 @@ __all__ = [
     "Chat",
     "Contact",
     "Delivery",
+    "Edit",
     "FollowedThread",
     "Guest",
     "HeldEvent",
@@ -33,6 +35,7 @@ __all__ = [
     "Message",
     "OperatorCommand",
     "OutboundPost",
+    "Overlap",
     "Request",
     "Room",
     "Settlement",

@@ -39,6 +39,7 @@ class Message(models.Model):
         REQUEST_STALLED = "request.stalled", "stall notice"
         REQUEST_REMINDER = "request.reminder", "reminder of a request"
         REQUEST_CANCELLED = "request.cancelled", "request cancelled"
+        EDIT_OVERLAP = "edit.overlap", "overlapping edit"
         CONTACT_REQUESTED = "contact.requested", "contact requested"
         CONTACT_ACCEPTED = "contact.accepted", "contact accepted"
 

@@ -64,6 +64,12 @@ class Calling(Signed, tag="calling"):
     arguments: dict[str, object] = {}
 
 
+class Edited(Signed, tag="edited"):
+    """The session has written these files. A path is absolute, or relative to the session's folder."""
+
+    paths: list[str]
+
+
 class Unregister(Signed, tag="unregister"):
     """The session is over, though its process lives on."""
 
@@ -89,4 +95,4 @@ class Deliver(Frame, tag="deliver"):
     wake: bool = True  # false only for an adapter with the feature `quiet`
 
 
-FROM_ADAPTER = Vocabulary(Register, DeliverAck, DeliverNak, Status, Calling, Unregister, mends_text=True)
+FROM_ADAPTER = Vocabulary(Register, DeliverAck, DeliverNak, Status, Calling, Edited, Unregister, mends_text=True)

@@ -56,6 +56,14 @@ TRANSFER_STALL_SECONDS = 60
 # Such a call lasts as long as bytes move. Whatever needs a timeout for it has this one.
 FILE_CALL_SECONDS = 7 * DAY
 
+# For overlapping edits.
+OVERLAP_SECONDS = 30 * 60
+PATH_CODE_POINTS = 4096
+EDITS_PER_AGENT = 1000  # An adapter, a daemon and the ledger each keep the newest.
+EDITS_PER_FRAME = 100
+OVERLAPS_PER_PAIR = 20  # that are told within OVERLAP_SECONDS
+OVERLAPS_PER_AGENT = 100
+
 SPOOL_MESSAGES = 10_000
 SEND_TIMEOUT_SECONDS = 2
 DELIVERY_WINDOW = 32

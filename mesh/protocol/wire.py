@@ -165,6 +165,20 @@ class LoopStopped(Frame, tag="loop_stopped"):
     to_agent_id: Word
 
 
+class EditedFile(Struct, omit_defaults=True):
+    first_commit: Word  # of its repository
+    path: Annotated[str, Meta(max_length=limits.LABEL_CODE_POINTS)]  # within the worktree
+    branch: str = ""
+    age_seconds: Count = 0  # how long the edit has waited at the daemon
+
+
+class Edited(Frame, tag="edited"):
+    """An agent has written these files. It has no answer."""
+
+    agent_id: Word
+    files: Annotated[list[EditedFile], Meta(max_length=limits.EDITS_PER_FRAME)]
+
+
 class Rpc(Frame, tag="rpc"):
     rid: int | str
     method: str
@@ -258,7 +272,20 @@ class RpcResult(Frame, tag="rpc_result"):
 
 
 UP = Vocabulary(
-    Hello, Census, Corrections, Roster, Name, NamesTold, Send, DeliverAck, DeliverNak, LoopStopped, Rpc, RpcCancel, Pong
+    Hello,
+    Census,
+    Corrections,
+    Roster,
+    Name,
+    NamesTold,
+    Send,
+    DeliverAck,
+    DeliverNak,
+    LoopStopped,
+    Edited,
+    Rpc,
+    RpcCancel,
+    Pong,
 )
 DOWN = Vocabulary(
     HelloOk, HelloErr, Differences, Briefing, Deliver, QuietHeld, NameAck, SendAck, SendNak, RpcResult, Ping

@@ -52,6 +52,21 @@ class Driver:
         """The model's `Call` of a shell command, which must need no approval."""
         raise NotImplementedError
 
+    def read(self, path):
+        """The model's `Call` that reads a file, which some harnesses want before an edit."""
+        return self.shell(f"cat {path}")
+
+    def write(self, path, text):
+        """The model's `Call` that writes a new file."""
+        raise NotImplementedError
+
+    def edit(self, path, old, new):
+        """The model's `Call` that replaces the one line of a file that it has read."""
+        raise NotImplementedError
+
+    def delegate(self, task):
+        """The model's `Call` that starts a subagent, or None if the harness has none."""
+
     def opened(self, window):
         """Does whatever a user has to before a window is reachable."""
 

@@ -5,6 +5,9 @@ import pytest
 from tests.harnesses.drivers.claude import Claude
 from tests.harnesses.drivers.codex import Codex
 from tests.harnesses.drivers.plugins import Omp, OpenCode, Pi
+from tests.harnesses.model import Say
+from tests.harnesses.terminal import until
+from tests.support.repositories import git, repository
 
 
 @pytest.mark.needs("claude", "pi")
@@ -51,6 +54,25 @@ def test_a_file_crosses_from_claude_code_to_pi_with_no_prompt(make_desk, mesh):
     [id] = re.findall(r'attachments="(att_\w+)"', there.hears("Here is the log.").text)
     there.call(pi, "save_attachment", attachment_id=id)
     assert (there.project / ".transit-files" / f"{id}-run.log").read_text() == "green"
+
+
+@pytest.mark.needs("claude", "pi")
+def test_two_that_edit_one_file_on_two_hosts_are_both_told(make_desk, mesh):
+    here, there = make_desk(Claude), make_desk(Pi, on=mesh.hub)
+    git(repository(here.project), "worktree", "add", there.project, "-b", "feature")
+    windows = {desk: desk.start() for desk in (here, there)}
+    for desk, window in windows.items():
+        script = desk.prompt(window, desk.driver.write(desk.project / "app.py", "pass"))
+        until(lambda script=script: script.results, "the edit")
+    for desk, other, branch in ((there, here, "main"), (here, there, "feature")):
+        notice = f'{windows[other].address} (on the branch "{branch}") have both edited "app.py"'
+
+        def is_told_in_its_next_turn(desk=desk, notice=notice):
+            desk.becomes(windows[desk], "idle")
+            desk.prompt(windows[desk], Say())
+            return desk.model.latest(notice)
+
+        until(is_told_in_its_next_turn, "the notice")
 
 
 def heard(request):

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from adapters.harnesses.claude.edits import Edits
 from adapters.harnesses.claude.notes import Notes
 from adapters.harnesses.claude.process import ClaudeProcess, Shown, config_folder
 from adapters.harnesses.claude.routes import NextPrompt
@@ -39,6 +40,7 @@ class ClaudeAdapter:
         self._next_prompt = NextPrompt(notes, lambda: _without_pid(self.link.identity.session_id))
         self._relay = Relay(route, self._tools.is_up, handed, quiet_route=self._next_prompt)
         self._transcript = Transcript()
+        self._edits = Edits(max(claude.started, notes.edits_reported_at()))
         self._found_transcript: Path | None = None
         self.link = self._link_for(self._session())
 
@@ -73,11 +75,18 @@ class ClaudeAdapter:
         self._transcript.catch_up(self._transcript_path(session), shown.busy, map(tuple, session.get("prompted", [])))
         self.link.report(shown.busy, self._transcript.title, self._attention(shown, session.get("error", "")))
         self.link.exchange()
+        self._report_edits(self._transcript_path(session))
         if self.link.was_registered:  # the daemon may have answered and gone within one exchange
             self._registered_id = self.link.identity.session_id
         if self.link.registered:
             self._relay.step(self.link, self._transcript)
             self._leave_handover()
+
+    def _report_edits(self, transcript: Path | None) -> None:
+        if transcript and (paths := self._edits.new_paths(transcript)):
+            self.link.report_edits(paths)
+            with contextlib.suppress(OSError):
+                self._notes.record_edits_reported(time.time())
 
     def _attention(self, shown: Shown, error: str) -> Attention:
         if shown.dialog:
@@ -100,6 +109,7 @@ class ClaudeAdapter:
             self.link.unregister()
             self._relay = Relay(self._route, self._tools.is_up, quiet_route=self._next_prompt)
             self._transcript = Transcript()
+            self._edits = Edits(time.time())
         self.link = self._link_for(session)
 
     def _link_for(self, session: dict[str, Any]) -> Link:

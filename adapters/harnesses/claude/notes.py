@@ -56,6 +56,13 @@ class Notes(Workspace):
     def record_handover(self, id: str, handed: list["Mark"]) -> None:
         self.write("handover", {"id": id, "handed": handed})
 
+    def edits_reported_at(self) -> float:
+        """When an adapter last reported an edit. The next one goes on from there."""
+        return float(self.read("edits").get("at", 0))
+
+    def record_edits_reported(self, moment: float) -> None:
+        self.write("edits", {"at": moment})
+
     def offer_quiet(self, session_id: str, text: str) -> str:
         """Leaves the text for the session's next prompt. If a prompt took the last one, it gives that instead."""
         with self.claim("quiet"):

@@ -78,6 +78,14 @@ class CodexAdapter:
         for thread in self._threads.values():
             if thread.claim:
                 thread.step()
+            elif (starter := self._starter_of(thread)).claim:
+                thread.rollout.catch_up()
+                starter.report_edits_of(thread)
+
+    def _starter_of(self, thread: Thread) -> Thread:
+        """Gives the thread that the user started: a subagent's is its parent's."""
+        parent = self._threads.get(thread.origin.parent_id) if thread.origin else None
+        return self._starter_of(parent) if parent else thread
 
     def _links(self) -> list[Link]:
         return [*self._leaving, *(thread.link for thread in self._threads.values() if thread.link)]

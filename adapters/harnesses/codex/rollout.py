@@ -15,7 +15,9 @@ from adapters.harnesses.relaying.journal import Journal
 from adapters.harnesses.relaying.relay import Mark, marks_in
 from mesh.protocol.limits import DAY
 
-_CLUES = (b"/transit", b'"session_meta"', b'"task_started"', b'"task_complete"', b'"turn_aborted"', b'_call"')
+_TURN_CLUES = (b'"task_started"', b'"task_complete"', b'"turn_aborted"')
+_CLUES = (b"/transit", b'"session_meta"', b'_call"', b'"FileChange"', *_TURN_CLUES)
+_FRESH_EDIT_SECONDS = 60  # An older one is part of a resumed conversation.
 
 
 class Rollout:
@@ -29,6 +31,7 @@ class Rollout:
         self.origin: Origin | None = None
         self._home, self._id = home, thread_id
         self._since = datetime.fromtimestamp(codex_started, UTC).isoformat(timespec="milliseconds")
+        self._edited: list[str] = []
         self._journal: Journal | None = None
         self._days = {"*/*/*"}
 
@@ -41,6 +44,11 @@ class Rollout:
         self._journal = self._journal or self._find()
         for row in self._journal.new_rows() if self._journal else ():
             self._read(row)
+
+    def take_edits(self) -> list[str]:
+        """Gives the files that the thread's patches have changed since the last call."""
+        paths, self._edited = self._edited, []
+        return paths
 
     def read_queue(self) -> None:
         """The queue survives a crash and a resume, so whatever is in it must not be pushed again."""
@@ -75,6 +83,12 @@ class Rollout:
                 self.held.update(_marks(content))
             case "response_item", {"type": "function_call" | "custom_tool_call", "name": str(tool)}:
                 self.last_tool = tool
+            case "event_msg", {
+                "item": {"type": "FileChange", "status": "completed", "changes": dict(changes)},
+                "thread_id": self._id,  # A fork also has its parent's rows.
+                "completed_at_ms": int(milliseconds),
+            } if time.time() - milliseconds / 1000 < _FRESH_EDIT_SECONDS:
+                self._edited += [*changes, *filter(None, (change.get("move_path") for change in changes.values()))]
             # A turn of an earlier process was cut off, and has no row for its end.
             case "event_msg", {"type": "task_started"} if row.get("timestamp", "") >= self._since:
                 self.busy = True

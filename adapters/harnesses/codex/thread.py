@@ -60,9 +60,16 @@ class Thread:
                 # The queue first: an item leaves it for the rollout, and must not slip between the two readings.
                 self.rollout.read_queue()
         self.rollout.catch_up()
+        self.report_edits_of(self)
         if self.link:
             self.link.report(self.rollout.busy, attention=self._attention())
             self._relay.step(self.link, self.rollout)
+
+    def report_edits_of(self, editor: "Thread") -> None:
+        """`editor` is this thread, or one of its subagents."""
+        paths = editor.rollout.take_edits()
+        if self.link:
+            self.link.report_edits(paths)
 
     def _attention(self) -> Attention:
         if not self.rollout.busy:

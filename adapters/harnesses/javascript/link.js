@@ -8,6 +8,9 @@ import { onLines } from "./lines.js";
 import { later, within } from "./timers.js";
 
 const LABEL_CODE_POINTS = 1024;
+const EDITS_KEPT = 1000;
+const EDITS_PER_FRAME = 100;
+const EDIT_KEPT_MS = 60_000; // for a daemon that is away, which will take an edit for new
 const RETRY_MS = 500;
 const LONGEST_RETRY_MS = 30_000;
 const STEADY_MS = 60_000;
@@ -21,6 +24,7 @@ export class Link {
   #capability = null;
   #attempt = null;
   #timer = null;
+  #edits = [];
   #drops = 0;
   #closed = false;
 
@@ -45,6 +49,11 @@ export class Link {
     const before = { ...this.#session };
     Object.assign(this.#session, { status, title: label(title), attention, detail: detail && label(detail) });
     this.#tellChangeSince(before);
+  }
+
+  reportEdits(paths) {
+    this.#edits = [...this.#edits, ...paths.map((path) => ({ path, at: Date.now() }))].slice(-EDITS_KEPT);
+    this.#tellEdits();
   }
 
   acknowledge(id) {
@@ -121,6 +130,7 @@ export class Link {
       this.#capability = frame.capability;
       delete this.#session.replaces;
       this.#tellChangeSince(announced);
+      this.#tellEdits();
       this.#listener.registered(frame);
     } else if (frame.t === "register_err") {
       this.#socket.destroy();
@@ -136,6 +146,13 @@ export class Link {
     const { status, title, attention, detail } = this.#session;
     const state = { status, title, attention, detail };
     if (Object.keys(state).some((field) => state[field] !== before[field])) this.#tell({ t: "status", ...state });
+  }
+
+  #tellEdits() {
+    if (!this.#capability) return;
+    const fresh = this.#edits.splice(0).filter(({ at }) => Date.now() - at < EDIT_KEPT_MS);
+    const paths = fresh.map(({ path }) => path);
+    while (paths.length) this.#tell({ t: "edited", paths: paths.splice(0, EDITS_PER_FRAME) });
   }
 
   #tell(frame) {

@@ -57,6 +57,10 @@ export class Fleet {
     await this.#adapters.get(id).link.announce(tool, args);
   }
 
+  edited(id, paths) {
+    this.#adapters.get(id)?.link.reportEdits(paths);
+  }
+
   async betweenSteps(id) {
     await this.#adapters.get(id)?.courier.betweenSteps();
   }

@@ -51,6 +51,8 @@ export class Guest {
 
   calling() {}
 
+  edited() {}
+
   async betweenSteps(id) {
     if (id === this.#target) await this.#tell(true);
   }

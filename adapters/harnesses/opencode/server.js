@@ -1,6 +1,7 @@
 // The plugin's half in OpenCode's server: adds the tools, and passes on what the sessions do.
 
 import { dataFolder } from "../javascript/adapter.js";
+import { editedBy } from "./edits.js";
 import { Fleet } from "./fleet.js";
 import { Guest } from "./guest.js";
 import { Sessions, TOOL_PREFIX } from "./sessions.js";
@@ -49,6 +50,8 @@ export function server({ client, directory }, settings) {
       await inOrder(async () => member.calling(await sessions.rootOf(sessionID), tool.slice(TOOL_PREFIX.length), args));
     },
     async "tool.execute.after"({ tool, sessionID }, result) {
+      const paths = editedBy(tool, result);
+      if (paths.length) inOrder(async () => member.edited(await sessions.rootOf(sessionID), paths));
       // The result is stored later, so an envelope in it would look as if it had yet to be delivered.
       if (tool.startsWith(TOOL_PREFIX) && JSON.stringify(result ?? "").includes("<transit ")) return;
       await inOrder(() => member.betweenSteps(sessionID));

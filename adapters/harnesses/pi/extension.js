@@ -2,6 +2,7 @@
 
 import { Adapter } from "../javascript/adapter.js";
 import { Activity } from "./activity.js";
+import { editedBy } from "./edits.js";
 import { McpClient } from "./mcp.js";
 import { Session, inUsersRole } from "./session.js";
 import { registerTools } from "./tools.js";
@@ -76,6 +77,8 @@ export function extension(pi, settings) {
   pi.on("agent_end", (event, ctx) => activity?.turnEnded(event, ctx.signal?.aborted));
   pi.on("message_end", ({ message }) => session?.expectResults(message));
   pi.on("tool_result", async (result, ctx) => {
+    const [parent] = shared.adapters; // A subagent has no adapter of its own.
+    (adapter ?? parent)?.link.reportEdits(editedBy(result, ctx.cwd, isOmp));
     // An interrupted turn would store a message and not answer it. OMP shows an interruption only as an error.
     const mayBeInterrupted = isOmp ? result.isError : ctx.signal?.aborted;
     if (session?.endsStep(result) && !mayBeInterrupted) await adapter.courier.betweenSteps();

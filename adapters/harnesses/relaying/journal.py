@@ -16,7 +16,7 @@ class Journal:
     """Only lines that hold one of the `clues` are parsed, since a transcript can run to hundreds of megabytes."""
 
     def __init__(self, path: Path, *clues: bytes) -> None:
-        self.path, self._clues = path, clues
+        self.path, self.clues = path, clues
         self._inode, self._offset = 0, 0
 
     def new_rows(self) -> Iterator[dict[str, Any]]:
@@ -30,7 +30,7 @@ class Journal:
                 if not line.endswith(b"\n"):
                     return
                 self._offset += len(line)
-                if any(clue in line for clue in self._clues) and isinstance(row := _parse(line), dict):
+                if any(clue in line for clue in self.clues) and isinstance(row := _parse(line), dict):
                     yield row
 
     def last_rows(self, clue: bytes) -> list[dict[str, Any]]:

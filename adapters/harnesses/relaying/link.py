@@ -7,11 +7,12 @@ import select
 import socket
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mesh.protocol import schedules
+from mesh.protocol import limits, schedules
 from mesh.protocol.presence import BLOCKED
 from mesh.protocol.text import label, one_line
 
@@ -20,6 +21,7 @@ _CALM_SECONDS = 0.25
 _RECONNECT_SECONDS = 0.5
 _REFUSED_SECONDS = 10.0
 _WRITE_SECONDS = 5.0
+_EDIT_KEPT_SECONDS = 60  # for a daemon that is away, which will take an edit for new
 # A 0.1.0 daemon does not say which refusals it has heard. What arrives this soon after one was sent before its pause.
 # A poll of the harness may pass before the time is looked at, and the pause must still not be over.
 _CROSSING_SECONDS = schedules.REFUSAL_PAUSE_SECONDS - 2 * _CALM_SECONDS
@@ -83,6 +85,7 @@ class Link:
         self._unread = b""
         self._capability = ""
         self._state = {"status": "idle", "title": ""}
+        self._edits: deque[tuple[float, str]] = deque(maxlen=limits.EDITS_PER_AGENT)
         self._next_attempt = 0.0
         self._was_forbidden = False
         self._refusals_sent = 0  # on this connection
@@ -116,6 +119,10 @@ class Link:
         if state != self._state:
             self._state = state
             self._send_status()
+
+    def report_edits(self, paths: Iterable[str]) -> None:
+        self._edits.extend((self._clock(), path) for path in paths)
+        self._send_edits()
 
     def acknowledge(self, delivery: Delivery) -> None:
         self._answer(delivery, "deliver_ack", persisted=True)
@@ -188,6 +195,7 @@ class Link:
                 self._capability = frame["capability"]
                 self.was_registered = True
                 self._send_status()  # It may have changed since `register` was sent.
+                self._send_edits()
                 if warning := frame.get("warning"):
                     self._log(f"Registered as {frame['address']}: {warning}")
             case "register_err":
@@ -212,6 +220,14 @@ class Link:
 
     def _send_status(self) -> None:
         self._send_signed("status", **self._state)
+
+    def _send_edits(self) -> None:
+        if not self.registered:
+            return
+        paths = [path for edited_at, path in self._edits if self._clock() - edited_at < _EDIT_KEPT_SECONDS]
+        self._edits.clear()
+        for start in range(0, len(paths), limits.EDITS_PER_FRAME):
+            self._send_signed("edited", paths=paths[start : start + limits.EDITS_PER_FRAME])
 
     def _send_signed(self, kind: str, **fields: object) -> None:
         if self.registered:

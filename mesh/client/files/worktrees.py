@@ -31,19 +31,23 @@ def kept_by_git(folder: Path) -> list[str] | None:
     return sorted({os.fsdecode(name).rstrip("/") for name in listing.split(b"\0") if name})
 
 
+def run_git(folder: Path, *arguments: str, umask: int = -1) -> subprocess.CompletedProcess[bytes]:
+    # A repository can name programs as its hooks and its fsmonitor, and a variable can name another repository.
+    options = ["-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}"]
+    return subprocess.run(
+        ["git", *options, "-C", str(folder), *arguments],
+        env={name: value for name, value in os.environ.items() if not name.startswith("GIT_")},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=_TIMEOUT_SECONDS,
+        check=False,
+        umask=umask,
+    )
+
+
 def _git(folder: Path, *arguments: str) -> bytes:
-    # A repository's settings can name a program as its fsmonitor, and a variable can name another repository.
-    command = ["git", "-c", "core.fsmonitor=false", "-C", str(folder), *arguments]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     try:
-        done = subprocess.run(
-            command,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_TIMEOUT_SECONDS,
-            check=False,
-        )
+        done = run_git(folder, *arguments)
     except (OSError, subprocess.TimeoutExpired) as failure:
         problem = str(failure)
     else:

@@ -63,7 +63,7 @@ def find_checkout(folder: str) -> Checkout:
             if link := _read(git_folder):  # A worktree or a submodule has a file that leads to the folder.
                 git_folder = top / link.removeprefix("gitdir: ")
             if head := _read(git_folder / "HEAD"):
-                return Checkout(_text(_repository(top, git_folder)), _text(_branch(git_folder, head)))
+                return Checkout(as_label(_repository(top, git_folder)), as_label(_branch(git_folder, head)))
     except (OSError, ValueError, RuntimeError, subprocess.TimeoutExpired):
         pass
     return Checkout()
@@ -101,6 +101,6 @@ def _read(path: Path) -> str:
         return file.read(4 * limits.KIB).strip()
 
 
-def _text(name: str) -> str:
+def as_label(name: str) -> str:
     """A file's name need not be valid Unicode, but a frame must."""
     return name.encode(errors="surrogateescape").decode(errors="replace")[: limits.LABEL_CODE_POINTS]

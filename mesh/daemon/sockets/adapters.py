@@ -99,6 +99,10 @@ class AdapterConsumer(FrameConsumer):
         assert self._session
         caller.announce(self._session, frame.tool, frame.arguments)
 
+    def on_edited(self, frame: protocol.Edited) -> None:
+        assert self._session and self._session.agent
+        self._daemon.edits.note(self._session.agent, frame.paths)
+
     def on_unregister(self, frame: protocol.Unregister) -> None:
         assert self._session
         self._daemon.registry.end(self._session)

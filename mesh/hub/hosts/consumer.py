@@ -19,7 +19,7 @@ from mesh.hub.writer import Stream, Work
 from mesh.ledger.agents import directory
 from mesh.ledger.agents.callers import OPERATOR_CALLER, Caller
 from mesh.ledger.db import wakeups
-from mesh.ledger.delivery import due
+from mesh.ledger.delivery import due, overlaps
 from mesh.ledger.delivery.receipts import Receipt
 from mesh.ledger.membership import clones, hosts, presence
 from mesh.ledger.messaging import loop_guard
@@ -155,6 +155,10 @@ class HostConsumer(FrameConsumer):
     def on_loop_stopped(self, loop: wire.LoopStopped) -> None:
         pair = [self._claims.own_agent("", uid) for uid in (loop.agent_id, loop.to_agent_id)]
         self._submit(functools.partial(loop_guard.note_stopped_loop, *pair))
+
+    def on_edited(self, edited: wire.Edited) -> None:
+        editor = self._claims.own_agent("", edited.agent_id)
+        self._submit(functools.partial(overlaps.record_edits, editor, edited.files))
 
     def on_rpc(self, rpc: wire.Rpc) -> None:
         self.serve_call(rpc.rid, functools.partial(self._call, rpc), wire.RpcResult)

@@ -40,6 +40,7 @@ BEHAVIOURS: dict[str, Behaviour] = {
     Message.Kind.REQUEST_STALLED: Behaviour(),
     Message.Kind.REQUEST_REMINDER: Behaviour(),
     Message.Kind.REQUEST_CANCELLED: Behaviour(),
+    Message.Kind.EDIT_OVERLAP: Behaviour(is_quiet=True),
     Message.Kind.CONTACT_REQUESTED: Behaviour(),
     Message.Kind.CONTACT_ACCEPTED: Behaviour(),
 }

@@ -14,7 +14,7 @@ from mesh.ledger.agents.lookup import find_agent
 from mesh.ledger.agents.visibility import Exposure, exposes
 from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery import dead_letters, due, lifecycle, requests
+from mesh.ledger.delivery import dead_letters, due, lifecycle, overlaps, requests
 from mesh.ledger.delivery.filing import move_to_inbox
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.membership import blocks
@@ -118,6 +118,7 @@ def merge(former: Agent, agent: Agent) -> None:
         _hand_over(relation.objects.all(), other_end, one_end, former, agent)
     _hand_over_keys(former, agent)
     requests.hand_over(former, agent)
+    overlaps.hand_over(former, agent)
     former.integrations.update(target_agent=agent)
     former.wakes.update(agent=agent)
     former.aliases.update(agent=agent)

@@ -10,7 +10,7 @@ from django.utils import timezone
 from mesh.ledger.agents.callers import Caller, find_callers
 from mesh.ledger.db import fast_sql, wakeups
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery import due
+from mesh.ledger.delivery import due, overlaps
 from mesh.ledger.membership import names
 from mesh.models import Agent, Block, Delivery, Host
 from mesh.protocol import limits, wire
@@ -71,6 +71,7 @@ def apply_roster(host_pk: int, link: str, roster: wire.Roster) -> list[Agent | N
         claims = [names.Claim(each.agent_id, each.name, each.named_by or "", each.kind or "") for each in entries]
         for index, agent in zip(news, names.record_claims(host, claims, are_live=True), strict=True):
             agents[index] = agent
+    cut_off = [agent for agent in agents if agent and agent.status == Agent.Status.OFFLINE and not agent.session_ended]
     for agent, entry in zip(agents, roster.agents, strict=True):
         if agent:
             _note_presence(agent, entry, now)
@@ -81,6 +82,8 @@ def apply_roster(host_pk: int, link: str, roster: wire.Roster) -> list[Agent | N
         absent = host.agents.current().exclude(pk__in=[agent.pk for agent in present])
         _set_offline(absent)
         absent.filter(session_ended=False).update(session_ended=True)
+    if back := [agent for agent in cut_off if not agent.session_ended]:
+        overlaps.catch_up(back)
     wakeups.announce(wakeups.AGENTS, (agent.pk for agent in present))
     return agents
 

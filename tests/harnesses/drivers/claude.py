@@ -29,7 +29,7 @@ class Claude(Driver):
         }
 
     def command(self):
-        return ["claude", "--allowedTools", "Bash", "--permission-mode", "default"]
+        return ["claude", "--allowedTools", "Bash,Write,Edit", "--permission-mode", "default"]
 
     def resume_command(self):
         return [*self.command(), "--continue"]
@@ -42,6 +42,18 @@ class Claude(Driver):
 
     def shell(self, command):
         return Call("Bash", {"command": command})
+
+    def read(self, path):
+        return Call("Read", {"file_path": str(path)})
+
+    def write(self, path, text):
+        return Call("Write", {"file_path": str(path), "content": f"{text}\n"})
+
+    def edit(self, path, old, new):
+        return Call("Edit", {"file_path": str(path), "old_string": old, "new_string": new})
+
+    def delegate(self, task):
+        return Call("Agent", {"description": "Help", "prompt": task, "subagent_type": "general-purpose"})
 
     def opened(self, window):
         wait_for_tools(self.desk)

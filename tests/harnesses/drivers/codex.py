@@ -42,6 +42,19 @@ class Codex(Driver):
     def shell(self, command):
         return Call("exec_command", {"cmd": command, "login": False, "yield_time_ms": 30_000})
 
+    def write(self, path, text):
+        return self._patch(f"*** Add File: {path}\n+{text}")
+
+    def edit(self, path, old, new):
+        return self._patch(f"*** Update File: {path}\n@@\n-{old}\n+{new}")
+
+    def _patch(self, change):
+        # A model that Codex does not know has no tool for patches, and Codex takes this command for one.
+        return self.shell(f"apply_patch <<'END'\n*** Begin Patch\n{change}\n*** End Patch\nEND")
+
+    def delegate(self, task):
+        return Call("spawn_agent", {"message": task}, namespace="multi_agent_v1")
+
     def opened(self, window):
         wait_for_tools(self.desk)
 

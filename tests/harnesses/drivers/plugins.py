@@ -42,6 +42,12 @@ class Pi(Driver):
     def shell(self, command):
         return Call("bash", {"command": command})
 
+    def write(self, path, text):
+        return Call("write", {"path": path.name, "content": f"{text}\n"})
+
+    def edit(self, path, old, new):
+        return Call("edit", {"path": path.name, "edits": [{"oldText": old, "newText": new}]})
+
 
 class OldPi(Pi):
     pin = "pi-old"
@@ -57,6 +63,15 @@ class Omp(Pi):
 
     def command(self):
         return ["omp", "--model", "mock/m"]
+
+    def env(self):
+        return super().env() | {"PI_EDIT_VARIANT": "replace"}  # Its default needs hashes from an earlier result.
+
+    def edit(self, path, old, new):
+        return Call("edit", {"path": path.name, "old_string": old, "new_string": new})
+
+    def delegate(self, task):
+        return Call("task", {"context": "Help.", "tasks": [{"agent": "task", "task": task}]})
 
 
 class OpenCode(Driver):
@@ -94,3 +109,12 @@ class OpenCode(Driver):
 
     def shell(self, command):
         return Call("bash", {"command": command, "description": "Run it"})
+
+    def write(self, path, text):
+        return Call("write", {"filePath": str(path), "content": f"{text}\n"})
+
+    def edit(self, path, old, new):
+        return Call("edit", {"filePath": str(path), "oldString": old, "newString": new})
+
+    def delegate(self, task):
+        return Call("task", {"description": "Help", "prompt": task, "subagent_type": "general"})

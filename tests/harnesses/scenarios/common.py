@@ -12,6 +12,7 @@ from mesh.protocol.schedules import HOLD_SECONDS
 from tests.harnesses.model import Say
 from tests.harnesses.terminal import until
 from tests.support.basics import unique
+from tests.support.repositories import git, repository
 
 AWKWARD = 'Review this:\n\n    if a < b && c > "d":\n\treturn "&amp; <b>"\n  done 🚀 naïve'
 
@@ -264,3 +265,24 @@ class Scenarios:
         time.sleep(HOLD_SECONDS)
         assert len(desk.model.requests) == requests
         assert catch_up(desk, window) == ids
+
+    def test_its_edits_and_its_subagents_overlap_with_those_in_a_clone_unless_they_fail(self, desk, mesh):
+        git(desk.root, "clone", repository(desk.project), clone := desk.root / "clone")
+        window, driver = desk.start(), desk.driver
+        written, edited, failed, delegated = (desk.project / f"{name}.txt" for name in ("a", "b", "c", "d"))
+        rival = mesh.hub.agent(cwd=str(clone), features=["quiet"])
+        rival.tell(t="edited", paths=[file.name for file in (written, edited, failed, delegated)])
+
+        def overlaps(count):
+            return {re.search(rf'{window.address} .*"(.\.txt)"', notice.body)[1] for notice in rival.expect(count)}
+
+        edited.write_text("one\n")
+        edits = [driver.edit(failed, "one", "two"), driver.read(edited), driver.edit(edited, "one", "two")]
+        desk.prompt(window, *edits, driver.write(written, "one"))
+        assert overlaps(2) == {written.name, edited.name}
+        if delegation := driver.delegate("subagents-own-task"):
+            desk.model.when("subagents-own-task", driver.write(delegated, "one"))
+            desk.becomes(window, "idle")
+            desk.prompt(window, delegation)
+            assert overlaps(1) == {delegated.name}
+        rival.close()

@@ -279,3 +279,19 @@ def test_without_the_shared_server_what_arrives_together_shares_a_turn(codex):
         codex.turn()
     until(lambda: codex.turn() or (codex.home / "calls").exists(), "the command")
     assert "\n\n".join(each.envelope for each in deliveries) in (codex.home / "calls").read_text()
+
+
+def test_the_patches_of_a_thread_and_its_subagent_count_if_they_are_fresh_and_succeeded(codex):
+    def patch(id, path, status="completed", age_seconds=0, thread_id=None, **change):
+        item = {"type": "FileChange", "status": status, "changes": {path: change}}
+        moment = int((time.time() - age_seconds) * 1000)
+        codex.write(id, "event_msg", item=item, thread_id=thread_id or id, completed_at_ms=moment)
+
+    id, *_ = codex.joined(Window())
+    patch(id, "/failed", status="failed")
+    patch(id, "/before-the-resume", age_seconds=600)
+    patch(id, "/before-the-fork", thread_id=uuid7())
+    patch(id, "/old", move_path="/new")
+    assert codex.says("edited", id)["paths"] == ["/old", "/new"]
+    patch(codex.load(source={"subagent": {"thread_spawn": {"parent_thread_id": id}}}), "/delegated")
+    assert codex.says("edited", id)["paths"] == ["/delegated"]

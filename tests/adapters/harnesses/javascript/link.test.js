@@ -77,3 +77,16 @@ test("an attention lasts through a restart, until a report without one", async (
   link.report("idle");
   assert.deepEqual(await next(), { t: "status", status: "idle", title: "", capability: "two" });
 });
+
+test("edits wait for the daemon, and go in frames of a bounded size", async () => {
+  link.reportEdits(Array.from({ length: 1001 }, (_, number) => `/${number}`));
+  const [socket] = await once(daemon, "connection");
+  socket.write('{"t":"registered","capability":"one"}\n');
+  for await (const line of createInterface({ input: socket })) {
+    const { t, paths } = JSON.parse(line);
+    if (t !== "edited") continue;
+    assert.deepEqual([paths[0], paths.length], ["/1", 100]);
+    return socket.destroy();
+  }
+  assert.fail("No edit was sent.");
+});

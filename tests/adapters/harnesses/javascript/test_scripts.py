@@ -19,7 +19,8 @@ SUITES = sorted(Path(__file__).parent.glob("*.test.js"))
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
 @pytest.mark.parametrize("suite", SUITES, ids=lambda suite: suite.name)
 def test_the_scripts(suite, tmp_path):
-    for file in plugin_files("opencode", tmp_path, Launch("transit", DataFolder(tmp_path)), {}):
+    launch = Launch("transit", DataFolder(tmp_path))
+    for file in (*plugin_files("opencode", tmp_path, launch, {}), *plugin_files("pi", tmp_path, launch, {})):
         file.path.parent.mkdir(exist_ok=True)
         file.path.write_text(file.text)
     done = subprocess.run(["node", shutil.copy(suite, tmp_path)], capture_output=True, text=True, timeout=120)

@@ -105,3 +105,12 @@ def test_it_registers_again_with_its_present_status_after_a_restart(daemon, link
     skipped.append(1)
     pump(link, lambda: link.registered)
     assert daemon.next("register", status="busy")["session_id"] == "s1"
+
+
+def test_edits_wait_a_minute_for_a_daemon_that_is_away(daemon, link, skipped):
+    link.close()
+    link.report_edits(["/stale"])
+    skipped.append(61)
+    link.report_edits(["/fresh"])
+    pump(link, lambda: link.registered)
+    assert daemon.next("edited")["paths"] == ["/fresh"]
