@@ -40,6 +40,12 @@ GROUPS = {
         "adapter": Command("Run a harness's adapter (its plugin does this)", "connect.adapter:Adapter"),
         "skill": Command("Print the skill that teaches agents to use Transit", "connect.skill:Skill"),
     },
+    "Start agents": {
+        "spawn": Command("Start an agent, on this or another host", "spawning.spawn:Spawn"),
+        "stop": Command("Stop a started agent", "spawning.stop:Stop"),
+        "screen": Command("Print what a started agent's window shows", "spawning.screen:Screen"),
+        "attach": Command("Go to a started agent's window, on its host", "spawning.attach:Attach"),
+    },
     "Talk and watch": {
         "send": Command("Send a message", "talk.send:Send"),
         "ask": Command("Send a request, and print its answer", "talk.ask:Ask"),

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from mesh.client.folder import DataFolder
 from mesh.client.text_files import read_text
+from mesh.protocol.addresses import parse_address
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.limits import MIB
 from mesh.protocol.text import quoted
@@ -53,6 +54,24 @@ def parse_origin(text: str) -> str:
     return f"{url.scheme}://{url.netloc}"
 
 
+def items_of(text: str | None) -> list[str]:
+    """Splits a comma-separated setting."""
+    return [item.strip() for item in (text or "").split(",") if item.strip()]
+
+
+def _parse_folders(text: str) -> str:
+    if not all(folder.startswith(("/", "~")) for folder in items_of(text)):
+        raise ValueError
+    return ",".join(items_of(text))
+
+
+def _parse_addresses(text: str) -> str:
+    try:
+        return ",".join(item if item == "*" else str(parse_address(item)) for item in items_of(text))
+    except TransitError:
+        raise ValueError from None
+
+
 _TEXT = Kind(str, "text")
 _ORIGIN = Kind(parse_origin, "a URL with no path, such as https://transit.example.com")
 
@@ -83,6 +102,9 @@ SETTINGS = {
     for setting in (
         Setting("delivery_mode", "require", _choice("require", "prefer")),
         Setting("herdr_socket", None, _TEXT),
+        Setting("spawn_folders", None, Kind(_parse_folders, "full paths with commas between them")),
+        Setting("spawn_by", None, Kind(_parse_addresses, "addresses with commas between them, or *")),
+        Setting("spawn_limit", 8, _number(0, 1000, whole=True)),
         Setting("public_url", None, _ORIGIN),
         Setting("database_url", None, _url("postgres", "postgresql"), secret=True),
         Setting("redis_url", None, _url("redis", "rediss", "unix"), secret=True),

@@ -62,6 +62,8 @@ def timeout_for(method: str, params: dict[str, Any]) -> float:
         seconds += limits.WAIT_SECONDS_MAX
     if method in TOOLS and TOOLS[method].bulky:
         seconds += limits.SLOW_ANSWER_SECONDS
+    if method in TOOLS and TOOLS[method].asks_host:
+        seconds += limits.HOST_CALL_SECONDS
     return seconds
 
 

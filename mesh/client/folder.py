@@ -25,6 +25,7 @@ class DataFolder:
         self.daemon_lock = root / "daemon.lock"
         self.agent_socket = root / "agent.sock"
         self.daemon_socket = root / "transit.sock"
+        self.tmux_socket = root / "tmux.sock"
         self.handshakes = root / "handshakes"
 
         self.hub_record = root / "hub.json"

@@ -22,6 +22,10 @@ from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.sessions.names import Names
 from mesh.daemon.sessions.processes import KnownHarnesses
 from mesh.daemon.sessions.registry import Registry
+from mesh.daemon.spawning.calls import HubCalls
+from mesh.daemon.spawning.policy import Policy
+from mesh.daemon.spawning.spawner import Spawner
+from mesh.daemon.spawning.tmux import Tmux
 from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.outbox import Outbox
 from mesh.daemon.spool.sent_log import SentLog
@@ -72,6 +76,11 @@ class Daemon:
             fallback, harnesses, config["delivery_mode"], folder, self.spool, self.registry, self.router
         )
         self.callers = CallerIdentifier(self.registry, self.panes, self.guards, harnesses)
+        self.calls = HubCalls(self.spool, self.hub_link)
+        policy = Policy(config, self.host)
+        self.spawner = Spawner(
+            self.host, policy, Tmux(folder), harnesses, self.spool, self.names, self.registry, self.calls
+        )
 
     def address(self, agent: LocalAgent) -> str:
         return f"{agent.name}@{self.host}"
@@ -118,6 +127,8 @@ class Daemon:
                     self.registry.obey(rename)
                 if frame.wants_names:
                     self.outbox.add(wire.NamesTold())
+                if frame.has_calls:
+                    self.calls.look()
 
     def status(self) -> dict[str, Any]:
         return {
@@ -128,6 +139,8 @@ class Daemon:
                 describe(agent, self.host) | {"adapter": agent.adapter}
                 for agent in sorted(self.registry.present(), key=lambda agent: agent.name)
             ],
+            "windows": {self.address(agent): agent.start.id for agent in self.registry.starts.running() if agent.start},
+            "spawning": self.spawner.status(),
             "operator": self.guards.briefing.operator,
             "version": __version__,
             "hub_url": self.hub_link.enrolment.url,

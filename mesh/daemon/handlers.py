@@ -34,6 +34,8 @@ async def call_tool(daemon: Daemon, agent: LocalAgent | None, tool: Tool, given:
     if Place.DAEMON in tool.runs_on:
         return await HANDLERS[tool.name](daemon, agent, **arguments)
     params = tool.without_defaults(arguments)
+    if tool.asks_host:
+        return await ask_hub(daemon, agent, tool.name, params, limits.HOST_CALL_SECONDS)
     return await ask_hub(daemon, agent, tool.name, params, arguments["timeout_seconds"] if tool.waits else 0)
 
 

@@ -46,6 +46,7 @@ async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback,
 
     async def sweep_sessions() -> None:
         daemon.registry.sweep()
+        await daemon.spawner.close_ended_windows()
 
     async def forget_sessions() -> None:
         daemon.registry.forget_unresumable()
@@ -61,6 +62,8 @@ async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback,
     ):
         tasks.keep_running(daemon.hub_link.run, daemon)
         tasks.keep_running(daemon.panes.run)
+        tasks.keep_running(daemon.spawner.run)
+        tasks.keep_running(daemon.calls.keep_answering)
         tasks.start(every(_SWEEP_SECONDS, sweep_sessions))
         tasks.start(every(_FORGET_SECONDS, forget_sessions))
         tasks.start(every(_SENT_LOG_SWEEP_SECONDS, sweep_sent_log))

@@ -14,11 +14,13 @@ from mesh.ledger.db import wakeups
 from mesh.ledger.handlers import authorise, run_tool
 from mesh.ledger.messaging.attachments import access, files
 from mesh.ledger.messaging.sending import Outgoing, Rejection
+from mesh.ledger.spawning import host_calls
 from mesh.protocol import limits
 from mesh.protocol.tools import TOOLS, Handlers, Place, Tool
 from mesh.runtime.sharing import Allowance, Turns
 
 _LOOK_AGAIN_SECONDS = 5  # in case a wake-up was lost
+_LOOK_AT_HOST_SECONDS = 1  # A host that goes silent announces nothing.
 
 # Each door counts a call here for as long as it runs.
 CALLS_UNDER_WAY = Allowance(limits.CALLS_PER_AGENT, "calls under way at the hub")
@@ -37,7 +39,8 @@ async def call_tool(caller: Caller, tool: Tool, given: dict[str, Any]) -> dict[s
         return await handler(caller, **arguments)
     if tool.waits:
         return await _wait(caller, tool, arguments)
-    return await _run(caller, tool, arguments)
+    result = await _run(caller, tool, arguments)
+    return await _answer_to(result["call"]) if tool.asks_host else result
 
 
 @HANDLERS.register
@@ -80,6 +83,13 @@ async def turn_of(caller: Caller, is_wait: bool = False) -> AsyncIterator[None]:
 async def _run(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
     async with turn_of(caller, tool.waits):
         return await (hub.read if tool.read_only else hub.write)(run_tool, caller, tool, arguments)
+
+
+async def _answer_to(call_id: str) -> dict[str, Any]:
+    with hub.wakeups.watching(wakeups.HOST_CALLS) as changed:
+        while (result := await hub.write(host_calls.collect, call_id)) is None:
+            await wait_for(changed, _LOOK_AT_HOST_SECONDS)
+    return result
 
 
 async def _wait(caller: Caller, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -10,12 +10,25 @@ from mesh.ledger.integrations import settlement
 from mesh.ledger.membership import blocks, contacts
 from mesh.ledger.messaging import following, inbox, rooms, search, sending
 from mesh.ledger.messaging.attachments import access
+from mesh.ledger.spawning import agents as spawning
 from mesh.models import Agent
 from mesh.protocol.errors import TransitError
 from mesh.protocol.tools import Place, Tool
 
 # Importing a module registers its handlers.
-_MODULES_WITH_HANDLERS = (access, blocks, contacts, directory, following, inbox, rooms, search, sending, settlement)
+_MODULES_WITH_HANDLERS = (
+    access,
+    blocks,
+    contacts,
+    directory,
+    following,
+    inbox,
+    rooms,
+    search,
+    sending,
+    settlement,
+    spawning,
+)
 
 
 def authorise(caller: Caller, tool: Tool) -> Agent:

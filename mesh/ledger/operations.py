@@ -19,6 +19,7 @@ from mesh.ledger.messaging import following, rooms, unrouted
 from mesh.ledger.operator import deliveries
 from mesh.ledger.operator.action_log import Actor
 from mesh.ledger.operator.catalogue import Access, Catalogue, Outcome
+from mesh.ledger.spawning.agents import read_screen
 from mesh.models import Contact, Delivery, Host, Room
 from mesh.protocol import limits
 from mesh.protocol.addresses import is_loopback_url
@@ -269,6 +270,11 @@ _declare_delivery_change("delivery.dismiss", deliveries.dismiss, "Dismissed {}."
 @operation("request.list", Access.READ)
 def list_requests(actor: Actor) -> Outcome:
     return Outcome({"requests": following.every_open_request()})
+
+
+@operation("screen", Access.READ)
+def show_screen(actor: Actor, address: str) -> Outcome:
+    return Outcome(read_screen(address))
 
 
 @operation("prune", Access.SLOW_WRITE)

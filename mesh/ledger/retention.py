@@ -18,6 +18,7 @@ from mesh.ledger.integrations import inbound
 from mesh.ledger.membership import contacts
 from mesh.ledger.messaging import search
 from mesh.ledger.messaging.attachments import files
+from mesh.ledger.spawning import host_calls
 from mesh.models import Attachment, Contact, Delivery, Message, OutboundPost
 from mesh.protocol.connectors import PostKind
 
@@ -58,6 +59,7 @@ def sweep(always_scrub: bool = False) -> dict[str, int]:
         ("uploads", unfinished, _erase_attachments),
     ):
         erased[kind] = _erase_all(due, erase)
+    host_calls.forget_older_than(cutoff)
     if connection.vendor == "sqlite" and (always_scrub or erased.total()):
         _scrub_sqlite()
     _delete_files()  # This comes last, so that a storage that is down holds up nothing else.

@@ -5,6 +5,7 @@ from mesh.models.attachments import Attachment
 from mesh.models.contacts import Block, Contact
 from mesh.models.deliveries import Attempt, Delivery, Wake
 from mesh.models.edits import Edit, Overlap
+from mesh.models.host_calls import HostCall
 from mesh.models.hosts import Host
 from mesh.models.integrations import FollowedThread, HeldEvent, Integration, Settlement
 from mesh.models.messages import Chat, Message
@@ -30,6 +31,7 @@ __all__ = [
     "Guest",
     "HeldEvent",
     "Host",
+    "HostCall",
     "Integration",
     "Membership",
     "Message",

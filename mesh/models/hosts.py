@@ -21,6 +21,7 @@ class Host(models.Model):
     code_operator = models.BooleanField(default=False, help_text="Whoever uses the code becomes an operator host.")
     token_hash = models.CharField(max_length=64, null=True, unique=True)
     daemon_version = models.CharField(max_length=80, blank=True)
+    features = models.TextField(null=True, help_text="Those of its daemon's last hello, with spaces between them.")
     # Names the daemon's current connection. The hub process that holds it keeps `seen_at` fresh.
     link = models.CharField(max_length=32, null=True)
     answered_link = models.CharField(max_length=32, null=True, help_text="The last link on which a daemon answered.")

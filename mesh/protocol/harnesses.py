@@ -14,6 +14,16 @@ class PromptShape(NamedTuple):
     is_any_frame: bool = False  # A frame is the prompt even with no mark in it, and with many lines below it.
 
 
+class StartShape(NamedTuple):
+    """How a harness is started in a window. Its program is the first of the spec's `programs`."""
+
+    resume: str  # This word comes before the id of a session that is to be continued.
+    model: str = "--model"
+    session_pattern: str = r"\w[\w.:-]*"  # Only such a session can be continued. None may pass for a flag.
+    # An entry point for a harness whose turn outlives its window. It gets a session's id and its environment.
+    interrupt: str = ""
+
+
 class HarnessSpec(NamedTuple):
     """Describes one harness. Outside that harness's own folder, no code tells harnesses apart by name.
 
@@ -38,6 +48,7 @@ class HarnessSpec(NamedTuple):
 
     session_meta_field: str = ""  # The field of a tool call's `_meta` in which it names the calling session.
     prompt: PromptShape = PromptShape()
+    start: StartShape | None = None  # Without it, `spawn_agent` does not start the harness.
 
     @property
     def has_adapter(self) -> bool:

@@ -80,6 +80,12 @@ ENDED_AUTOMATIC_MEMBERS = 32  # of one room that still get its posts
 UNROUTED_SECONDS = 10 * 60
 UNROUTED_MESSAGES = 1000  # for one host
 
+# For starting and stopping agents.
+REGISTER_SECONDS = 20  # A start is answered by then, though its session has not registered.
+HOST_CALL_TAKE_SECONDS = 10  # A call that its daemon has not taken by then is withdrawn.
+HOST_CALL_SECONDS = 90  # After this its outcome is unknown.
+HOST_CALLS_AT_ONCE = 64
+
 REPLY_SECONDS_MAX = 7 * DAY
 OPEN_REQUESTS = 1000  # that one agent has sent
 WAIT_SECONDS = 25

@@ -7,8 +7,8 @@ import enum
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from mesh.protocol import limits
-from mesh.protocol.addresses import parse_address, parse_room
+from mesh.protocol import limits, spawning
+from mesh.protocol.addresses import parse_address, parse_host, parse_name, parse_room
 from mesh.protocol.arguments import Argument
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import parse_id, parse_key
@@ -49,6 +49,7 @@ class Tool(NamedTuple):
     runs_on: Place = Place.HUB
     waits: bool = False  # The call may stay open for its `timeout_seconds`.
     moves_files: bool = False  # The call lasts as long as bytes move, and so does any that is given `files`.
+    asks_host: bool = False  # Its handler gives the id of a call to a daemon, whose answer is the result.
     keyed: bool = False  # The call gets a `message_id` if it has none, so that a retry repeats nothing.
     needs_approval: bool = False  # `transit install` leaves it to the harness to ask its user.
     changes_briefing: bool = False  # The caller's daemon must hear of the change before the caller does.
@@ -264,6 +265,35 @@ _CATALOGUE = (
         feature=TEAMS,
     ),
     Tool("list_requests", "inbox", "Open requests, sent and received.", read_only=True, feature=TEAMS),
+    Tool(
+        "spawn_agent",
+        None,
+        "Start an agent on a host that allows it. After an unknown outcome, call again: name_taken means it runs.",
+        (
+            _required("name", parse=parse_name),
+            _required("harness", description="claude, codex, pi, omp or opencode", parse=_token),
+            Argument("host", description="default yours", parse=parse_host),
+            Argument("folder", description="default yours"),
+            Argument("worktree", description="a git branch, for a checkout of its own", parse=spawning.parse_branch),
+            Argument("model", parse=spawning.parse_model),
+            Argument("message", description="its first message", longest=None, parse=check_body),
+            Argument("resume", "boolean", "continue this name's last conversation", default=False),
+        ),
+        fleet_only=True,
+        asks_host=True,
+        needs_approval=True,
+        feature=spawning.FEATURE,
+    ),
+    Tool(
+        "stop_agent",
+        None,
+        "Stop an agent that you started. Its mail and worktree stay.",
+        (_ADDRESS,),
+        fleet_only=True,
+        asks_host=True,
+        needs_approval=True,
+        feature=spawning.FEATURE,
+    ),
     Tool("list_rooms", "rooms", "The rooms, and which you have joined.", read_only=True),
     Tool(
         "create_room",

@@ -11,7 +11,7 @@ from mesh.protocol.frames import Frame, Ping, Pong, Vocabulary
 PROTO = 1
 PATH = "/api/daemon/ws"
 ENROL_PATH = "/api/daemon/enroll"
-FEATURES = ["batch", "briefing", "census", "pacing", "teams"]
+FEATURES = ["batch", "briefing", "census", "pacing", "spawning", "teams"]
 OPERATOR_ID = "operator"
 
 CLOSE_REVOKED = 4001
@@ -222,6 +222,7 @@ class Briefing(Frame, tag="briefing"):
     renames: list[Rename] = []
     duplicated: bool = False  # a second daemon with this host's token is standing back
     wants_names: bool = False  # A message waits for an address of this host that the hub does not know.
+    has_calls: bool = False  # The hub has something to ask, which the daemon gets with `take_calls`.
 
 
 class Deliver(Frame, tag="deliver"):

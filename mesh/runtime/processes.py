@@ -15,6 +15,7 @@ from mesh.runtime.tasks import vital
 logger = logging.getLogger(__name__)
 
 SUPERVISED = "TRANSIT_SUPERVISED"
+_USER_UMASK = "TRANSIT_USER_UMASK"  # It is a variable so that the hub's daemon inherits it.
 
 
 def take_lock(path: Path, timeout_seconds: float) -> bool:
@@ -68,9 +69,14 @@ def end_within(seconds: float, is_tidy: bool = False) -> None:
     timer.start()
 
 
+def user_umask() -> int:
+    """Gives the umask from before `prepare_to_serve`, for the files that are the user's and not Transit's."""
+    return int(os.environ.get(_USER_UMASK, "22"), 8)
+
+
 def prepare_to_serve() -> None:
     """Keeps new files private, and allows more connections than the usual 256 or 1,024."""
-    os.umask(0o077)
+    os.environ.setdefault(_USER_UMASK, f"{os.umask(0o077):o}")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
     if 0 <= soft < wanted:

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
+from mesh.client.config import load_config
 from mesh.client.enrolment import Enrolment
 from mesh.client.folder import DataFolder
 from mesh.daemon.app import Daemon
@@ -40,7 +41,7 @@ class Stage:
         self._started.get(timeout=TIMEOUT)
 
     async def _live(self, folder, enrolment):
-        config = {"send_rate": 0, "loop_limit": 0, "delivery_mode": "require"}
+        config = load_config(folder) | {"send_rate": 0, "loop_limit": 0}
         self.daemon = Daemon(folder, Spool(folder.spool), enrolment, config, None, KnownHarnesses([]))
         self._loop, self._task = asyncio.get_running_loop(), asyncio.current_task()
         self._started.put(None)

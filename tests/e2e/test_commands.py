@@ -187,5 +187,6 @@ def test_the_demo_loses_nothing_and_leaves_nothing(mesh):
     )
     output = done.stdout.decode()
     assert done.returncode == 0, done.stderr
-    assert (output.count("</transit>"), output.count("is spooled"), output.count(" injected")) == (4, 2, 4)
+    assert (output.count("</transit>"), output.count("is spooled"), output.count(" injected")) == (7, 2, 7)
+    assert 'kind="request.stalled"' in output and 'reason="blocked"' in output
     assert list(scratch.iterdir()) == []

@@ -34,7 +34,7 @@ def test_an_install_runs_the_demo(source, environment, tmp_path):
         command = [environment / "bin" / "transit", *arguments]
         return subprocess.run(command, cwd=tmp_path, env={"HOME": str(tmp_path)}, stdout=subprocess.PIPE, check=True)
 
-    assert json.loads(transit("demo", "--json").stdout)["sent"] == 4
+    assert json.loads(transit("demo", "--json").stdout)["sent"] == 6
     assert transit("skill").stdout == (ROOT / "SKILL.md").read_bytes()
     [packages] = environment.glob("lib/*/site-packages")
     tracked = subprocess.run(

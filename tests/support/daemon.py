@@ -4,6 +4,7 @@ import asyncio
 import functools
 from pathlib import Path
 
+from mesh.client.config import SETTINGS
 from mesh.client.enrolment import Enrolment
 from mesh.client.folder import DataFolder
 from mesh.daemon.app import Daemon
@@ -14,7 +15,7 @@ from mesh.protocol.tools import TOOLS
 
 HOST = "alpha"
 _NOWHERE = DataFolder(Path("/nonexistent"))
-_CONFIG = {"send_rate": 0, "loop_limit": 0, "delivery_mode": "require"}
+_CONFIG = {key: setting.default for key, setting in SETTINGS.items()} | {"send_rate": 0, "loop_limit": 0}
 _HARNESSES = KnownHarnesses([])
 _HARNESSES.ancestry = functools.cache(_HARNESSES.ancestry)  # Reading it would take most of a test's time.
 

@@ -18,6 +18,7 @@ from mesh.ledger.membership import presence
 from mesh.ledger.operations import OPERATIONS
 from mesh.ledger.operator import feed, sign_in
 from mesh.ledger.operator.action_log import Actor
+from mesh.ledger.spawning import host_calls
 from mesh.protocol.tools import find_tool
 
 R = TypeVar("R")
@@ -41,7 +42,8 @@ def call_tool_as_operator(name: str, given: dict[str, Any]) -> dict[str, Any]:
     tool = find_tool(name)
     if tool.waits:
         time.sleep(_POLL_SECONDS)  # There are no wake-ups here, so it looks once and the caller asks again.
-    return with_ledger(lambda: run_tool(OPERATOR_CALLER, tool, tool.read_arguments(given)))
+    result = with_ledger(lambda: run_tool(OPERATOR_CALLER, tool, tool.read_arguments(given)))
+    return guarded(lambda: host_calls.wait(result["call"])) if tool.asks_host else result
 
 
 def make_sign_in_link() -> dict[str, str]:

@@ -1,1 +1,1 @@
-"""`transit demo`: a small mesh in a throwaway folder, with two scripted agents."""
+"""`transit demo`: a small mesh in a throwaway folder, with scripted agents."""

@@ -11,6 +11,7 @@ from mcp import Client, StdioServerParameters
 
 from mesh.protocol import agent as protocol
 from mesh.protocol import frames, limits
+from mesh.protocol.addresses import SYSTEM
 from mesh.protocol.errors import TransitError
 from mesh.runtime.tasks import Tasks
 from transit_site.demo.machine import COMMAND, PACKAGE_ROOT, Machine, until
@@ -21,6 +22,8 @@ class ScriptedAgent:
         self._name, self._machine, self._tools = name, machine, tools
         self.address = f"{name}@{machine.name}"
         self.session: dict[str, str] = {}  # envelopes by id, in the order of their arrival
+        self._adapter: asyncio.StreamWriter | None = None
+        self._capability = ""
 
     async def call(self, tool: str, **arguments: Any) -> dict[str, Any]:
         result = await self._tools.call_tool(tool, arguments)
@@ -33,6 +36,18 @@ class ScriptedAgent:
             return self.session.get(id, "")
 
         return await until(look, f"{id} to reach {self.address}")
+
+    async def notice_about(self, id: str) -> str:
+        """Waits for a notice about a message of its own, and gives the notice's id."""
+
+        async def look() -> str:
+            about = (key for key, text in self.session.items() if f'from="{SYSTEM}"' in text and id in text)
+            return next(about, "")
+
+        return await until(look, f"a notice about {id}")
+
+    def report(self, status: str, attention: str | None = None, detail: str | None = None) -> None:
+        self._write(protocol.Status(status=status, attention=attention, detail=detail, capability=self._capability))
 
     async def sees_acknowledged(self, id: str) -> bool:
         return all(each["state"] != "queued" for each in (await self.call("message_status", id=id))["recipients"])
@@ -47,16 +62,18 @@ class ScriptedAgent:
         path = self._machine.folder.agent_socket.resolve()
         reader, writer = await asyncio.open_unix_connection(path, limit=limits.FRAME_BYTES)
         with contextlib.closing(writer):
-            hello = protocol.Register(protocol.PROTO, "demo", self._name, os.getpid(), name=self._name)
-            writer.write(frames.encode(hello) + b"\n")
-            capability = ""
+            self._adapter = writer
+            self._write(protocol.Register(protocol.PROTO, "demo", self._name, os.getpid(), name=self._name))
             async for line in reader:
                 frame = json.loads(line)
-                capability = frame.get("capability", capability)
+                self._capability = frame.get("capability", self._capability)
                 if frame["t"] == "deliver":
                     self.session.setdefault(frame["id"], frame["envelope"])
-                    ack = protocol.DeliverAck(frame["id"], persisted=True, capability=capability)
-                    writer.write(frames.encode(ack) + b"\n")
+                    self._write(protocol.DeliverAck(frame["id"], persisted=True, capability=self._capability))
+
+    def _write(self, frame: frames.Frame) -> None:
+        assert self._adapter
+        self._adapter.write(frames.encode(frame) + b"\n")
 
 
 @contextlib.asynccontextmanager

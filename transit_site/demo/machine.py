@@ -18,6 +18,7 @@ from mesh.protocol.errors import TransitError
 T = TypeVar("T")
 
 TIMEOUT_SECONDS = 90
+_STALL_SECONDS = 2  # Nobody wants to watch the usual minute go by.
 COMMAND = [sys.executable, "-m", "transit_site"]
 PACKAGE_ROOT = Path(transit_site.__file__).parents[1]
 
@@ -28,6 +29,7 @@ class Machine:
         # None of the user's settings, mesh or multiplexer may reach the demo.
         kept = {key: value for key, value in os.environ.items() if not key.startswith(("TRANSIT", "HERDR", "XDG"))}
         self.environment = kept | {"HOME": str(root), "TRANSIT_DATA_DIR": str(self.folder.root)}
+        self.environment["TRANSIT_STALL_SECONDS"] = str(_STALL_SECONDS)
         self._process: asyncio.subprocess.Process | None = None
 
     async def start(self, *arguments: str) -> None:

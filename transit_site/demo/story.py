@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mesh.protocol.presence import BLOCKED
 from transit_site.demo.agent import ScriptedAgent, registered, scripted_agent
 from transit_site.demo.machine import Machine, until
 
@@ -33,6 +34,7 @@ class Story:
                 scripted_agent("reviewer", self._laptop) as reviewer,
             ):
                 await self._converse(builder, reviewer)
+                await self._work_as_a_team(lead=builder, worker=reviewer)
                 await self._read_the_ledger()
         finally:
             await self._hub.kill()
@@ -72,7 +74,19 @@ class Story:
             await self._show(builder, finding)
         await self._show(reviewer, await self._send(builder, reviewer, "Mended and merged.", reply_to=findings[-1]))
 
-    async def _send(self, sender: ScriptedAgent, recipient: ScriptedAgent, message: str, **more: str) -> str:
+    async def _work_as_a_team(self, lead: ScriptedAgent, worker: ScriptedAgent) -> None:
+        self._narrate("5. The builder leads, and hands out work as a request. Its worker stalls, and it is told.\n")
+        worker.report("busy")
+        request = await self._send(lead, worker, "Run the release checks.", expect_reply_seconds=600)
+        await self._show(worker, request)
+        worker.report("busy", BLOCKED, "Bash")
+        self._narrate(f"   {worker.address} stops at a permission prompt, with nobody at its window.")
+        await self._show(lead, await lead.notice_about(request))
+        worker.report("busy")
+        self._narrate("   Somebody approves, and the work goes on.")
+        await self._show(lead, await self._send(worker, lead, "All checks pass.", reply_to=request))
+
+    async def _send(self, sender: ScriptedAgent, recipient: ScriptedAgent, message: str, **more: object) -> str:
         sent = await sender.call("send_message", to=recipient.address, message=message, **more)
         self.sent.append(Sent(sender, recipient, sent["id"]))
         self._narrate(f"   {sender.address} calls send_message: {sent['id']} is {sent['status']}.")
@@ -83,7 +97,7 @@ class Story:
         self._narrate(f"   In the session of {recipient.address}:\n\n{envelope}\n")
 
     async def _read_the_ledger(self) -> None:
-        self._narrate("5. The ledger:\n")
+        self._narrate("6. The ledger:\n")
         for sender, _, id in self.sent:
             await until(partial(sender.sees_acknowledged, id), f"the acknowledgement of {id}")
         self.ledger = (await self._hub.run("delivery", "list"))["deliveries"][::-1]

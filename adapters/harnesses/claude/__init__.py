@@ -1,6 +1,6 @@
 """Claude Code: a plugin whose hooks and monitor keep one adapter beside each `claude` process."""
 
-from mesh.protocol.harnesses import HarnessSpec
+from mesh.protocol.harnesses import HarnessSpec, StartShape
 
 SPEC = HarnessSpec(
     name="claude",
@@ -16,4 +16,5 @@ SPEC = HarnessSpec(
         "rewake": f"{__name__}.roles:rewake_hook",
     },
     hook=f"{__name__}.notes:note_hook_event",
+    start=StartShape(resume="--resume"),
 )

@@ -1,6 +1,6 @@
 """Codex: an adapter that Codex runs as a second MCP server, and that pushes through `codex queue`."""
 
-from mesh.protocol.harnesses import HarnessSpec
+from mesh.protocol.harnesses import HarnessSpec, StartShape
 
 SPEC = HarnessSpec(
     name="codex",
@@ -11,4 +11,5 @@ SPEC = HarnessSpec(
     installer=f"{__name__}.installer:CodexInstaller",
     listen=f"{__name__}.server:listen",
     session_meta_field="threadId",
+    start=StartShape(resume="resume", interrupt=f"{__name__}.interrupting:interrupt_turn"),
 )

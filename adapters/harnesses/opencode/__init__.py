@@ -1,6 +1,6 @@
 """OpenCode, as a fleet agent or as a guest."""
 
-from mesh.protocol.harnesses import HarnessSpec
+from mesh.protocol.harnesses import HarnessSpec, StartShape
 
 SPEC = HarnessSpec(
     name="opencode",
@@ -8,4 +8,6 @@ SPEC = HarnessSpec(
     programs=("opencode",),
     packages=("/opencode-ai/",),
     installer=f"{__name__}.installer:OpenCodeInstaller",
+    # A window that has had no conversation registers under an id of another form.
+    start=StartShape(resume="--session", session_pattern=r"ses\w+"),
 )

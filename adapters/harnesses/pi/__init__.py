@@ -1,6 +1,6 @@
 """Pi and OMP, which load the same extension."""
 
-from mesh.protocol.harnesses import HarnessSpec, PromptShape
+from mesh.protocol.harnesses import HarnessSpec, PromptShape, StartShape
 
 SPEC = HarnessSpec(
     name="pi",
@@ -9,6 +9,7 @@ SPEC = HarnessSpec(
     packages=("/pi-coding-agent/",),
     installer=f"{__name__}.installer:PiInstaller",
     prompt=PromptShape(is_any_frame=True),
+    start=StartShape(resume="--session"),
 )
 
 OMP_SPEC = HarnessSpec(
@@ -18,4 +19,5 @@ OMP_SPEC = HarnessSpec(
     packages=("/pi-coding-agent/",),
     installer=f"{__name__}.installer:OmpInstaller",
     prompt=PromptShape(opening="╰─ "),
+    start=StartShape(resume="--resume"),
 )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mesh.daemon.delivery.queue import DeliveryQueue
 from mesh.daemon.sessions.processes import Process
 from mesh.protocol import limits, wire
+from mesh.protocol.presence import BLOCKED
 
 
 class Checkout(NamedTuple):
@@ -15,6 +16,31 @@ class Checkout(NamedTuple):
 
     repo: str = ""
     branch: str = ""
+
+
+class Worktree(NamedTuple):
+    main: str  # the repository's main folder
+    path: str
+    branch: str
+    is_new: bool
+    has_new_branch: bool
+
+
+@dataclass(eq=False, slots=True)
+class Start:
+    """One start of an agent by this host's daemon. It is stored as JSON, so a new field needs a default."""
+
+    id: str  # of the hub's call, and of the window
+    name: str  # the window's TRANSIT_AGENT_NAME
+    harness: str
+    starter_id: str
+    folder: str
+    new_worktree: Worktree | None = None
+    process: Process | None = None  # the window's program, once it is known
+    is_open: bool = True  # until that program ends
+    is_pending: bool = True  # until the call has its answer
+    has_registered: bool = False
+    was_stopped: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -34,6 +60,7 @@ class LocalAgent:
     pulled_at: float | None = None  # its last call, if it is known by TRANSIT_AGENT_NAME alone
     pulled_in: str = ""  # the folder of that call
     queue: DeliveryQueue | None = None
+    start: Start | None = None  # It stays until a session from outside its window plays the agent.
     checkout: Checkout = field(default_factory=Checkout)
     since: float = 0  # when its status or attention last changed; 0 if that was before this daemon started
     attention_since: float = 0
@@ -41,19 +68,30 @@ class LocalAgent:
     noted_attention: str = ""
 
     @property
+    def is_started(self) -> bool:
+        """Says whether it has an open window of Transit's, which makes it live even without a session."""
+        return bool(self.start and self.start.is_open)
+
+    @property
     def status(self) -> str:
         if self.session:
             return self.session.status
+        if self.is_started:
+            return "busy"
         pulling = self.pulled_at is not None and time.monotonic() - self.pulled_at < limits.PULLER_OFFLINE_SECONDS
         return "idle" if pulling else "offline"
 
     @property
     def attention(self) -> str:
-        return self.session.attention if self.session else ""
+        if self.session:
+            return self.session.attention
+        return BLOCKED if self.is_started else ""
 
     @property
     def detail(self) -> str:
-        return self.session.detail if self.session else ""
+        if self.session:
+            return self.session.detail
+        return "start-up" if self.is_started else ""
 
     @property
     def push(self) -> bool:

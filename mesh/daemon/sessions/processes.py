@@ -25,6 +25,13 @@ class Process(NamedTuple):
     pid: int
     started: float
 
+    @classmethod
+    def with_pid(cls, pid: int) -> "Process | None":
+        try:
+            return cls(pid, start_stamp(psutil.Process(pid)))
+        except psutil.Error:
+            return None
+
     def is_running(self) -> bool:
         try:
             process = psutil.Process(self.pid)
@@ -60,6 +67,9 @@ class KnownHarnesses:
 
     def has_adapter(self, harness: str) -> bool:
         return harness in self._specs and self._specs[harness].has_adapter
+
+    def startable(self) -> dict[str, HarnessSpec]:
+        return {name: spec for name, spec in self._specs.items() if spec.start}
 
     def ancestry(self, pid: int) -> list[Ancestor]:
         """Lists the process and those above it, nearest first, as far as they are this user's. Never pid 1."""

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from mesh.daemon.delivery.queue import Adapter
 from mesh.daemon.delivery.router import DeliveryRouter
-from mesh.daemon.sessions.model import LocalAgent, Session, is_same_folder
+from mesh.daemon.sessions.model import LocalAgent, Session, Start, is_same_folder
 from mesh.daemon.sessions.names import Names
 from mesh.daemon.sessions.processes import Process
+from mesh.daemon.sessions.starts import Starts
 from mesh.daemon.spool.database import Spool
 from mesh.protocol import limits, wire
 from mesh.protocol.addresses import parse_name
@@ -34,6 +35,7 @@ class Arrival(NamedTuple):
     pane_name: str = ""
     attention: str | None = None
     detail: str | None = None
+    ancestry: tuple[Process, ...] = ()  # It is empty in a shared server, whose ancestors say nothing of a session.
 
 
 class Registry:
@@ -49,6 +51,7 @@ class Registry:
         self._sessions: dict[tuple[str, str], Session] = {}
         self._by_process: dict[Process, list[Session]] = defaultdict(list)
         self._pullers: set[LocalAgent] = set()
+        self.starts = Starts(spool, names)
         for harness, id, agent_id, asked_name, pid, started, seen_at in spool.query("SELECT * FROM sessions"):
             session = Session(harness, id, names.by_id.get(agent_id), asked_name, seen_at)
             self._sessions[harness, id] = session
@@ -58,6 +61,8 @@ class Registry:
                 self._by_process[process].append(session)
             elif pid:
                 self._save(session)  # It ended while no daemon ran, and its time to be resumed starts now.
+        for agent in self.starts.running():
+            self._notice_closed_window(agent)
 
     def find(self, harness: str, id: str) -> Session | None:
         return self._sessions.get((harness, id))
@@ -80,8 +85,10 @@ class Registry:
                 self._vacate(ended)
         session = known or Session(arrival.harness, arrival.id)
         own = earlier.agent if earlier and earlier.agent and earlier.agent.id in self._names.by_id else None
-        name, named_by, warning = self._choose_name(arrival, own, earlier.asked_name if earlier else "")
-        agent = self._become(own if own and not self._is_held(own) else None, name, named_by, arrival.harness)
+        warning = None
+        if not (agent := self._started_agent(arrival, earlier)):
+            name, named_by, warning = self._choose_name(arrival, own, earlier.asked_name if earlier else "")
+            agent = self._become(own if own and not self._is_held(own) else None, name, named_by, arrival.harness)
 
         session.asked_name = arrival.asked_name
         session.process = arrival.process
@@ -140,6 +147,10 @@ class Registry:
         self._sessions.pop((session.harness, session.id), None)
         self._spool.defer("DELETE FROM sessions WHERE harness = ? AND id = ?", session.harness, session.id)
 
+    def set_start(self, agent: LocalAgent, start: Start | None) -> None:
+        self.starts.save(agent, start)
+        self._publish(agent)
+
     def pull_as(self, typed: str, cwd: str) -> LocalAgent:
         """Gives the agent of a caller that is known by TRANSIT_AGENT_NAME alone."""
         name = parse_name(typed)
@@ -153,6 +164,7 @@ class Registry:
         agent.pulled_at = time.monotonic()
         agent.pulled_in = label(cwd)
         if was_offline:
+            self.starts.hand_over(agent, None)
             self._names.play(agent, agent.harness, "", "", label(cwd) or agent.cwd)
             self._pullers.add(agent)
             self._publish(agent)
@@ -204,10 +216,18 @@ class Registry:
         if not released:
             return
         self._router.forget(released)
-        if session := released.session:
-            agent = self._names.create(self._names.automatic(session.harness), "auto", session.harness)
-            self._router.hand_over(released, agent)
+        session = released.session
+        if not session and not released.is_started:
+            self.starts.hand_over(released, None)
+            return
+        agent = self._names.create(self._names.automatic(released.harness), "auto", released.harness)
+        self._router.hand_over(released, agent)
+        self.starts.hand_over(released, agent)
+        if session:
             self._bind(session, agent, released.cwd)
+        else:
+            self._names.play(agent, released.harness, "", "", released.cwd)
+            self._publish(agent)
 
     def merge(self, former: LocalAgent, agent: LocalAgent) -> None:
         """Has `agent` absorb `former`, with its sessions. At most one of the two may be live."""
@@ -221,6 +241,7 @@ class Registry:
         if session.is_live and (former := session.agent):
             self._router.detach(former)  # The adapter registers again, and learns its address.
             former.session = None
+            self.starts.hand_over(former, agent)
             self._bind(session, agent, former.cwd)
         else:
             session.agent = agent
@@ -243,6 +264,9 @@ class Registry:
 
     def sweep(self) -> None:
         """Notices the processes that have ended and the pullers that have gone quiet."""
+        for agent in self.starts.running():
+            if self._notice_closed_window(agent):
+                self._publish(agent)
         for process in [process for process in self._by_process if not process.is_running()]:
             for session in list(self._by_process[process]):
                 self.end(session)
@@ -250,6 +274,32 @@ class Registry:
             self._pullers.discard(agent)
             if agent.id in self._names.by_id:
                 self._publish(agent)
+
+    def _started_agent(self, arrival: Arrival, earlier: Session | None) -> LocalAgent | None:
+        """Finds the started agent in whose window the session is, unless another session there plays it."""
+        for agent in self.starts.running():
+            start = agent.start
+            if not start or agent.session or not arrival.process:
+                continue
+            if start.process and arrival.ancestry:
+                is_in_window = start.process in arrival.ancestry
+            else:
+                is_back = earlier and earlier.agent is agent and earlier.last_process == arrival.process
+                is_in_window = bool(is_back) or (arrival.asked_name, arrival.harness) == (start.name, start.harness)
+            if is_in_window:
+                start.has_registered = True
+                self.starts.save(agent, start)
+                return agent
+        return None
+
+    def _notice_closed_window(self, agent: LocalAgent) -> bool:
+        """Says whether the program in the agent's window has just been found to have ended."""
+        start = agent.start
+        if not (start and start.is_open and start.process) or start.process.is_running():
+            return False
+        start.is_open = False
+        self.starts.save(agent, start)
+        return True
 
     def _choose_name(self, arrival: Arrival, own: LocalAgent | None, asked_before: str) -> tuple[str, str, str | None]:
         """Gives the session's name, where that name comes from, and a warning if it wanted another."""
@@ -277,11 +327,13 @@ class Registry:
         return name, named_by, f"{problem} This session is called {name} instead." if problem else None
 
     def _is_held(self, agent: LocalAgent | None) -> bool:
-        """Says whether a live session plays the agent. One whose process has gone is ended first."""
+        """Says whether a live session or an open window has the agent. One whose process has gone is ended first."""
+        if agent and self._notice_closed_window(agent):
+            self._publish(agent)
         session = agent.session if agent else None
         if session and session.process and not session.process.is_running():
             self.end(session)
-        return bool(agent and agent.session)
+        return bool(agent and (agent.session or agent.is_started))
 
     def _become(self, own: LocalAgent | None, name: str, named_by: str, harness: str) -> LocalAgent:
         """Gives the agent of this name. If an offline agent has the name, it absorbs the session's own agent."""
@@ -299,6 +351,7 @@ class Registry:
     def _absorb(self, former: LocalAgent, agent: LocalAgent) -> None:
         self._names.absorb(former, agent)
         self._router.hand_over(former, agent)
+        self.starts.hand_over(former, agent)
         former.session = None
         for session in self._sessions.values():
             if session.agent is former:
@@ -306,6 +359,10 @@ class Registry:
                 self._save(session)
 
     def _bind(self, session: Session, agent: LocalAgent, cwd: str) -> None:
+        # A session in a shared server may register once more after its window has closed.
+        is_back = session.agent is agent and session.process and session.process == session.last_process
+        if not agent.is_started and not is_back:
+            self.starts.hand_over(agent, None)
         session.agent = agent
         agent.session = session
         agent.pulled_at = None

@@ -135,6 +135,7 @@ class AdapterConsumer(FrameConsumer):
             raise TransitError("forbidden", "pid must be the connecting process or an ancestor of the same user.")
         process, cwd = ancestors[depth].process, label(frame.cwd)
         replaced = self._daemon.registry.find(harness, frame.replaces)
+        is_shared = self._daemon.harnesses.is_shared_server(harness, process)
         arrival = Arrival(
             harness,
             frame.session_id,
@@ -147,6 +148,7 @@ class AdapterConsumer(FrameConsumer):
             pinned_name=pinned_name(self._daemon.folder, cwd) or "",
             attention=frame.attention,
             detail=frame.detail,
+            ancestry=() if is_shared else tuple(each.process for each in ancestors[depth:]),
         )
         return self._daemon.panes.place(arrival, ancestors[depth + 1 :], label(frame.pane_id), ancestors[0].process)
 

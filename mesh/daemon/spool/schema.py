@@ -44,6 +44,10 @@ _STEPS = (
         SELECT json_extract(frame, '$.absorbs'), json_extract(frame, '$.name'), json_extract(frame, '$.agent_id')
         FROM (SELECT CAST(frame AS TEXT) AS frame FROM outbox ORDER BY position)
         WHERE json_extract(frame, '$.absorbs') IS NOT NULL;
+
+    -- The agents whose last session this daemon started, and the answers to the hub's calls that it has yet to hear.
+    CREATE TABLE starts (agent TEXT PRIMARY KEY, record BLOB NOT NULL);
+    CREATE TABLE answers (id TEXT PRIMARY KEY, answer TEXT NOT NULL);
     """,
 )
 VERSION = len(_STEPS)

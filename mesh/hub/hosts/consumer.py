@@ -9,6 +9,7 @@ from django.utils import timezone
 from mesh import __version__
 from mesh.hub.app import hub
 from mesh.hub.calls import CALLS_UNDER_WAY, call_tool, discard_uploads, turn_of
+from mesh.hub.hosts.answers import read_answer
 from mesh.hub.hosts.authority import HostClaims
 from mesh.hub.hosts.downlink import SOCKET, Downlink, Socket
 from mesh.hub.hosts.naming import Naming
@@ -24,6 +25,8 @@ from mesh.ledger.delivery.receipts import Receipt
 from mesh.ledger.membership import clones, hosts, presence
 from mesh.ledger.messaging import loop_guard
 from mesh.ledger.messaging.sending import Rejection, Sent
+from mesh.ledger.spawning import host_calls
+from mesh.ledger.spawning.agents import record_answer
 from mesh.models import Agent, Host
 from mesh.protocol import broken_json, frames, limits, wire
 from mesh.protocol.arguments import Argument
@@ -206,7 +209,7 @@ class HostConsumer(FrameConsumer):
         if "pacing" in self._features:
             self._socket.allow_slow_close(limits.SILENCE_SECONDS)  # The close code may wait behind other frames.
         self.emit(wire.HelloOk(host.uid, hosts.org(), self._offer_features(), __version__, timestamp(timezone.now())))
-        link_up = functools.partial(presence.link_up, host.pk, self.link, hello.daemon_ver)
+        link_up = functools.partial(presence.link_up, host.pk, self.link, hello.daemon_ver, self._features)
         self._submit(link_up, lambda outcome: self._ask_for_an_answer())
 
     def _offer_features(self) -> list[str]:
@@ -287,6 +290,12 @@ class HostConsumer(FrameConsumer):
             async with turn_of(caller):
                 query = _QUERY.read(rpc.params.get("query"))
                 return await hub.read(directory.list_for_host, self._claims.host.operator, query)
+        if rpc.method == "take_calls":
+            return {"calls": await hub.write(host_calls.take, self.link)}
+        if rpc.method == "answer_call":
+            answer = read_answer(rpc.params)
+            await hub.write(record_answer, self._claims.host.pk, answer.id, answer.result, answer.error)
+            return {}
         if rpc.method == "discard_uploads":
             await discard_uploads(caller, _ATTACHMENT_IDS.read(rpc.params.get("ids")))
             return {}

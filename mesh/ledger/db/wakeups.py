@@ -23,6 +23,7 @@ from mesh.protocol.ids import secret_hash
 ENTRIES = "entries"  # The inboxes of these agents grew.
 DELIVERIES = "deliveries"  # Existing deliveries of these agents changed.
 HOSTS = "hosts"  # These hosts were revoked, or their daemons need a new briefing.
+HOST_CALLS = "host_calls"  # These calls to daemons were answered.
 AGENTS = "agents"  # The status, name or token of these agents changed.
 INTEGRATIONS = "integrations"  # These integrations were changed, paused or removed.
 HELD_EVENTS = "held"  # These integrations have an event whose files are to be fetched.

@@ -12,7 +12,7 @@ from mesh.ledger.db import fast_sql, wakeups
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import due, overlaps
 from mesh.ledger.membership import names
-from mesh.models import Agent, Block, Delivery, Host
+from mesh.models import Agent, Block, Delivery, Host, HostCall
 from mesh.protocol import limits, wire
 from mesh.protocol.presence import BLOCKED, read_attention
 from mesh.protocol.text import label
@@ -24,11 +24,13 @@ _ROSTER_DELAY_SECONDS = 1
 
 
 @atomic
-def link_up(host_pk: int, link: str, daemon_version: str) -> None:
+def link_up(host_pk: int, link: str, daemon_version: str, features: Collection[str] = ()) -> None:
     """Records that a daemon has connected, which ends any earlier link of its host."""
     host = Host.objects.current().filter(pk=host_pk)
     _cut(Host.objects.filter(pk=host_pk))
-    host.update(link=link, told_at=None, seen_at=timezone.now(), daemon_version=label(daemon_version)[:80])
+    known = " ".join(feature for feature in wire.FEATURES if feature in features)
+    version = label(daemon_version)[:80]
+    host.update(link=link, told_at=None, seen_at=timezone.now(), daemon_version=version, features=known)
 
 
 @atomic
@@ -102,6 +104,7 @@ def briefing(host_pk: int) -> tuple[Host, wire.Briefing]:
         blocks=list(blocks.values_list("blocker__uid", "blocked__uid")),
         renames=[_rename_of(agent) for agent in host.agents.filter(overridden=True)],
         wants_names=Delivery.objects.unrouted(host.name).exists(),
+        has_calls=host.calls.filter(link=host.link, state=HostCall.State.WAITING).exists(),
     )
 
 

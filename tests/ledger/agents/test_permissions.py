@@ -42,6 +42,8 @@ TABLE = {
     "message_status": (FLEET_ONLY, {"id": "FROM_BOB"}, {}),
     "cancel_message": (FLEET_ONLY, {"id": "FROM_BOB"}, {}),
     "list_requests": ("inbox", {}, {}),
+    "spawn_agent": (FLEET_ONLY, {"name": "w1", "harness": "pi", "host": "beta", "folder": "/code"}, {}),
+    "stop_agent": (FLEET_ONLY, {"address": "bob@beta"}, {}),
     "list_rooms": ("rooms", {}, {}),
     "create_room": (FLEET_ONLY, {"name": "mine"}, {}),
     "join_room": ("rooms", {"room": "ops"}, {}),

@@ -10,8 +10,9 @@ from transit_site.demo.story import Story
 
 
 class Demo(CliCommand):
-    """Watch two agents on two hosts hold a conversation while their hub is killed and restarted. It all runs in a
-    throwaway folder on this machine, touches no mesh of yours, and fails if a message is lost."""
+    """Watch two agents on two hosts hold a conversation while their hub is killed and restarted, and then one be told
+    that the other has stalled on its request. It all runs in a throwaway folder on this machine, touches no mesh of
+    yours, and fails if a message is lost."""
 
     def run(self, options: Options) -> Report:
         with tempfile.TemporaryDirectory(prefix="transit-demo-", ignore_cleanup_errors=True) as root:

@@ -20,6 +20,7 @@ from transit_site.commands.run.serve_options import add_serve_arguments
 # A service starts with none of the shell's variables. Without these it would run with other settings than it does here.
 _CARRIED = (
     *(setting.variable for setting in SETTINGS.values()),
+    "PATH",  # The daemon finds tmux and the harnesses there.
     "HERDR_SESSION",
     "HERDR_SOCKET_PATH",
     "XDG_CONFIG_HOME",

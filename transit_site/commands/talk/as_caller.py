@@ -12,6 +12,7 @@ from mesh.client.daemon_client import call_daemon
 from mesh.client.enrolment import Enrolment, find_enrolment, has_ledger, require_enrolment
 from mesh.client.folder import DataFolder, data_folder, read_record
 from mesh.protocol.errors import TransitError
+from mesh.protocol.tools import TOOLS
 from transit_site.commands.base import CliCommand, Options, UsageError
 from transit_site.commands.hub import set_up_django
 
@@ -65,7 +66,7 @@ class LocalCaller:
                 return self._call_as_session(tool, arguments, show)
             result = call_daemon_as_operator(self.folder, tool, arguments)
         except TransitError as error:
-            if error.code != "daemon_unavailable" or not self._may_use_the_ledger():
+            if error.code != "daemon_unavailable" or not self._may_use_the_ledger(tool):
                 raise
             result = _ledger().call_tool_as_operator(tool, arguments)
         if show:
@@ -91,7 +92,9 @@ class LocalCaller:
             )
             raise TransitError(error.code, message) from None
 
-    def _may_use_the_ledger(self) -> bool:
+    def _may_use_the_ledger(self, tool: str) -> bool:
+        if TOOLS[tool].asks_host and self.folder.enrolment.exists():
+            return False  # The daemon may have passed the call on before it died.
         return (self._as_operator or _is_in_a_persons_terminal()) and has_ledger(self.folder)
 
 

@@ -137,13 +137,30 @@ def checks_of(status: Status, program: str) -> Iterator[Check]:
     for problem in status.get("problems", []):
         yield _finding("delivery", "warning", problem)
     yield from _without_adapters(status)
+    if spawning := status.get("spawning"):
+        yield _spawning(spawning, program)
+
+
+def _spawning(spawning: Status, program: str) -> Check:
+    if not spawning["folders"]:
+        return Check("spawning", "ok", "Off; the setting spawn_folders turns it on.")
+    again = f"then run `transit service install` again or restart `{program}`, in a shell that finds it."
+    if not spawning["tmux"]:
+        return Check("spawning", "failed", "The daemon finds no tmux on its PATH.", f"Install tmux, {again}")
+    if not spawning["harnesses"]:
+        return Check("spawning", "warning", "The daemon finds no harness on its PATH.", f"Install one, {again}")
+    found, folders = ", ".join(spawning["harnesses"]), ", ".join(spawning["folders"])
+    return Check("spawning", "ok", f"The daemon finds tmux and {found}, and starts agents under {folders}.")
 
 
 def _without_adapters(status: Status) -> Iterator[Check]:
     for agent in status["agents"]:
         address = agent["address"]
         harness = agent["harness"]
-        if harness in installable() and not agent["adapter"]:
+        if address in status.get("windows", {}) and not agent["adapter"]:
+            fix = f"Look for a dialog with `transit attach {address}`, or run `transit install {harness}`."
+            yield Check("delivery", "warning", f"{address} was started, and has not registered.", fix)
+        elif harness in installable() and not agent["adapter"]:
             fix = f"If that lasts, run `transit install {harness}` and restart the session."
             yield Check("delivery", "warning", f"No adapter is connected for {address}, so its mail waits.", fix)
 

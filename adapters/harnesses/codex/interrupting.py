@@ -1,0 +1,19 @@
+"""Ends a turn that Codex's shared server would go on with after its window has closed."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+
+from adapters.harnesses.codex.control import Control
+
+
+def interrupt_turn(thread_id: str, environment: Mapping[str, str]) -> None:
+    """`environment` is the server's. It is empty where the window ran the thread itself, and so has ended it."""
+    if not environment:
+        return
+    home = Path(environment.get("CODEX_HOME") or f"{environment.get('HOME')}/.codex")
+    with contextlib.closing(Control(home)) as control:
+        newest = control.call("thread/turns/list", threadId=thread_id, limit=1) or {}
+        for turn in newest.get("data", []):
+            if turn.get("status") == "inProgress":
+                control.call("turn/interrupt", threadId=thread_id, turnId=turn["id"])

@@ -1,0 +1,1 @@
+"""The commands that start agents, stop them and show their windows."""
