@@ -36,6 +36,7 @@ def test_it_writes_a_private_unit_starts_it_and_takes_it_away_again(machine, sys
     assert (unit.parent, unit.stat().st_mode & 0o777) == (machine.home / ".config/systemd/user", 0o600)
     lines = unit.read_text().splitlines()
     assert {f'Environment="TRANSIT_DATA_DIR={machine.data}"', "Environment=TRANSIT_SECRET_KEY=hunter2"} <= set(lines)
+    assert any(line.startswith(("Environment=PATH=", 'Environment="PATH=')) for line in lines)
     [start] = [shlex.split(line.removeprefix("ExecStart=")) for line in lines if line.startswith("ExecStart=")]
     tls = ["--tls-cert", f"{machine.root}/c.pem", "--tls-key", f"{machine.root}/k.pem"]
     assert start == [*machine.launch, "serve", "--port", "9000", *tls]

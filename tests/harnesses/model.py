@@ -21,7 +21,7 @@ class Say:
 @dataclass
 class Call:
     name: str
-    arguments: dict
+    arguments: dict  # A value may be a function of the request that this answers.
     namespace: str | None = None
     id: str = field(default_factory=lambda: f"call{next(_numbers):05}")
 
@@ -93,6 +93,8 @@ class Model(http.server.ThreadingHTTPServer):
         with self._lock:
             step = next(filter(None, (script.next_step(request) for script in self._scripts)), Say())
             self.requests.append(request)
+        if isinstance(step, Call):
+            step.arguments = {name: it(request) if callable(it) else it for name, it in step.arguments.items()}
         if isinstance(step, Say) and step.after:
             step.after.wait()
         return step
