@@ -107,8 +107,9 @@ def test_a_dialog_holds_the_name_through_a_crash_until_a_person_answers_it(mesh,
     with ThreadPoolExecutor() as pool:
         outcome = pool.submit(refusal, lead, name="w1", model="asking", message="Fix it.", **shop.where)
         until(lambda: shop.notes("w1", "pid"), "the window")
-        shop.restart()
+        shop.node.kill()
         assert outcome.result()[0] == "hub_unavailable"
+    shop.restart()
     blocked = {"status": "busy", "attention": "blocked"}
     until(lambda: has(lead.list_agents(query=address)["agents"][0], blocked), "the roster")
     assert refusal(lead, name="w1", **shop.where)[0] == "name_taken"
