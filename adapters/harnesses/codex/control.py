@@ -17,8 +17,11 @@ _TIMEOUT_SECONDS = 5
 class Control:
     """Connects at the first call. Close it between bursts of calls, since nothing else reads the server's news."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, is_experimental: bool = False) -> None:
         self._path = home / "app-server-control" / "app-server-control.sock"
+        self._greeting: dict[str, object] = {"clientInfo": {"name": "transit", "version": __version__}}
+        if is_experimental:
+            self._greeting["capabilities"] = {"experimentalApi": True}
         self._connection: ClientConnection | None = None
         self._opened = contextlib.ExitStack()
         self._ids = itertools.count()
@@ -34,7 +37,7 @@ class Control:
                 path = str(self._path.resolve())
                 connecting = unix_connect(path, open_timeout=_TIMEOUT_SECONDS, close_timeout=1, compression=None)
                 self._connection = self._opened.enter_context(connecting)
-                self._ask(self._connection, "initialize", {"clientInfo": {"name": "transit", "version": __version__}})
+                self._ask(self._connection, "initialize", self._greeting)
             return self._ask(self._connection, method, params)
         self.close()
         return None

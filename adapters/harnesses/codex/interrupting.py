@@ -1,4 +1,4 @@
-"""Ends a turn that Codex's shared server would go on with after its window has closed."""
+"""Ends a turn that Codex's shared server would go on with after its window has closed, and lets the next one begin."""
 
 import contextlib
 from collections.abc import Mapping
@@ -17,3 +17,9 @@ def interrupt_turn(thread_id: str, environment: Mapping[str, str]) -> None:
         for turn in newest.get("data", []):
             if turn.get("status") == "inProgress":
                 control.call("turn/interrupt", threadId=thread_id, turnId=turn["id"])
+
+
+def start_queue(thread_id: str, home: Path) -> None:
+    """An interrupt pauses the thread's queue until a person's next turn. This starts its first item."""
+    with contextlib.closing(Control(home, is_experimental=True)) as control:
+        control.call("thread/queue/start", threadId=thread_id)

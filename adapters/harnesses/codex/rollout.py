@@ -25,6 +25,7 @@ class Rollout:
         self.held: Counter[Mark] = Counter()
         self.queued: set[Mark] = set()
         self.busy = self.last_turn_was_mail = False
+        self.was_interrupted = False  # in its last turn
         self.error = ""  # the kind of error with which the last turn ended
         self.last_tool = ""  # of the running turn
         self.prompts = 0  # the turns that did not come from the queue
@@ -98,6 +99,7 @@ class Rollout:
             case "event_msg", {"type": "task_complete" | "turn_aborted"}:
                 self.error = _kind_of(row["payload"].get("error")) if self.busy else ""
                 self.busy = False
+                self.was_interrupted = row["payload"]["type"] == "turn_aborted"
 
 
 def created_at(thread_id: str) -> float:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from adapters.harnesses.codex.control import Control
+from adapters.harnesses.codex.interrupting import start_queue
 from adapters.harnesses.codex.origin import Origin
 from adapters.harnesses.codex.process import CodexProcess, Window
 from adapters.harnesses.codex.rollout import Rollout
@@ -15,6 +16,7 @@ from adapters.harnesses.relaying.relay import Relay
 from mesh.protocol.presence import FAILED
 
 _ASK_SECONDS = 0.5
+_START_AGAIN_SECONDS = 5
 _DIALOGS = {"waitingOnApproval": "approval", "waitingOnUserInput": "question"}
 
 
@@ -32,6 +34,7 @@ class Thread:
         self._control = Control(home)
         self._dialog = ""
         self._next_ask = 0.0
+        self._start_queue_at: float | None = None  # while the queue is paused from before this window
         history = CodexHistory(home, id, self.rollout, may_push) if self._is_shared else None
         self._relay = Relay(CodexQueue(codex, home, id, self.rollout), may_push, quiet_route=history)
 
@@ -41,6 +44,7 @@ class Thread:
 
     def join(self, window: Window | None, replaces: str = "") -> None:
         self.window = window
+        self._start_queue_at = 0.0 if self._is_shared and self.rollout.was_interrupted else None
         identity = Identity("codex", self.id, self._pid, self.cwd, window.name if window else "", replaces)
         self.link = Link(self._socket, identity, complain, keeps_quiet=self._is_shared)
 
@@ -64,6 +68,16 @@ class Thread:
         if self.link:
             self.link.report(self.rollout.busy, attention=self._attention())
             self._relay.step(self.link, self.rollout)
+            self._end_earlier_pause(self.link)
+
+    def _end_earlier_pause(self, link: Link) -> None:
+        """Nobody at this window has interrupted the thread, so its mail should not wait for a person."""
+        if self.rollout.busy or not self.rollout.was_interrupted:
+            self._start_queue_at = None
+        is_due = self._start_queue_at is not None and time.monotonic() >= self._start_queue_at
+        if is_due and link.has_waking and self.rollout.queued:
+            start_queue(self.id, self.home)
+            self._start_queue_at = time.monotonic() + _START_AGAIN_SECONDS
 
     def report_edits_of(self, editor: "Thread") -> None:
         """`editor` is this thread, or one of its subagents."""
