@@ -44,7 +44,7 @@ class Driver:
         """Runs one prompt in a session of its own, and exits."""
         raise NotImplementedError
 
-    def tool(self, name, **arguments):
+    def tool(self, name, /, **arguments):
         """The model's `Call` of a Transit tool."""
         raise NotImplementedError
 

@@ -88,7 +88,7 @@ export class Sessions {
   async inject(id, text, midTurn, wake = true) {
     const last = (await this.#messages(id)).findLast(({ info }) => info.role === "user")?.info;
     // Left out, these would switch a session in Plan to Build, and to that agent's model.
-    const { model, tools, system, agent: lastAgent } = last ?? {};
+    const { model, tools, system, agent: lastAgent } = last ?? { model: this.#window.model };
     // A user who has just picked Plan counts on it. One who has picked Build has yet to say what may be built.
     const hasPickedPlan = !midTurn && this.#window.agentFor(id) === "plan";
     const agent = hasPickedPlan ? "plan" : (lastAgent ?? this.#known.get(id)?.agent);

@@ -11,6 +11,7 @@ async function tui(api) {
   const channel = new BroadcastChannel(CHANNEL);
   // A resuming window passes through its home screen, which must not take the session's name and mail meanwhile.
   let resumingUntil = process.argv.some((word) => RESUME_OPTION.test(word)) ? Infinity : 0;
+  const model = modelIn(process.argv);
   let agents = [];
   let reported;
 
@@ -22,7 +23,7 @@ async function tui(api) {
     if (sessionId) resumingUntil = 0;
     else if (name !== "home" || Date.now() < resumingUntil) return;
     const { directory } = api.state.path;
-    const view = { t: "showing", sessionId, directory, agent: selectedAgent(api.renderer, agents) };
+    const view = { t: "showing", sessionId, directory, model, agent: selectedAgent(api.renderer, agents) };
     if (JSON.stringify(view) === reported) return;
     reported = JSON.stringify(view);
     channel.postMessage(view);
@@ -47,6 +48,14 @@ async function tui(api) {
     clearTimeout(timer);
     channel.close();
   });
+}
+
+/** The model of `--model PROVIDER/MODEL`. Only the window knows of it, so a turn that mail begins would not use it. */
+function modelIn(argv) {
+  const words = argv.flatMap((word) => (word.startsWith("--model=") ? word.split(/=(.*)/, 2) : word));
+  const at = words.findIndex((word) => word === "--model" || word === "-m");
+  const [, providerID, modelID] = (at >= 0 && words[at + 1]?.match(/^([^/]+)\/(.+)$/)) || [];
+  return providerID && { providerID, modelID };
 }
 
 // No API tells which agent the user has picked with Tab, so it is read from the label under the prompt.

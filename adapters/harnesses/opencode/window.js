@@ -12,7 +12,7 @@ export class Window {
       if (data.t !== "showing" || data.directory !== directory) return;
       const before = this.#view;
       // While a dialog has the focus, the label cannot be read.
-      this.#view = { sessionId: data.sessionId, agent: data.agent ?? before.agent };
+      this.#view = { sessionId: data.sessionId, model: data.model, agent: data.agent ?? before.agent };
       if (data.sessionId !== before.sessionId) onShow(data.sessionId);
     };
     this.#channel.unref?.();
@@ -22,6 +22,11 @@ export class Window {
   /** The agent that the user has picked, if this session (or null, the home screen) is on screen. */
   agentFor(id) {
     return id === this.#view.sessionId ? this.#view.agent : undefined;
+  }
+
+  /** The model that the window was started with, if it was given one. */
+  get model() {
+    return this.#view.model;
   }
 
   show(id) {

@@ -37,7 +37,7 @@ class Claude(Driver):
     def headless_command(self, prompt):
         return [*pinned(self.desk, "claude"), *self.command()[1:], "--print", prompt]
 
-    def tool(self, name, **arguments):
+    def tool(self, name, /, **arguments):
         return Call(f"mcp__plugin_transit_transit__{name}", arguments)
 
     def shell(self, command):

@@ -36,7 +36,7 @@ class Codex(Driver):
     def headless_command(self, prompt):
         return [*pinned(self.desk, "codex"), "exec", "--skip-git-repo-check", prompt]
 
-    def tool(self, name, **arguments):
+    def tool(self, name, /, **arguments):
         return Call(name, arguments, namespace="mcp__transit")
 
     def shell(self, command):

@@ -36,7 +36,7 @@ class Pi(Driver):
     def headless_command(self, prompt):
         return [*self.command(), "--print", prompt]
 
-    def tool(self, name, **arguments):
+    def tool(self, name, /, **arguments):
         return Call(f"transit_{name}", arguments)
 
     def shell(self, command):
@@ -104,7 +104,7 @@ class OpenCode(Driver):
     def headless_command(self, prompt):
         return ["opencode", "run", prompt]
 
-    def tool(self, name, **arguments):
+    def tool(self, name, /, **arguments):
         return Call(f"transit_{name}", arguments)
 
     def shell(self, command):
