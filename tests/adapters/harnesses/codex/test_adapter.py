@@ -209,12 +209,15 @@ def test_a_message_just_after_a_new_conversation_does_not_go_to_the_old_one(code
     assert not (codex.home / "calls").exists()
 
 
-def test_an_item_in_the_durable_queue_is_waiting_but_not_held(codex):
-    id = codex.load()
-    item = json.dumps({"UserInput": {"content": [{"type": "text", "text": delivery(1).envelope}]}})
+def put_in_queue(codex, id, waiting):
+    item = json.dumps({"UserInput": {"content": [{"type": "text", "text": waiting.envelope}]}})
     with closing(sqlite3.connect(codex.home / "queue_1.sqlite")) as queue, queue:
         queue.execute("CREATE TABLE queued_items (thread_id, payload_json)")
         queue.execute("INSERT INTO queued_items VALUES (?, ?)", [id, item])
+
+
+def test_an_item_in_the_durable_queue_is_waiting_but_not_held(codex):
+    put_in_queue(codex, id := codex.load(), delivery(1))
     (rollout := Rollout(codex.home, id, codex.started)).read_queue()
     rollout.catch_up()
     assert rollout.queues(mark_of(delivery(1))) and not rollout.held
@@ -223,10 +226,11 @@ def test_an_item_in_the_durable_queue_is_waiting_but_not_held(codex):
 @pytest.fixture
 def control(codex):
     """The shared server's control socket."""
-    state = SimpleNamespace(flags=[], injected=[])
+    state = SimpleNamespace(flags=[], injected=[], methods=[])
 
     def answer(connection):
         for request in map(json.loads, connection):
+            state.methods.append(request["method"])
             state.injected += request["params"].get("items", [])
             connection.send(json.dumps({"method": "thread/status/changed", "params": {}}))
             thread = {"status": {"type": "active", "activeFlags": state.flags}}
@@ -237,6 +241,20 @@ def control(codex):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield state
         codex.adapter.survey({})
+
+
+@pytest.mark.parametrize("is_from_before", [True, False])
+def test_a_paused_queue_is_started_only_if_the_interrupt_was_before_this_window(codex, control, is_from_before):
+    id = codex.load(Window(resumes=True))
+    if is_from_before:
+        codex.write(id, "event_msg", type="turn_aborted")
+    codex.says("register", id)
+    codex.write(id, "event_msg", type="turn_aborted")
+    put_in_queue(codex, id, delivery(1))
+    codex.daemon.deliver(id, delivery(1))
+    codex.daemon.tell(id, t="ping")
+    codex.says("pong", id)
+    assert ("thread/queue/start" in control.methods) == is_from_before
 
 
 def test_a_dialog_is_blocked_and_a_turn_with_an_error_failed(codex, control):

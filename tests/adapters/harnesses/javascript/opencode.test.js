@@ -29,14 +29,21 @@ test("Transit's rules beat the user's general ones, and yield to theirs for Tran
   assert.deepEqual(Object.entries(permission), [
     ["*", "ask"],
     ["transit_*", "allow"],
+    ["transit_spawn_agent", "ask"],
+    ["transit_stop_agent", "ask"],
     ["transit_accept_contact_request", "ask"],
     ["transit_send_message", "ask"],
   ]);
 });
 
-test("denying all of Transit's tools denies accepting a contact too", async () => {
+test("denying all of Transit's tools denies those that need approval too", async () => {
   const { permission } = await configured({ permission: { "transit_*": "deny" } });
-  assert.deepEqual(permission, { "transit_*": "deny", transit_accept_contact_request: "deny" });
+  assert.deepEqual(permission, {
+    "transit_*": "deny",
+    transit_spawn_agent: "deny",
+    transit_stop_agent: "deny",
+    transit_accept_contact_request: "deny",
+  });
 });
 
 test("a subagent's dialog blocks its session until it is answered or interrupted", async () => {
