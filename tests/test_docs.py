@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from mesh.client.config import SETTINGS
-from mesh.protocol import agent, schedules, wire
+from mesh.protocol import schedules
+from mesh.protocol.sockets import agent, wire
 from transit_site.cli import COMMANDS
 
 ROOT = Path(__file__).parents[1]

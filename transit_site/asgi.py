@@ -10,7 +10,7 @@ from mesh.hub.hosts.consumer import HostConsumer  # noqa: E402
 from mesh.hub.http import urls  # noqa: E402
 from mesh.hub.http.asgi import route  # noqa: E402
 from mesh.hub.http.gate import gated, no_such_socket  # noqa: E402
-from mesh.protocol import wire  # noqa: E402
+from mesh.protocol.sockets import wire  # noqa: E402
 
 _http = [*urls.asgi_routes, route(".*", django_application)]
 _websocket = [

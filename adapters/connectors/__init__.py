@@ -6,7 +6,7 @@ from adapters.connectors.kaneo.connector import Kaneo
 from adapters.connectors.mattermost.connector import Mattermost
 from adapters.connectors.slack.connector import Slack
 from adapters.connectors.telegram.connector import Telegram
-from mesh.protocol.connectors import Connector
+from mesh.protocol.adapters.connectors import Connector
 
 CONNECTORS: dict[str, type[Connector]] = {
     "ingest": Ingest,

@@ -15,8 +15,8 @@ from urllib.parse import urljoin, urlsplit
 from adapters.connectors.payloads import read
 from adapters.connectors.proxies import proxy_for
 from mesh import __version__
-from mesh.protocol.connector_settings import http_url
-from mesh.protocol.connectors import Outcome, ServiceError, Sink
+from mesh.protocol.adapters.connector_settings import http_url
+from mesh.protocol.adapters.connectors import Outcome, ServiceError, Sink
 from mesh.protocol.limits import DAY, KIB, MIB
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from mesh.protocol.connectors import SIGNATURE_SECONDS, Webhook
+from mesh.protocol.adapters.connectors import SIGNATURE_SECONDS, Webhook
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.text import one_line
 

@@ -7,8 +7,8 @@ import contextlib
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from mesh.protocol.adapters.connectors import Outcome, ServiceError
 from mesh.protocol.addresses import is_loopback_url
-from mesh.protocol.connectors import Outcome, ServiceError
 
 
 def proxy_for(service: str, url: str) -> str | None:

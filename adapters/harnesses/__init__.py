@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mesh.protocol.harnesses import HarnessSpec, PromptShape, load_entry_point
+from mesh.protocol.adapters.harnesses import HarnessSpec, PromptShape, load_entry_point
 
 if TYPE_CHECKING:
     from adapters.harnesses.installing.installer import Installer
-    from mesh.protocol.fallback import Fallback
+    from mesh.protocol.adapters.fallback import Fallback
 
 
 def _from_folder(folder: str, name: str = "SPEC") -> HarnessSpec:

@@ -14,7 +14,7 @@ from mesh.hub.wakeups.subscriptions import wait_for
 from mesh.ledger.db import wakeups
 from mesh.ledger.operator import statistics
 from mesh.protocol.errors import TransitError
-from mesh.protocol.frames import Frame, Vocabulary
+from mesh.protocol.sockets.frames import Frame, Vocabulary
 from mesh.runtime.consumer import FrameConsumer
 
 SIGNED_OUT = 4401

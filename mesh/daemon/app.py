@@ -29,9 +29,9 @@ from mesh.daemon.spawning.tmux import Tmux
 from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.outbox import Outbox
 from mesh.daemon.spool.sent_log import SentLog
-from mesh.protocol import frames, wire
+from mesh.protocol.adapters.fallback import Fallback
 from mesh.protocol.errors import invalid
-from mesh.protocol.fallback import Fallback
+from mesh.protocol.sockets import frames, wire
 from mesh.protocol.tools import TEAMS
 
 _ROSTER_ENTRIES_PER_FRAME = 50

@@ -15,9 +15,10 @@ from mesh.daemon.delivery.queue import Wait
 from mesh.daemon.files import FileCall
 from mesh.daemon.sessions.directory import list_own_agents
 from mesh.daemon.sessions.model import LocalAgent
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
 from mesh.protocol.addresses import OPERATOR, parse_name
 from mesh.protocol.errors import TransitError, no_folder
+from mesh.protocol.sockets import wire
 from mesh.protocol.tools import PERMISSIONS, TOOLS, Handlers, Place, Tool
 
 Result = dict[str, Any]

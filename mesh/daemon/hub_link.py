@@ -23,8 +23,9 @@ from mesh.client.folder import DataFolder
 from mesh.daemon.link.connection import HubConnection
 from mesh.daemon.link.progress import Progress
 from mesh.daemon.spool.outbox import Outbox
-from mesh.protocol import frames, limits, wire
+from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import frames, wire
 from mesh.protocol.text import label, one_line, quoted
 from mesh.protocol.tools import TOOLS
 from mesh.runtime.links import Pulse

@@ -13,8 +13,8 @@ from mesh.daemon.sessions.processes import KnownHarnesses
 from mesh.daemon.sockets.adapters import AdapterConsumer
 from mesh.daemon.sockets.tools import ClientConsumer
 from mesh.daemon.spool.database import Spool
+from mesh.protocol.adapters.fallback import Fallback
 from mesh.protocol.errors import TransitError
-from mesh.protocol.fallback import Fallback
 from mesh.runtime import processes
 from mesh.runtime.sockets import serving
 from mesh.runtime.tasks import Tasks, every

@@ -13,7 +13,8 @@ from mesh.hub.wakeups.subscriptions import NudgeConsumer
 from mesh.ledger.db import transactions
 from mesh.ledger.delivery import due
 from mesh.ledger.membership import clones, presence
-from mesh.protocol import frames, limits
+from mesh.protocol import limits
+from mesh.protocol.sockets import frames
 from mesh.runtime.sockets import serving
 from mesh.runtime.tasks import Tasks, every
 

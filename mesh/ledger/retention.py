@@ -20,7 +20,7 @@ from mesh.ledger.messaging import search
 from mesh.ledger.messaging.attachments import files
 from mesh.ledger.spawning import host_calls
 from mesh.models import Attachment, Contact, Delivery, Message, OutboundPost
-from mesh.protocol.connectors import PostKind
+from mesh.protocol.adapters.connectors import PostKind
 
 BATCH = 50
 _UNFINISHED_UPLOAD_AGE = timedelta(days=1)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from mesh.protocol.harnesses import HarnessSpec
+from mesh.protocol.adapters.harnesses import HarnessSpec
 
 
 def session_hints(context: Any, harnesses: Iterable[HarnessSpec]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from mesh.mcp import messages
 from mesh.mcp.server import Backend, build_server
-from mesh.protocol.broken_json import outer_members
+from mesh.protocol.sockets.broken_json import outer_members
 
 NextLine = Callable[[], Awaitable[bytes | None]]  # None is the end.
 Write = Callable[[bytes], object]

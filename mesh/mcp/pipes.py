@@ -8,7 +8,7 @@ from mesh.client import readers
 from mesh.mcp import messages
 from mesh.mcp.messages import Message
 from mesh.protocol import limits
-from mesh.protocol.broken_json import outer_members
+from mesh.protocol.sockets.broken_json import outer_members
 
 _CHUNK = 1 << 16
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -10,7 +10,7 @@ from mesh.mcp.callers import session_hints
 from mesh.mcp.daemon_link import DaemonLink
 from mesh.mcp.lines import serve_lines
 from mesh.protocol import limits
-from mesh.protocol.harnesses import HarnessSpec
+from mesh.protocol.adapters.harnesses import HarnessSpec
 from mesh.protocol.tools import Tool
 
 

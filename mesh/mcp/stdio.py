@@ -20,8 +20,8 @@ from mesh.mcp.messages import Message, RequestId
 from mesh.mcp.pipes import Pipes
 from mesh.mcp.upstream import Dialler, Upstream
 from mesh.protocol import limits, schedules
+from mesh.protocol.adapters.harnesses import HarnessSpec
 from mesh.protocol.errors import TransitError
-from mesh.protocol.harnesses import HarnessSpec
 from mesh.protocol.tools import TOOLS, Tool, find_tool
 
 _PARENT = os.getppid()

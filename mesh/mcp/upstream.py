@@ -12,7 +12,7 @@ from typing import NoReturn
 from mesh.client.daemon_client import caller_hints, encode_call, exchange_on
 from mesh.client.folder import DataFolder
 from mesh.client.start_up import loading
-from mesh.protocol.harnesses import HarnessSpec
+from mesh.protocol.adapters.harnesses import HarnessSpec
 
 _CHUNK = 1 << 16
 _ACCEPT_SECONDS = 2

@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from mesh.protocol.connectors import AGENTS_POSTS
+from mesh.protocol.adapters.connectors import AGENTS_POSTS
 
 
 class OutboundPost(models.Model):

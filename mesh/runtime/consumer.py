@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 
 from channels.generic.websocket import AsyncWebsocketConsumer
 
-from mesh.protocol import frames, limits
+from mesh.protocol import limits
 from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.sockets import frames
 from mesh.runtime.tasks import Tasks, as_transit_error, log_unexpected
 
 _UNSENT_FRAMES = 20_000

@@ -6,8 +6,8 @@ import msgspec
 
 from mesh.client.config import SETTINGS
 from mesh.ledger.integrations.registry import kinds, settings_of
-from mesh.protocol import agent, local, wire
 from mesh.protocol.errors import CODES
+from mesh.protocol.sockets import agent, local, wire
 from mesh.protocol.tools import TOOLS
 from transit_site.cli import COMMANDS
 from transit_site.commands.base import Parser

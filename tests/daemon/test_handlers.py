@@ -4,7 +4,8 @@ import pytest
 
 from mesh.daemon import handlers
 from mesh.daemon.sessions.registry import Arrival
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
+from mesh.protocol.sockets import wire
 from mesh.protocol.tools import TOOLS
 from tests.support.daemon import HOST
 

@@ -19,8 +19,9 @@ from mesh.client.folder import DataFolder
 from mesh.daemon.app import Daemon
 from mesh.daemon.sessions.processes import KnownHarnesses
 from mesh.daemon.spool.database import Spool
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import wire
 from mesh.protocol.tools import TOOLS
 from tests.support.basics import TIMEOUT, until
 from tests.support.strategies import AWKWARD_JSON, holding, json_texts

@@ -28,7 +28,8 @@ from hypothesis.stateful import (
 from adapters.harnesses.relaying.link import Identity, Link
 from mesh.daemon import handlers
 from mesh.daemon.sockets import adapters
-from mesh.protocol import frames, limits, schedules, wire
+from mesh.protocol import limits, schedules
+from mesh.protocol.sockets import frames, wire
 from tests.support.daemon import HOST, SteppedDaemon
 
 PIPES = ("disk", "up", "down", "to adapter", "from adapter")

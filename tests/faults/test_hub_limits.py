@@ -10,7 +10,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from mesh.protocol import limits
-from mesh.protocol.connectors import WEBHOOK_BYTES
+from mesh.protocol.adapters.connectors import WEBHOOK_BYTES
 from tests.support.agents import Refused
 from tests.support.basics import TIMEOUT
 from tests.support.guests import attach, begin, declare, refusal_of

@@ -7,8 +7,8 @@ import pytest
 
 from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.schema import VERSION
-from mesh.protocol import frames, wire
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import frames, wire
 from tests.support.basics import until
 
 

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from adapters.harnesses.herdr.fallback import Herdr
-from mesh.protocol.fallback import NotInjected
+from mesh.protocol.adapters.fallback import NotInjected
 from tests.adapters.harnesses.herdr.fake import Agent, FakeHerdr
 from tests.harnesses.desk import Desk
 from tests.harnesses.drivers.claude import Claude

@@ -9,8 +9,8 @@ from mesh.hub.integrations import fetcher
 from mesh.hub.integrations.connected import Connected
 from mesh.ledger.integrations import inbound, manage
 from mesh.models import Attachment, Message
-from mesh.protocol.connectors import Connector, Event, Outcome, ServiceError
-from mesh.protocol.content import File
+from mesh.protocol.adapters.connectors import Connector, Event, Outcome, ServiceError
+from mesh.protocol.adapters.content import File
 from tests.support.basics import until
 
 TOKEN = "99:the-bots-token"

@@ -7,10 +7,10 @@ from mesh.ledger.db import wakeups
 from mesh.ledger.delivery import due
 from mesh.ledger.delivery.receipts import Receipt
 from mesh.ledger.integrations import inbound, manage
-from mesh.protocol import wire
-from mesh.protocol.connectors import Event
+from mesh.protocol.adapters.connectors import Event
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import DELIVERY_WINDOW
+from mesh.protocol.sockets import wire
 
 
 class Daemon:

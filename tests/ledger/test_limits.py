@@ -7,7 +7,7 @@ from django.utils import timezone
 from mesh.ledger import retention
 from mesh.ledger.membership import presence
 from mesh.models import Agent, Delivery
-from mesh.protocol import wire
+from mesh.protocol.sockets import wire
 
 
 def state_of(id):

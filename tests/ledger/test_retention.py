@@ -9,7 +9,7 @@ from mesh.hub import tasks
 from mesh.ledger import retention
 from mesh.ledger.integrations import inbound, manage
 from mesh.models import Attachment, Contact, Message, OutboundPost
-from mesh.protocol.connectors import Event
+from mesh.protocol.adapters.connectors import Event
 from mesh.protocol.errors import TransitError
 from tests.support.guest_cast import add_guest, attach, befriend, declare, store
 

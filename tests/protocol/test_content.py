@@ -1,8 +1,8 @@
 import pytest
 
 from mesh.protocol import limits
-from mesh.protocol.connectors import Event
-from mesh.protocol.content import MOST_PARTS, File, Link, Quote, Remark, Unshown, forward, linked, render
+from mesh.protocol.adapters.connectors import Event
+from mesh.protocol.adapters.content import MOST_PARTS, File, Link, Quote, Remark, Unshown, forward, linked, render
 from mesh.protocol.envelope import preview
 
 

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mesh.protocol import agent, frames, limits, local, wire
+from mesh.protocol import limits
+from mesh.protocol.sockets import agent, frames, local, wire
 from tests.support.strategies import BROKEN_JSON, json_texts
 
 

@@ -12,8 +12,8 @@ from mesh.ledger.agents.callers import Caller, find_caller
 from mesh.ledger.membership import presence
 from mesh.ledger.messaging import sending
 from mesh.models import Host
-from mesh.protocol import frames, wire
 from mesh.protocol.ids import new_id
+from mesh.protocol.sockets import frames, wire
 from tests.support.cast import Machine, Player
 from tests.support.daemon import HOST, SteppedDaemon
 

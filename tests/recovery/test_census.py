@@ -6,8 +6,9 @@ import pytest
 
 from mesh.ledger.membership import names
 from mesh.models import Agent
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
 from mesh.protocol.ids import new_key
+from mesh.protocol.sockets import wire
 
 
 def rooms(player):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from mesh.daemon.sessions.processes import Process
 from mesh.ledger.membership import census, names
 from mesh.models import Agent, Delivery
-from mesh.protocol import wire
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import wire
 from tests.recovery.pair import Pair
 
 SESSIONS = st.sampled_from(["s1", "s2", "s3", "s4"])

@@ -9,7 +9,8 @@ from mesh.ledger.membership import names
 from mesh.ledger.messaging import sending, unrouted
 from mesh.ledger.operator.explain import explain
 from mesh.models import Delivery
-from mesh.protocol import frames, limits, wire
+from mesh.protocol import limits
+from mesh.protocol.sockets import frames, wire
 
 
 def spool(sender, to, message="hello", **more):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from mesh.protocol import frames
+from mesh.protocol.sockets import frames
 from mesh.runtime import tasks
 from mesh.runtime.consumer import FrameConsumer
 from tests.support.basics import TIMEOUT

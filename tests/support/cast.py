@@ -6,9 +6,9 @@ from mesh.ledger.handlers import run_tool
 from mesh.ledger.membership import census, hosts, presence
 from mesh.ledger.messaging import sending
 from mesh.models import Host
-from mesh.protocol import wire
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_id
+from mesh.protocol.sockets import wire
 from mesh.protocol.tools import TOOLS
 
 

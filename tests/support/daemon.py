@@ -10,7 +10,7 @@ from mesh.client.folder import DataFolder
 from mesh.daemon.app import Daemon
 from mesh.daemon.sessions.processes import KnownHarnesses
 from mesh.daemon.spool import database
-from mesh.protocol import frames, wire
+from mesh.protocol.sockets import frames, wire
 from mesh.protocol.tools import TOOLS
 
 HOST = "alpha"

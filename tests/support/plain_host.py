@@ -6,7 +6,7 @@ import os
 
 from websockets.sync.client import connect
 
-from mesh.protocol import wire
+from mesh.protocol.sockets import wire
 from tests.support.basics import TIMEOUT, has, unique
 from tests.support.http import fetch
 

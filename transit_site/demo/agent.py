@@ -9,10 +9,11 @@ from typing import Any
 
 from mcp import Client, StdioServerParameters
 
-from mesh.protocol import agent as protocol
-from mesh.protocol import frames, limits
+from mesh.protocol import limits
 from mesh.protocol.addresses import SYSTEM
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import agent as protocol
+from mesh.protocol.sockets import frames
 from mesh.runtime.tasks import Tasks
 from transit_site.demo.machine import COMMAND, PACKAGE_ROOT, Machine, until
 

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from adapters.connectors import network, payloads
-from mesh.protocol.connectors import Outcome, ServiceError, Sink
+from mesh.protocol.adapters.connectors import Outcome, ServiceError, Sink
 
 # Gmail gives the last of these at random, with a 400, and takes the same call a moment later.
 _PASSING = ("rateLimitExceeded", "userRateLimitExceeded", "failedPrecondition")

@@ -14,7 +14,7 @@ from adapters.connectors.gmail.api import Api
 from adapters.connectors.gmail.history import NewMail
 from adapters.connectors.gmail.raw import RawMail
 from adapters.connectors.gmail.resources import Labels, Message, Page, Profile
-from mesh.protocol.connector_settings import (
+from mesh.protocol.adapters.connector_settings import (
     Setting,
     allows,
     base_url,
@@ -25,7 +25,7 @@ from mesh.protocol.connector_settings import (
     seconds,
     token,
 )
-from mesh.protocol.connectors import (
+from mesh.protocol.adapters.connectors import (
     Connector,
     Event,
     Heard,
@@ -38,7 +38,7 @@ from mesh.protocol.connectors import (
     Skipped,
     Stranger,
 )
-from mesh.protocol.content import File
+from mesh.protocol.adapters.content import File
 
 _FETCH_SECONDS = 120
 _KEEP_SECONDS = 10

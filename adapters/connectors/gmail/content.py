@@ -7,7 +7,7 @@ from typing import IO
 from adapters.connectors import payloads
 from adapters.connectors.gmail import html, mime
 from adapters.connectors.gmail.mime import MimePart
-from mesh.protocol.content import MOST_PARTS, File, Link, Part, Remark, Said, Unshown, forward
+from mesh.protocol.adapters.content import MOST_PARTS, File, Link, Part, Remark, Said, Unshown, forward
 from mesh.protocol.limits import MIB
 
 TEXT_BYTES = 2 * MIB  # This much of one mail is read as text.

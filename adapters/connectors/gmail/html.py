@@ -4,7 +4,7 @@ import re
 import secrets
 from typing import TYPE_CHECKING, NamedTuple
 
-from mesh.protocol.content import Link, as_table, linked
+from mesh.protocol.adapters.content import Link, as_table, linked
 
 if TYPE_CHECKING:
     from turbohtml import Document, Element

@@ -9,7 +9,7 @@ import weakref
 
 from adapters.connectors import payloads
 from adapters.connectors.gmail.resources import Message
-from mesh.protocol.connectors import Outcome, ServiceError
+from mesh.protocol.adapters.connectors import Outcome, ServiceError
 from mesh.protocol.limits import MIB
 
 MAIL_BYTES = 54 * MIB  # This is a little more than Gmail accepts.

@@ -11,8 +11,8 @@ from msgspec import Meta, Struct
 
 from adapters.connectors import network, payloads
 from mesh.protocol import limits
-from mesh.protocol.connector_settings import Setting, http_url, items, list_of, one_of
-from mesh.protocol.connectors import (
+from mesh.protocol.adapters.connector_settings import Setting, http_url, items, list_of, one_of
+from mesh.protocol.adapters.connectors import (
     INGEST_SCHEMA,
     Connector,
     Event,

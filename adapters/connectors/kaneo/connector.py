@@ -13,8 +13,8 @@ from urllib.parse import quote
 from msgspec import Struct, field, structs
 
 from adapters.connectors import network, payloads
-from mesh.protocol.connector_settings import Setting, allows, base_url, list_of, token
-from mesh.protocol.connectors import (
+from mesh.protocol.adapters.connector_settings import Setting, allows, base_url, list_of, token
+from mesh.protocol.adapters.connectors import (
     SIGNATURE_SECONDS,
     Connector,
     Event,
@@ -26,7 +26,7 @@ from mesh.protocol.connectors import (
     Stranger,
     Webhook,
 )
-from mesh.protocol.content import Part, Quote, Remark, Said
+from mesh.protocol.adapters.content import Part, Quote, Remark, Said
 from mesh.protocol.errors import TransitError
 
 _COMMENTED = re.compile(r"\A\*\*.*?\*\* commented:\n> ")

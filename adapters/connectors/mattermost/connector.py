@@ -13,7 +13,7 @@ from msgspec import Struct
 from adapters.connectors import network, payloads
 from adapters.connectors.mattermost import posts
 from adapters.connectors.mattermost.posts import Post, User
-from mesh.protocol.connector_settings import (
+from mesh.protocol.adapters.connector_settings import (
     Setting,
     allows,
     base_url,
@@ -23,7 +23,7 @@ from mesh.protocol.connector_settings import (
     operator_chat_settings,
     token,
 )
-from mesh.protocol.connectors import (
+from mesh.protocol.adapters.connectors import (
     AGENTS_POSTS,
     Connector,
     Event,
@@ -37,7 +37,7 @@ from mesh.protocol.connectors import (
     Skipped,
     Stranger,
 )
-from mesh.protocol.content import File
+from mesh.protocol.adapters.content import File
 
 REPLY_CHARACTERS = 16_383
 CATCH_UP_PAUSES = (1, 2, 4, 8, 15, 30)  # The last is repeated.

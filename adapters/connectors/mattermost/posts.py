@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from adapters.connectors import payloads
-from mesh.protocol.connectors import Event
-from mesh.protocol.content import File, Part, Quote, Remark, Said, Unshown, forward, linked
+from mesh.protocol.adapters.connectors import Event
+from mesh.protocol.adapters.content import File, Part, Quote, Remark, Said, Unshown, forward, linked
 
 # Markdown's entities are decoded before mentions are looked for, so either half may be spelt with them.
 _BROADCAST = re.compile(

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from adapters.connectors import network, payloads
-from mesh.protocol.connectors import Outcome, ServiceError
+from mesh.protocol.adapters.connectors import Outcome, ServiceError
 
 _PASSING = ("ratelimited", "rate_limited", "service_unavailable", "team_added_to_org", "org_login_required")
 _MAY_HAVE_WORKED = ("internal_error", "fatal_error", "request_timeout")

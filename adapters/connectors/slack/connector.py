@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from adapters.connectors import network, payloads
 from adapters.connectors.slack import api, files, messages
-from mesh.protocol.connector_settings import (
+from mesh.protocol.adapters.connector_settings import (
     Setting,
     allows,
     base_url,
@@ -19,7 +19,7 @@ from mesh.protocol.connector_settings import (
     operator_chat_settings,
     token,
 )
-from mesh.protocol.connectors import (
+from mesh.protocol.adapters.connectors import (
     Connector,
     Handshake,
     Heard,
@@ -33,7 +33,7 @@ from mesh.protocol.connectors import (
     Stranger,
     Webhook,
 )
-from mesh.protocol.content import File
+from mesh.protocol.adapters.content import File
 from mesh.protocol.errors import invalid
 
 REPLY_CHARACTERS = 4000

@@ -8,7 +8,18 @@ import msgspec
 from msgspec import Struct
 
 from adapters.connectors import payloads
-from mesh.protocol.content import File, Link, Part, Quote, Remark, Said, Unshown, as_quotation, as_table, linked
+from mesh.protocol.adapters.content import (
+    File,
+    Link,
+    Part,
+    Quote,
+    Remark,
+    Said,
+    Unshown,
+    as_quotation,
+    as_table,
+    linked,
+)
 
 Fields = Mapping[str, Any]
 

@@ -8,8 +8,8 @@ from msgspec import Struct
 from adapters.connectors import network
 from adapters.connectors.slack import api
 from adapters.connectors.slack.content import SharedFile
-from mesh.protocol.connectors import Outcome, ServiceError, Sink
-from mesh.protocol.content import File
+from mesh.protocol.adapters.connectors import Outcome, ServiceError, Sink
+from mesh.protocol.adapters.content import File
 
 SCOPE = "files:read"
 NO_SCOPE = f"The Slack app lacks the scope {SCOPE}; add it, and install the app again."

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from adapters.connectors.slack import content
-from mesh.protocol.connectors import Event
+from mesh.protocol.adapters.connectors import Event
 
 # With these subtypes nobody says anything new. Any other is heard, and named if Transit does not know it.
 _UNSPOKEN = re.compile(

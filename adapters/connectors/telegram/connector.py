@@ -13,8 +13,8 @@ from msgspec import Struct, field
 from adapters.connectors import network, payloads
 from adapters.connectors.telegram import content, messages
 from adapters.connectors.telegram.objects import User
-from mesh.protocol.connector_settings import Setting, base_url, list_of, matching, operator_chat_settings
-from mesh.protocol.connectors import (
+from mesh.protocol.adapters.connector_settings import Setting, base_url, list_of, matching, operator_chat_settings
+from mesh.protocol.adapters.connectors import (
     AGENTS_POSTS,
     Connector,
     Heard,
@@ -29,7 +29,7 @@ from mesh.protocol.connectors import (
     Stranger,
     Webhook,
 )
-from mesh.protocol.content import File
+from mesh.protocol.adapters.content import File
 from mesh.protocol.errors import invalid
 from mesh.protocol.limits import DAY
 

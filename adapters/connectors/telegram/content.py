@@ -8,7 +8,7 @@ import msgspec
 from adapters.connectors import payloads
 from adapters.connectors.telegram import formatting
 from adapters.connectors.telegram.objects import MEDIA, Chat, Entity, Media, Origin, User, file_of
-from mesh.protocol.content import ANSWERED, Link, Part, Quote, Remark, Said, Unshown, forward
+from mesh.protocol.adapters.content import ANSWERED, Link, Part, Quote, Remark, Said, Unshown, forward
 
 T = TypeVar("T")
 Fields = Mapping[str, Any]

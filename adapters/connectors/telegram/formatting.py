@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from adapters.connectors.telegram.objects import MEDIA, Entity, file_of
-from mesh.protocol.content import Part, Unshown, as_quotation, as_table, linked
+from mesh.protocol.adapters.content import Part, Unshown, as_quotation, as_table, linked
 
 _QUOTATIONS = ("blockquote", "expandable_blockquote", "pullquote")
 # Other styles, such as bold, change nothing in what the words mean.

@@ -7,9 +7,9 @@ from msgspec import Struct, field
 
 from adapters.connectors import payloads
 from adapters.connectors.telegram.objects import Chat, Entity, User
-from mesh.protocol.connector_settings import allows, items
-from mesh.protocol.connectors import Event, SettingsChange
-from mesh.protocol.content import Said
+from mesh.protocol.adapters.connector_settings import allows, items
+from mesh.protocol.adapters.connectors import Event, SettingsChange
+from mesh.protocol.adapters.content import Said
 
 
 class Answered(Struct):

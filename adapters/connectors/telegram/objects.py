@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from mesh.protocol.content import File
+from mesh.protocol.adapters.content import File
 
 # These are the kinds of file, with the name and type that each has unless Telegram states them.
 MEDIA = {

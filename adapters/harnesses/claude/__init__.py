@@ -1,6 +1,6 @@
 """Claude Code: a plugin whose hooks and monitor keep one adapter beside each `claude` process."""
 
-from mesh.protocol.harnesses import HarnessSpec, StartShape
+from mesh.protocol.adapters.harnesses import HarnessSpec, StartShape
 
 SPEC = HarnessSpec(
     name="claude",

@@ -1,6 +1,6 @@
 """Codex: an adapter that Codex runs as a second MCP server, and that pushes through `codex queue`."""
 
-from mesh.protocol.harnesses import HarnessSpec, StartShape
+from mesh.protocol.adapters.harnesses import HarnessSpec, StartShape
 
 SPEC = HarnessSpec(
     name="codex",

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from adapters.harnesses import HARNESSES
-from mesh.protocol.harnesses import PromptShape
+from mesh.protocol.adapters.harnesses import PromptShape
 
 _ESCAPE = re.compile(r"\x1b\[([0-9;:]*)m|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|(.)", re.DOTALL)
 _EDGE = re.compile(r"\s*(?:[╭╰┌└]─|[─━▀▄]{3})")

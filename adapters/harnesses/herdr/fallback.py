@@ -9,10 +9,10 @@ import msgspec
 
 from adapters.harnesses.herdr.api import NO_ANSWER, NOT_RUNNING, HerdrError, call
 from adapters.harnesses.herdr.drafts import draft_on
-from mesh.protocol.agent import HARNESS_LENGTH
+from mesh.protocol.adapters.fallback import Location, NoAnswer, NotInjected, Pane
 from mesh.protocol.errors import TransitError
-from mesh.protocol.fallback import Location, NoAnswer, NotInjected, Pane
 from mesh.protocol.presence import BLOCKED
+from mesh.protocol.sockets.agent import HARNESS_LENGTH
 from mesh.protocol.text import label, one_line, printable
 
 # Herdr gives the agent five seconds to react, and only then can it say that the prompt has stalled.

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from mesh.client.folder import DataFolder, data_folder
 from mesh.client.skill import skill_text
+from mesh.protocol.adapters.harnesses import HarnessSpec
 from mesh.protocol.errors import TransitError
-from mesh.protocol.harnesses import HarnessSpec
 
 
 @dataclass(frozen=True)

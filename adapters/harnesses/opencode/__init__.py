@@ -1,6 +1,6 @@
 """OpenCode, as a fleet agent or as a guest."""
 
-from mesh.protocol.harnesses import HarnessSpec, StartShape
+from mesh.protocol.adapters.harnesses import HarnessSpec, StartShape
 
 SPEC = HarnessSpec(
     name="opencode",

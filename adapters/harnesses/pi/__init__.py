@@ -1,6 +1,6 @@
 """Pi and OMP, which load the same extension."""
 
-from mesh.protocol.harnesses import HarnessSpec, PromptShape, StartShape
+from mesh.protocol.adapters.harnesses import HarnessSpec, PromptShape, StartShape
 
 SPEC = HarnessSpec(
     name="pi",

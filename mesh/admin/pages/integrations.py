@@ -14,7 +14,7 @@ from mesh.ledger.integrations.registry import kinds, settings_of
 from mesh.ledger.operator import alerts
 from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Integration
-from mesh.protocol.connector_settings import INSTRUCTIONS, Setting
+from mesh.protocol.adapters.connector_settings import INSTRUCTIONS, Setting
 from mesh.protocol.errors import TransitError
 
 

@@ -17,8 +17,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from mesh.daemon.delivery.wakes import RecentWakes
-from mesh.protocol import limits, schedules, wire
+from mesh.protocol import limits, schedules
 from mesh.protocol.envelope import Envelope
+from mesh.protocol.sockets import wire
 
 _REMEMBERED = 4096
 

@@ -12,8 +12,9 @@ from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.sessions.names import Names
 from mesh.daemon.spool.outbox import Outbox
 from mesh.daemon.spool.sent_log import SentLog
-from mesh.protocol import limits, schedules, wire
+from mesh.protocol import limits, schedules
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import wire
 from mesh.runtime.tasks import Tasks
 
 _Question = Callable[[LocalAgent], Awaitable[None]]

@@ -8,7 +8,7 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection
 from websockets.frames import CTRL_OPCODES, Frame
 
-from mesh.protocol import frames
+from mesh.protocol.sockets import frames
 from mesh.runtime.links import Pacer, Pulse
 
 

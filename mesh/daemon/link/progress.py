@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable
 
-from mesh.protocol import frames, limits, wire
+from mesh.protocol import limits
+from mesh.protocol.sockets import frames, wire
 
 _ANSWERS = (wire.SendAck, wire.SendNak, wire.NameAck)
 # What comes with every greeting proves nothing, since a link may fail right after it each time.

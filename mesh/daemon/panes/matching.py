@@ -12,7 +12,7 @@ from mesh.daemon.panes.typing_adapter import TypingAdapter
 from mesh.daemon.sessions.model import LocalAgent, Session, is_same_folder
 from mesh.daemon.sessions.processes import Ancestor, KnownHarnesses, Process
 from mesh.daemon.sessions.registry import Registry
-from mesh.protocol.fallback import Pane
+from mesh.protocol.adapters.fallback import Pane
 
 _PANE_VARIABLE = "HERDR_PANE_ID"
 

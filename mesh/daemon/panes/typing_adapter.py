@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from mesh.daemon.delivery.queue import DeliveryQueue
 from mesh.daemon.spool.database import Spool
-from mesh.protocol import wire
-from mesh.protocol.fallback import Fallback, NotInjected, Pane
+from mesh.protocol.adapters.fallback import Fallback, NotInjected, Pane
+from mesh.protocol.sockets import wire
 from mesh.runtime.tasks import Tasks, as_transit_error
 
 _REMEMBERED = 256

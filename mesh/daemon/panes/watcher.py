@@ -16,9 +16,9 @@ from mesh.daemon.sessions.model import LocalAgent, Session
 from mesh.daemon.sessions.processes import Ancestor, KnownHarnesses, Process
 from mesh.daemon.sessions.registry import Arrival, Registry
 from mesh.daemon.spool.database import Spool
+from mesh.protocol.adapters.fallback import Fallback, NoAnswer, Pane
 from mesh.protocol.addresses import parse_name
 from mesh.protocol.errors import TransitError
-from mesh.protocol.fallback import Fallback, NoAnswer, Pane
 from mesh.runtime.tasks import as_transit_error
 
 logger = logging.getLogger(__name__)

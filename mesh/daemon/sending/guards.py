@@ -7,8 +7,9 @@ import msgspec
 from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.outbox import Outbox
-from mesh.protocol import frames, guards, wire
+from mesh.protocol import guards
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import frames, wire
 
 _STREAKS_KEPT = 10_000
 

@@ -18,11 +18,12 @@ from mesh.daemon.sessions.names import Names
 from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.outbox import Item, Outbox
 from mesh.daemon.spool.sent_log import FirstTry, SentLog
-from mesh.protocol import guards, limits, wire
+from mesh.protocol import guards, limits
 from mesh.protocol.addresses import OPERATOR, Address, parse_address
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import content_digest, new_id, new_key, timestamp
 from mesh.protocol.presence import note_on_recipient
+from mesh.protocol.sockets import wire
 from mesh.runtime.tasks import settle
 
 logger = logging.getLogger(__name__)

@@ -9,8 +9,8 @@ from mesh.daemon.sending.guards import SendGuards
 from mesh.daemon.sessions.model import LocalAgent, Session
 from mesh.daemon.sessions.processes import Ancestor, KnownHarnesses, may_be_a_person
 from mesh.daemon.sessions.registry import Registry
-from mesh.protocol import local
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import local
 
 _ANNOUNCEMENT_WAIT_SECONDS = 1.0
 _ANNOUNCEMENT_LIFE_SECONDS = 600  # an approval prompt can stand between the announcement and the call

@@ -16,7 +16,7 @@ from mesh.daemon.sessions.model import LocalAgent, Session
 from mesh.daemon.sessions.names import Names
 from mesh.daemon.sessions.registry import Registry
 from mesh.daemon.spool.outbox import Outbox
-from mesh.protocol import frames, wire
+from mesh.protocol.sockets import frames, wire
 
 
 class Census:

@@ -15,7 +15,8 @@ from mesh.daemon.hub_link import HubLink
 from mesh.daemon.sessions.checkouts import as_label, find_checkout
 from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.spool.outbox import Outbox
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
+from mesh.protocol.sockets import wire
 from mesh.runtime.tasks import Tasks
 
 _PAUSE_SECONDS = 1  # between two frames of one agent

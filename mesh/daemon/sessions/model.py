@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from mesh.daemon.delivery.queue import DeliveryQueue
 from mesh.daemon.sessions.processes import Process
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
 from mesh.protocol.presence import BLOCKED
+from mesh.protocol.sockets import wire
 
 
 class Checkout(NamedTuple):

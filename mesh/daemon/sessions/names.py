@@ -10,9 +10,10 @@ from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.outbox import Outbox
 from mesh.daemon.spool.sent_log import SentLog
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
 from mesh.protocol.addresses import automatic_name
 from mesh.protocol.ids import new_id
+from mesh.protocol.sockets import wire
 
 _STAMP_STEP_SECONDS = 0.001
 

@@ -11,7 +11,7 @@ import psutil
 
 from mesh.client.processes import command_line, environment, executable, is_alive, program_names
 from mesh.client.system import start_stamp
-from mesh.protocol.harnesses import HarnessSpec
+from mesh.protocol.adapters.harnesses import HarnessSpec
 
 INTERPRETERS = ("bash", "bun", "dash", "deno", "node", "python", "sh", "zsh")
 

@@ -12,10 +12,11 @@ from mesh.daemon.sessions.names import Names
 from mesh.daemon.sessions.processes import Process
 from mesh.daemon.sessions.starts import Starts
 from mesh.daemon.spool.database import Spool
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
 from mesh.protocol.addresses import parse_name
 from mesh.protocol.errors import TransitError
 from mesh.protocol.presence import read_attention
+from mesh.protocol.sockets import wire
 from mesh.protocol.text import label
 
 

@@ -10,11 +10,12 @@ from mesh.daemon.delivery.queue import DeliveryQueue
 from mesh.daemon.sessions import caller
 from mesh.daemon.sessions.model import Session
 from mesh.daemon.sessions.registry import Arrival
-from mesh.protocol import agent as protocol
-from mesh.protocol import frames, limits, wire
+from mesh.protocol import limits
 from mesh.protocol.addresses import NAME
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.guards import RateLimiter
+from mesh.protocol.sockets import agent as protocol
+from mesh.protocol.sockets import frames, wire
 from mesh.protocol.text import label
 from mesh.runtime.consumer import FrameConsumer
 from mesh.runtime.tasks import as_transit_error, every

@@ -8,8 +8,9 @@ from mesh.daemon.app import Daemon
 from mesh.daemon.delivery.handover import Handover
 from mesh.daemon.handlers import Result, ask_hub, call_tool, who
 from mesh.daemon.sessions.processes import Ancestor
-from mesh.protocol import frames, limits, local
+from mesh.protocol import limits
 from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.sockets import frames, local
 from mesh.protocol.tools import TOOLS, find_tool
 
 _OPERATOR_WAIT_SECONDS = 30

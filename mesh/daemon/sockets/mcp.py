@@ -15,7 +15,7 @@ from mesh.daemon.handlers import Result
 from mesh.daemon.sockets.clients import Client
 from mesh.mcp import messages
 from mesh.mcp.callers import session_hints
-from mesh.protocol import local
+from mesh.protocol.sockets import local
 from mesh.protocol.tools import Tool
 from mesh.runtime.sockets import LocalConnection
 

@@ -8,8 +8,9 @@ from mesh.daemon.delivery.handover import Handover
 from mesh.daemon.handlers import Result
 from mesh.daemon.sockets.clients import Client
 from mesh.daemon.sockets.mcp import McpSession, can_serve
-from mesh.protocol import frames, local, schedules
+from mesh.protocol import schedules
 from mesh.protocol.errors import invalid
+from mesh.protocol.sockets import frames, local
 from mesh.runtime.consumer import FrameConsumer
 from mesh.runtime.sockets import LocalConnection
 

@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from mesh.daemon.sessions.model import LocalAgent
+from mesh.protocol.adapters.harnesses import HarnessSpec
 from mesh.protocol.errors import TransitError
-from mesh.protocol.harnesses import HarnessSpec
 from mesh.protocol.spawning import StartCall, parse_model
 
 

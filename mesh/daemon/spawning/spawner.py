@@ -23,9 +23,9 @@ from mesh.daemon.spawning.policy import Policy
 from mesh.daemon.spawning.tmux import Tmux, TmuxError
 from mesh.daemon.spool.database import Spool
 from mesh.protocol import limits
+from mesh.protocol.adapters.harnesses import HarnessSpec, load_entry_point
 from mesh.protocol.addresses import parse_name
 from mesh.protocol.errors import TransitError, invalid
-from mesh.protocol.harnesses import HarnessSpec, load_entry_point
 from mesh.protocol.spawning import AnyCall, ScreenCall, StartCall, StopCall, parse_branch
 from mesh.protocol.text import one_line, quoted
 from mesh.runtime.tasks import settle

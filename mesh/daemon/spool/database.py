@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from mesh.daemon.spool import schema
-from mesh.protocol import wire
 from mesh.protocol.errors import TransitError, storage_full
 from mesh.protocol.ids import new_id
+from mesh.protocol.sockets import wire
 from mesh.runtime.group_commit import GroupCommitter, Report
 
 logger = logging.getLogger(__name__)

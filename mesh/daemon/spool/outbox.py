@@ -9,8 +9,8 @@ from itertools import takewhile
 import msgspec
 
 from mesh.daemon.spool.database import Done, Spool, Statement
-from mesh.protocol import frames, wire
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import frames, wire
 
 _UNANSWERED = 256
 _stored = msgspec.json.Decoder(wire.Send | wire.Name)

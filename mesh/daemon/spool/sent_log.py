@@ -7,8 +7,9 @@ import time
 from typing import NamedTuple
 
 from mesh.daemon.spool.database import Spool, Statement
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
 from mesh.protocol.ids import content_digest
+from mesh.protocol.sockets import wire
 
 
 class FirstTry(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 
 from mesh.protocol.errors import invalid
+from mesh.protocol.sockets.wire import Word
 from mesh.protocol.text import label
-from mesh.protocol.wire import Word
 
 
 class Answer(msgspec.Struct):

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from mesh.ledger.agents.callers import OPERATOR_CALLER, Caller
 from mesh.ledger.messaging.sending import Outgoing
 from mesh.models import Host
-from mesh.protocol import wire
 from mesh.protocol.addresses import OPERATOR
 from mesh.protocol.errors import CODES, TransitError, invalid
 from mesh.protocol.ids import parse_id
+from mesh.protocol.sockets import wire
 
 
 class HostClaims:

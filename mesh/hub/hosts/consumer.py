@@ -28,10 +28,11 @@ from mesh.ledger.messaging.sending import Rejection, Sent
 from mesh.ledger.spawning import host_calls
 from mesh.ledger.spawning.agents import record_answer
 from mesh.models import Agent, Host
-from mesh.protocol import broken_json, frames, limits, wire
+from mesh.protocol import limits
 from mesh.protocol.arguments import Argument
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import new_id, parse_id, timestamp
+from mesh.protocol.sockets import broken_json, frames, wire
 from mesh.protocol.tools import find_tool
 from mesh.runtime.consumer import FrameConsumer
 from mesh.runtime.links import Pulse

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from mesh.protocol import wire
+from mesh.protocol.sockets import wire
 from mesh.runtime.links import Pacer, Pulse
 from mesh.runtime.tasks import settle
 

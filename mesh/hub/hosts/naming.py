@@ -9,8 +9,9 @@ from mesh.hub.writer import Work
 from mesh.ledger.membership import census, presence
 from mesh.ledger.messaging import unrouted
 from mesh.models import Host
-from mesh.protocol import frames, limits, wire
+from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import frames, wire
 
 Submit = Callable[[Work, Callable[[Any], object] | None], None]
 

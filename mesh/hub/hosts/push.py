@@ -14,8 +14,9 @@ from mesh.ledger.db.wakeups import Change
 from mesh.ledger.delivery import due, wake_limit
 from mesh.ledger.delivery.rendering import render_envelope
 from mesh.models import Agent, Delivery
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import wire
 
 Emit = Callable[[Pushed], None]
 

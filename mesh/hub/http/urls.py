@@ -5,7 +5,7 @@ from django.urls import path, re_path
 from mesh.hub.http import attachments, mcp, metrics, views, wake, webhooks
 from mesh.hub.http.asgi import route
 from mesh.ledger.messaging.attachments import tickets
-from mesh.protocol import wire
+from mesh.protocol.sockets import wire
 
 _NAME = r"(?P<name>[^/]+)"
 # `npx skills add URL` looks for its index under the URL as typed, with or without /SKILL.md.

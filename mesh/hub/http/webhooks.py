@@ -10,8 +10,8 @@ from mesh.hub.http.asgi import Receive, Scope, Send, endpoint, read_body, respon
 from mesh.hub.integrations.connected import Connected, as_service_error, connect, last_known, version
 from mesh.ledger.integrations import health, inbound
 from mesh.models import Integration
+from mesh.protocol.adapters.connectors import INGEST_SCHEMA, WEBHOOK_BYTES, Handshake, Heard, Webhook
 from mesh.protocol.addresses import NAME
-from mesh.protocol.connectors import INGEST_SCHEMA, WEBHOOK_BYTES, Handshake, Heard, Webhook
 from mesh.protocol.errors import TransitError
 from mesh.protocol.guards import RateLimiter
 

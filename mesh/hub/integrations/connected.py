@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mesh.ledger.integrations import health
 from mesh.ledger.integrations.registry import connector_of
 from mesh.models import Integration
-from mesh.protocol.connectors import Connector, Outcome, ServiceError
+from mesh.protocol.adapters.connectors import Connector, Outcome, ServiceError
 from mesh.protocol.errors import TransitError
 
 logger = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ from mesh.ledger.db import wakeups
 from mesh.ledger.integrations import health, held, inbound
 from mesh.ledger.messaging.attachments import access, files
 from mesh.models import HeldEvent
-from mesh.protocol.connectors import Outcome, ServiceError
-from mesh.protocol.content import File
+from mesh.protocol.adapters.connectors import Outcome, ServiceError
+from mesh.protocol.adapters.content import File
 from mesh.protocol.errors import TransitError
 from mesh.runtime.tasks import Tasks, log_unexpected
 

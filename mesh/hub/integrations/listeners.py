@@ -15,7 +15,7 @@ from mesh.hub.wakeups.subscriptions import wait_for
 from mesh.ledger.db import wakeups
 from mesh.ledger.integrations import health, inbound
 from mesh.models import Integration
-from mesh.protocol.connectors import Connector, Heard, Outcome, ServiceError
+from mesh.protocol.adapters.connectors import Connector, Heard, Outcome, ServiceError
 from mesh.protocol.errors import TransitError
 from mesh.runtime.tasks import Tasks, first_to_end, log_unexpected
 

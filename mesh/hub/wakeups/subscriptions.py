@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from mesh.ledger.db.wakeups import Change, Subscriber
-from mesh.protocol.frames import Frame, Vocabulary
+from mesh.protocol.sockets.frames import Frame, Vocabulary
 from mesh.runtime.consumer import FrameConsumer
 from mesh.runtime.tasks import log_unexpected
 

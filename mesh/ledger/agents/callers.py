@@ -7,8 +7,8 @@ from mesh.ledger.agents.lookup import agents_at, successor
 from mesh.ledger.db import row_cache
 from mesh.models import Agent
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets.wire import OPERATOR_ID
 from mesh.protocol.tools import Handlers, Place
-from mesh.protocol.wire import OPERATOR_ID
 
 # A ledger function answers the tool of its name once it is marked `@tool_handler`. It takes the calling agent,
 # then the tool's arguments.

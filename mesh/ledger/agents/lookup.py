@@ -8,7 +8,7 @@ from mesh.ledger.db import row_cache
 from mesh.models import Agent, Alias, Room
 from mesh.protocol.addresses import OPERATOR, Address, parse_address, parse_room
 from mesh.protocol.errors import TransitError, invalid
-from mesh.protocol.wire import OPERATOR_ID
+from mesh.protocol.sockets.wire import OPERATOR_ID
 
 _CANDIDATES_COMPARED = 2000
 

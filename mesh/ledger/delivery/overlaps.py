@@ -11,7 +11,8 @@ from mesh.ledger.agents.visibility import Relations
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.filing import Filing
 from mesh.models import Agent, Edit, Message, Overlap
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
+from mesh.protocol.sockets import wire
 from mesh.protocol.text import label, quoted_words
 
 _PERIOD = timedelta(seconds=limits.OVERLAP_SECONDS)

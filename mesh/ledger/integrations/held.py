@@ -16,8 +16,8 @@ from msgspec import structs
 
 from mesh.ledger.db import wakeups
 from mesh.models import HeldEvent, Integration
-from mesh.protocol.connectors import Event
-from mesh.protocol.content import File, files_in, with_files_changed
+from mesh.protocol.adapters.connectors import Event
+from mesh.protocol.adapters.content import File, files_in, with_files_changed
 
 TWIN_SECONDS = 3
 

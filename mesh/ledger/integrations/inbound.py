@@ -23,8 +23,8 @@ from mesh.ledger.integrations import health, held, operator_commands, outbound
 from mesh.ledger.integrations.registry import kinds
 from mesh.models import Agent, HeldEvent, Integration, Message, Room
 from mesh.protocol import limits
-from mesh.protocol.connectors import Event, Heard, SettingsChange, Skipped, Stranger
-from mesh.protocol.content import File, Remark, files_in, is_shown
+from mesh.protocol.adapters.connectors import Event, Heard, SettingsChange, Skipped, Stranger
+from mesh.protocol.adapters.content import File, Remark, files_in, is_shown
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_id
 from mesh.protocol.text import one_line

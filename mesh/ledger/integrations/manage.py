@@ -13,9 +13,9 @@ from mesh.ledger.db.transactions import atomic
 from mesh.ledger.integrations import health, inbound, operator_news, outbound, secrets
 from mesh.ledger.integrations.registry import connector_of, kinds, settings_of
 from mesh.models import Integration
+from mesh.protocol.adapters.connector_settings import clean_settings
+from mesh.protocol.adapters.connectors import ServiceError
 from mesh.protocol.addresses import parse_address, parse_name
-from mesh.protocol.connector_settings import clean_settings
-from mesh.protocol.connectors import ServiceError
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import new_secret, timestamp
 from mesh.protocol.text import quoted

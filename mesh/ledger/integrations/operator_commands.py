@@ -15,8 +15,8 @@ from django.utils import timezone
 from mesh.ledger.db import wakeups
 from mesh.ledger.integrations import outbound
 from mesh.models import Integration, OperatorCommand, OutboundPost
-from mesh.protocol.connectors import AGENTS_POSTS, Event, PostKind
-from mesh.protocol.content import ANSWERED, Quote
+from mesh.protocol.adapters.connectors import AGENTS_POSTS, Event, PostKind
+from mesh.protocol.adapters.content import ANSWERED, Quote
 from mesh.protocol.text import label
 
 WHO = "!who"

@@ -18,8 +18,8 @@ from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.integrations import outbound
 from mesh.ledger.integrations.registry import connector_of
 from mesh.models import Agent, Delivery, Integration, Message, OutboundPost
-from mesh.protocol.connectors import PostKind, Reply
-from mesh.protocol.content import as_quotation
+from mesh.protocol.adapters.connectors import PostKind, Reply
+from mesh.protocol.adapters.content import as_quotation
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import new_id
 from mesh.protocol.text import printable, quoted_words

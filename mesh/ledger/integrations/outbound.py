@@ -19,7 +19,7 @@ from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.integrations import health
 from mesh.ledger.integrations.registry import connector_class
 from mesh.models import Attempt, Delivery, Integration, Message, OutboundPost
-from mesh.protocol.connectors import Outcome, Posted, PostKind, Reply, ServiceError
+from mesh.protocol.adapters.connectors import Outcome, Posted, PostKind, Reply, ServiceError
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import DAY
 from mesh.protocol.text import label

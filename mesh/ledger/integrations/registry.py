@@ -7,8 +7,8 @@ from django.utils.module_loading import import_string
 
 from mesh.ledger.integrations import secrets
 from mesh.models import Integration
-from mesh.protocol.connector_settings import INSTRUCTIONS, Setting
-from mesh.protocol.connectors import Connector
+from mesh.protocol.adapters.connector_settings import INSTRUCTIONS, Setting
+from mesh.protocol.adapters.connectors import Connector
 from mesh.protocol.errors import TransitError
 
 

@@ -12,7 +12,7 @@ from mesh.ledger.delivery.rendering import Entry, entry_of
 from mesh.ledger.integrations import outbound
 from mesh.ledger.integrations.registry import connector_of
 from mesh.models import Agent, Delivery, Message, OutboundPost, Settlement
-from mesh.protocol.connectors import PostKind
+from mesh.protocol.adapters.connectors import PostKind
 from mesh.protocol.errors import TransitError, invalid, unknown_message
 from mesh.protocol.ids import new_id
 from mesh.protocol.text import one_line

@@ -13,7 +13,8 @@ from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.membership import names
 from mesh.models import Agent, Alias, Host
-from mesh.protocol import addresses, limits, wire
+from mesh.protocol import addresses, limits
+from mesh.protocol.sockets import wire
 from mesh.protocol.text import label
 
 

@@ -13,8 +13,9 @@ from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import due, overlaps
 from mesh.ledger.membership import names
 from mesh.models import Agent, Block, Delivery, Host, HostCall
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
 from mesh.protocol.presence import BLOCKED, read_attention
+from mesh.protocol.sockets import wire
 from mesh.protocol.text import label
 
 LEASE_SECONDS = 3 * limits.PING_SECONDS

@@ -16,8 +16,8 @@ from mesh.ledger.delivery import lifecycle
 from mesh.ledger.integrations import inbound, operator_commands, operator_news, outbound
 from mesh.ledger.messaging import sending
 from mesh.models import Agent, Delivery, Integration, OperatorCommand, OutboundPost
-from mesh.protocol.connectors import Event, PostKind
-from mesh.protocol.content import ANSWERED, Quote, files_in, render
+from mesh.protocol.adapters.connectors import Event, PostKind
+from mesh.protocol.adapters.content import ANSWERED, Quote, files_in, render
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.text import one_line, quoted_words
 

@@ -13,8 +13,8 @@ from mesh.ledger.integrations import outbound
 from mesh.ledger.messaging import refiling
 from mesh.ledger.operator.explain import explain, posts_of, settlement_of
 from mesh.models import Agent, Delivery, Message, OutboundPost
+from mesh.protocol.adapters.connectors import PostKind
 from mesh.protocol.addresses import parse_address
-from mesh.protocol.connectors import PostKind
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import parse_id, timestamp
 

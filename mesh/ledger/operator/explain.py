@@ -4,7 +4,7 @@ from mesh.ledger.delivery import dead_letters, kinds
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.models import Agent, Delivery, OutboundPost, Settlement
 from mesh.protocol import limits
-from mesh.protocol.connectors import PostKind
+from mesh.protocol.adapters.connectors import PostKind
 
 _OUTBOUND_OUTCOMES: dict[str, str] = {
     OutboundPost.Outcome.PENDING: ", and the reply waits to be posted",

@@ -8,8 +8,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from mesh.ledger.messaging import search
 from mesh.models import Agent, Alias, Delivery, Integration, Message, OutboundPost, Room
 from mesh.protocol import limits
+from mesh.protocol.adapters.connectors import AGENTS_POSTS
 from mesh.protocol.addresses import Address, parse_address
-from mesh.protocol.connectors import AGENTS_POSTS
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import parse_id
 

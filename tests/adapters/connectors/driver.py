@@ -9,8 +9,8 @@ import time
 import pytest
 
 from adapters.connectors import CONNECTORS
-from mesh.protocol.connector_settings import clean_settings
-from mesh.protocol.connectors import Event, Reply, ServiceError, Webhook
+from mesh.protocol.adapters.connector_settings import clean_settings
+from mesh.protocol.adapters.connectors import Event, Reply, ServiceError, Webhook
 from tests.support.basics import until
 
 HOOK_URL = "http://127.0.0.1:8470/hooks/test"

@@ -4,7 +4,7 @@ import base64
 import pytest
 
 from adapters.connectors.gmail.raw import RawMail
-from mesh.protocol.connectors import Event, Outcome, Skipped, Stranger
+from mesh.protocol.adapters.connectors import Event, Outcome, Skipped, Stranger
 from tests.adapters.connectors.driver import Recorder, connect, download, failure, listening, reply_to
 from tests.adapters.connectors.fakes.gmail import MAILBOX, PERSON, FakeGmail
 

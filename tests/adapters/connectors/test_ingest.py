@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from mesh.protocol.connectors import Outcome
+from mesh.protocol.adapters.connectors import Outcome
 from mesh.protocol.errors import TransitError
 from tests.adapters.connectors.driver import connect, failure, receive, reply_to
 from tests.adapters.connectors.fakes.ingest import FakeSite

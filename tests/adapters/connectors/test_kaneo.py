@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from mesh.protocol.connectors import Stranger
+from mesh.protocol.adapters.connectors import Stranger
 from mesh.protocol.errors import TransitError
 from tests.adapters.connectors.driver import connect, receive, reply_to
 from tests.adapters.connectors.fakes.kaneo import BOT, PERSON, FakeKaneo

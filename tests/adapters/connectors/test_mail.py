@@ -11,7 +11,7 @@ import pytest
 from adapters.connectors.gmail import content, mime
 from adapters.connectors.gmail.mail import read_mail, write_reply
 from mesh.protocol import limits
-from mesh.protocol.content import files_in, render
+from mesh.protocol.adapters.content import files_in, render
 from tests.adapters.connectors.fakes.gmail import PERSON
 from tests.adapters.connectors.fakes.service import FIXTURES
 

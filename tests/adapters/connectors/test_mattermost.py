@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from adapters.connectors.mattermost.posts import disarm
-from mesh.protocol.connectors import Skipped
+from mesh.protocol.adapters.connectors import Skipped
 from tests.adapters.connectors.driver import Recorder, connect, failure, listening, reply_to
 from tests.adapters.connectors.fakes.mattermost import BOT, DIRECT, FakeMattermost
 from tests.adapters.connectors.fakes.service import contents

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from adapters.connectors import network
-from mesh.protocol.connectors import Outcome
+from mesh.protocol.adapters.connectors import Outcome
 from tests.adapters.connectors.driver import failure
 from tests.adapters.connectors.fakes.service import DROP, Service
 from tests.support.http import free_port

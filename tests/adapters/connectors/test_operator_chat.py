@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from mesh.protocol.connectors import Event, PostKind, Reply
+from mesh.protocol.adapters.connectors import Event, PostKind, Reply
 from tests.adapters.connectors.driver import connect, failure, listening, receive
 from tests.adapters.connectors.fakes import mattermost, slack, telegram
 

@@ -5,7 +5,7 @@ import pytest
 
 from adapters.connectors import network
 from adapters.connectors.proxies import proxy_for
-from mesh.protocol.connectors import Outcome
+from mesh.protocol.adapters.connectors import Outcome
 from tests.adapters.connectors.driver import failure
 from tests.adapters.connectors.fakes.service import Service
 from tests.support.http import free_port

@@ -7,8 +7,8 @@ from slack_sdk import WebClient
 from slack_sdk.signature import SignatureVerifier
 
 from adapters.connectors.slack import files
-from mesh.protocol.connectors import Handshake, Outcome, ServiceError, Skipped, Stranger
-from mesh.protocol.content import File
+from mesh.protocol.adapters.connectors import Handshake, Outcome, ServiceError, Skipped, Stranger
+from mesh.protocol.adapters.content import File
 from mesh.protocol.errors import TransitError
 from tests.adapters.connectors.driver import Recorder, connect, download, failure, listening, receive, reply_to
 from tests.adapters.connectors.fakes.service import contents

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from adapters.connectors.telegram import connector as telegram_connector
-from mesh.protocol.connectors import Event, ServiceError, Skipped, Stranger
+from mesh.protocol.adapters.connectors import Event, ServiceError, Skipped, Stranger
 from mesh.protocol.errors import TransitError
 from tests.adapters.connectors.driver import (
     HOOK_URL,

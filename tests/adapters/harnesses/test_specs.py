@@ -12,7 +12,7 @@ from adapters.harnesses.herdr.drafts import draft_on
 from mesh.client.folder import DataFolder
 from mesh.daemon.sessions.processes import KnownHarnesses, may_be_a_person
 from mesh.mcp.callers import session_hints
-from mesh.protocol.harnesses import HarnessSpec, PromptShape, load_entry_point
+from mesh.protocol.adapters.harnesses import HarnessSpec, PromptShape, load_entry_point
 from transit_site.commands.connect.adapter import Adapter
 from transit_site.commands.connect.install import Install
 from transit_site.commands.talk.checks import run_checks

@@ -3,8 +3,9 @@
 import pytest
 
 from mesh.daemon.delivery.queue import DeliveryQueue, SameHostMessage, Wait
-from mesh.protocol import limits, schedules, wire
+from mesh.protocol import limits, schedules
 from mesh.protocol.schedules import REFUSAL_PAUSE_SECONDS
+from mesh.protocol.sockets import wire
 
 ONE, TWO, THREE = (wire.Deliver(f"tx_{seq}", "bob", "", seq=seq) for seq in (1, 2, 3))
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from mesh.protocol import limits, schedules, wire
+from mesh.protocol import limits, schedules
+from mesh.protocol.sockets import wire
 from tests.support.daemon import HOST, SteppedDaemon
 
 BOB = f"bob@{HOST}"

@@ -1,8 +1,8 @@
 import pytest
 
 from mesh.daemon.link.progress import Progress
-from mesh.protocol import frames, wire
 from mesh.protocol.limits import PING_SECONDS, STALL_SECONDS
+from mesh.protocol.sockets import frames, wire
 
 
 class Watched(Progress):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
+from mesh.protocol.sockets import wire
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ import pytest
 
 from mesh.daemon.sessions import edits
 from mesh.daemon.sessions.model import LocalAgent
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
+from mesh.protocol.sockets import wire
 from tests.support.repositories import git, repository
 
 pytestmark = pytest.mark.processes

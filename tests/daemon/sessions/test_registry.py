@@ -4,8 +4,9 @@ import pytest
 
 from mesh.daemon.sessions.processes import Process
 from mesh.daemon.sessions.registry import Arrival
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import wire
 
 
 class Adapter:

@@ -2,7 +2,7 @@ import asyncio
 
 from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.outbox import Outbox
-from mesh.protocol import wire
+from mesh.protocol.sockets import wire
 
 
 def test_a_receipt_passes_a_backlog_and_a_lost_link_resends_the_rest_in_order(tmp_path):

@@ -4,7 +4,7 @@ import sqlite3
 import pytest
 
 from mesh.daemon.spool import database, schema
-from mesh.protocol import frames, wire
+from mesh.protocol.sockets import frames, wire
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import asyncio
 from types import SimpleNamespace
 
 from mesh.hub.hosts.downlink import Downlink
-from mesh.protocol import wire
+from mesh.protocol.sockets import wire
 from mesh.runtime.links import LEAST_WINDOW_BYTES
 
 

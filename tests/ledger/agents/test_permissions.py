@@ -9,7 +9,7 @@ from mesh.hub import calls as hub_tools
 from mesh.ledger.integrations import inbound, manage
 from mesh.ledger.membership import guests
 from mesh.ledger.messaging import rooms, sending
-from mesh.protocol.connectors import Event
+from mesh.protocol.adapters.connectors import Event
 from mesh.protocol.errors import TransitError
 from mesh.protocol.tools import PERMISSIONS, TOOLS
 from tests.support.guest_cast import add_guest, attach, befriend

@@ -7,7 +7,8 @@ from mesh.ledger import retention
 from mesh.ledger.delivery import overlaps
 from mesh.ledger.membership import names, presence
 from mesh.models import Edit, Overlap
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
+from mesh.protocol.sockets import wire
 from tests.ledger.delivery.test_quiet import wakes
 
 

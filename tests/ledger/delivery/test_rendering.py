@@ -4,7 +4,7 @@ from mesh.ledger.delivery.rendering import render_envelope
 from mesh.ledger.integrations import inbound, manage
 from mesh.ledger.messaging import rooms, search
 from mesh.models import Delivery
-from mesh.protocol.connectors import Event
+from mesh.protocol.adapters.connectors import Event
 from mesh.protocol.envelope import preview
 from mesh.protocol.errors import TransitError
 from tests.support.guest_cast import add_guest, befriend

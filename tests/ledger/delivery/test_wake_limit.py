@@ -10,7 +10,7 @@ from mesh.ledger.membership import names
 from mesh.ledger.messaging import sending
 from mesh.ledger.operator import deliveries
 from mesh.models import Wake
-from mesh.protocol.connectors import Event
+from mesh.protocol.adapters.connectors import Event
 from tests.ledger.delivery.test_quiet import wakes
 
 

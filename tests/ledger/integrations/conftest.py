@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from mesh.ledger.integrations import inbound, manage
 from mesh.ledger.messaging import rooms
-from mesh.protocol.connectors import Event
+from mesh.protocol.adapters.connectors import Event
 
 UNUSED_URL = "http://127.0.0.1:9/reply"  # these tests post nothing
 

@@ -1,5 +1,5 @@
 from mesh.ledger.integrations import health, inbound, manage
-from mesh.protocol.connectors import Skipped
+from mesh.protocol.adapters.connectors import Skipped
 
 
 def shown():

@@ -6,8 +6,8 @@ from mesh.ledger.agents.lookup import operator
 from mesh.ledger.integrations import inbound, manage
 from mesh.ledger.messaging.attachments import access
 from mesh.models import HeldEvent, Message
-from mesh.protocol.connectors import Event
-from mesh.protocol.content import File, forward
+from mesh.protocol.adapters.connectors import Event
+from mesh.protocol.adapters.content import File, forward
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import DAY
 

@@ -6,7 +6,7 @@ from mesh.ledger.messaging import rooms
 from mesh.ledger.operator import alerts, deliveries
 from mesh.models import Delivery, Message
 from mesh.protocol import limits
-from mesh.protocol.connectors import Event, Stranger
+from mesh.protocol.adapters.connectors import Event, Stranger
 from mesh.protocol.errors import TransitError
 from tests.support.guest_cast import add_guest
 

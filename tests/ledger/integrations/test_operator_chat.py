@@ -11,8 +11,8 @@ from mesh.ledger import retention
 from mesh.ledger.integrations import inbound, manage, operator_news, outbound
 from mesh.ledger.operator import alerts, chat, deliveries
 from mesh.models import Agent, Message, OutboundPost
-from mesh.protocol.connectors import Event, Outcome, Posted, ServiceError
-from mesh.protocol.content import ANSWERED, File, Quote, forward
+from mesh.protocol.adapters.connectors import Event, Outcome, Posted, ServiceError
+from mesh.protocol.adapters.content import ANSWERED, File, Quote, forward
 from mesh.protocol.errors import TransitError
 from tests.support.cast import Player
 from tests.support.statements import statements

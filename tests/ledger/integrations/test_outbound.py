@@ -3,7 +3,7 @@ import pytest
 from mesh.ledger.integrations import manage, outbound, settlement
 from mesh.ledger.operator import deliveries
 from mesh.models import OutboundPost
-from mesh.protocol.connectors import Outcome, Posted, ServiceError
+from mesh.protocol.adapters.connectors import Outcome, Posted, ServiceError
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import DAY
 

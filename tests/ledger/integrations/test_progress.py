@@ -3,7 +3,7 @@ from django.conf import settings
 
 from mesh.ledger.integrations import manage, outbound, settlement
 from mesh.ledger.operator import alerts, deliveries, feed
-from mesh.protocol.connectors import Outcome, Posted, ServiceError
+from mesh.protocol.adapters.connectors import Outcome, Posted, ServiceError
 from mesh.protocol.errors import TransitError
 from mesh.protocol.results import describe
 from mesh.protocol.tools import TOOLS

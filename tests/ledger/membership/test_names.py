@@ -5,8 +5,8 @@ from django.utils import timezone
 
 from mesh.ledger.membership import census, hosts, names, presence
 from mesh.models import Host
-from mesh.protocol import wire
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import wire
 from tests.support.cast import Machine
 
 

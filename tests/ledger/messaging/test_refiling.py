@@ -8,7 +8,7 @@ from mesh.ledger.messaging import rooms, sending, unrouted
 from mesh.ledger.messaging.loop_guard import chat_pk
 from mesh.ledger.operator import alerts, conversations, deliveries
 from mesh.models import Delivery, Message
-from mesh.protocol.connectors import Event
+from mesh.protocol.adapters.connectors import Event
 from mesh.protocol.errors import TransitError
 from tests.support.guest_cast import add_guest, attach
 

@@ -9,7 +9,7 @@ from mesh.ledger.operator import feed_view
 from mesh.ledger.operator.feed import read_feed
 from mesh.models import Message, OutboundPost
 from mesh.protocol import limits
-from mesh.protocol.connectors import Event
+from mesh.protocol.adapters.connectors import Event
 from mesh.protocol.errors import TransitError
 
 

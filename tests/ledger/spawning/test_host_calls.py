@@ -11,8 +11,9 @@ from mesh.ledger.membership import presence
 from mesh.ledger.spawning import host_calls
 from mesh.ledger.spawning.agents import record_answer
 from mesh.models import HostCall
-from mesh.protocol import limits, wire
+from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import wire
 
 START = {"name": "w1", "harness": "pi", "host": "beta"}
 

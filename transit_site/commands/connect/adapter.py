@@ -7,7 +7,7 @@ import argparse
 
 from adapters.harnesses import HARNESSES
 from mesh.client.folder import data_folder
-from mesh.protocol.harnesses import HarnessSpec, load_entry_point
+from mesh.protocol.adapters.harnesses import HarnessSpec, load_entry_point
 from transit_site.commands.base import Actions, CliCommand, Options
 
 

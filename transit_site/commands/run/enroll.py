@@ -6,8 +6,8 @@ from mesh import __version__
 from mesh.client import hub_http, trust
 from mesh.client.enrolment import Enrolment, find_enrolment
 from mesh.client.folder import DataFolder, data_folder
-from mesh.protocol import wire
 from mesh.protocol.errors import TransitError
+from mesh.protocol.sockets import wire
 from transit_site.commands.base import CliCommand, Options
 from transit_site.commands.output import Report
 

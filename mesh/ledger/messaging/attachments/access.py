@@ -16,7 +16,7 @@ from mesh.ledger.agents.visibility import Right, may, require_permission
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.messaging.attachments import tickets
 from mesh.models import Agent, Attachment, Delivery, Integration, Message
-from mesh.protocol.content import File
+from mesh.protocol.adapters.content import File
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import new_id, timestamp
 from mesh.protocol.text import one_line, quoted

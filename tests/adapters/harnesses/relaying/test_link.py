@@ -1,8 +1,8 @@
 import pytest
 
 from adapters.harnesses.relaying.link import Identity, Link
-from mesh.protocol.agent import COUNTS_REFUSALS
 from mesh.protocol.schedules import REFUSAL_PAUSE_SECONDS
+from mesh.protocol.sockets.agent import COUNTS_REFUSALS
 from tests.adapters.harnesses.relaying.stand_ins import delivery, running_daemon
 from tests.support.basics import until
 

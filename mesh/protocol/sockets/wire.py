@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from msgspec import Meta, Struct
 
 from mesh.protocol import limits
-from mesh.protocol.frames import Frame, Ping, Pong, Vocabulary
+from mesh.protocol.sockets.frames import Frame, Ping, Pong, Vocabulary
 
 PROTO = 1
 PATH = "/api/daemon/ws"

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from mesh.protocol import limits
-from mesh.protocol.frames import Frame, Vocabulary
+from mesh.protocol.sockets.frames import Frame, Vocabulary
 
 PROTO = 1
 HARNESS_LENGTH = 24

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from mesh.protocol import agent, local, wire
 from mesh.protocol.limits import CALLS_PER_AGENT
+from mesh.protocol.sockets import agent, local, wire
 from mesh.protocol.tools import TOOLS
 from tests.support.agents import Refused
 from tests.support.basics import TIMEOUT, has, unique

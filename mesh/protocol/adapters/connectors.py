@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from mesh.protocol.connector_settings import Setting, items
-from mesh.protocol.content import File, Part, render
+from mesh.protocol.adapters.connector_settings import Setting, items
+from mesh.protocol.adapters.content import File, Part, render
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import KIB
 

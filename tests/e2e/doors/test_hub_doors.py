@@ -7,7 +7,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mesh.protocol import wire
+from mesh.protocol.sockets import wire
 from mesh.protocol.tools import TOOLS
 from tests.support.basics import TIMEOUT, unique
 from tests.support.http import fetch

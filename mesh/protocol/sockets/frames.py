@@ -8,7 +8,8 @@ from typing import Any
 
 import msgspec
 
-from mesh.protocol import broken_json, limits
+from mesh.protocol import limits
+from mesh.protocol.sockets import broken_json
 
 _BATCH_OPENING, _BATCH_CLOSING = b'{"t":"batch","frames":[', b"]}"
 _BATCH_ROOM = limits.BATCH_BYTES - len(_BATCH_OPENING) - len(_BATCH_CLOSING)

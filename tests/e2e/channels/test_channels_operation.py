@@ -14,7 +14,7 @@ from tests.support.basics import TIMEOUT, until
 from tests.support.channels import Channel
 from tests.support.http import fetch, free_port
 
-EXAMPLE = Path(__file__).parents[2] / "docs/connectors/ingest_example.py"
+EXAMPLE = Path(__file__).parents[3] / "docs/connectors/ingest_example.py"
 SETTINGS = {"TRANSIT_REDELIVERY_SECONDS": "0.05", "TRANSIT_SEND_RATE": "2"}
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from mesh.protocol.frames import Frame, Vocabulary
+from mesh.protocol.sockets.frames import Frame, Vocabulary
 
 PROTO = 1
 

@@ -1,0 +1,1 @@
+"""What the harnesses and connectors in `adapters` implement."""
