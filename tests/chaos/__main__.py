@@ -75,7 +75,7 @@ def run(options, sabotages=()):
         if broken and not sabotages:
             world.keep_evidence(folder := Path(tempfile.mkdtemp(prefix="transit-chaos-")))
             (folder / "broken.json").write_text(json.dumps(broken, indent=2))
-            print(f"All findings, the processes' logs and their SQLite files are in {folder}")
+            print(f"All findings, the transcripts, the logs and the databases' files are in {folder}")
     return broken
 
 

@@ -19,6 +19,7 @@ class Arrival(NamedTuple):
     id: str
     kind: str
     label: str
+    at: float  # in Unix time, to compare with the logs
 
 
 def label_of(body):
@@ -62,7 +63,7 @@ class Player:
         raise NotImplementedError
 
     def show(self, id, kind, body):
-        self.arrivals.append(Arrival(id, kind, label_of(body)))
+        self.arrivals.append(Arrival(id, kind, label_of(body), time.time()))
         self._seen.add(label_of(body))
 
     def has_seen(self, body):

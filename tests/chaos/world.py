@@ -84,6 +84,10 @@ class World(contextlib.ExitStack):
             self.mesh.backends["TRANSIT_DATABASE_URL"] = new_database(self._postgres.url)
 
     def keep_evidence(self, folder):
+        if self._postgres:
+            self.mesh.hub.run("backup", folder / "backup.zip")
+        for player in self.players:
+            (folder / f"{player}.txt").write_text("".join(f"{arrival}\n" for arrival in player.arrivals))
         for log in self.mesh.root.glob("*.log"):
             shutil.copy(log, folder)
         for node in self.nodes:
