@@ -7,6 +7,7 @@ from mesh.ledger.db import wakeups
 from mesh.ledger.delivery import due
 from mesh.ledger.delivery.receipts import Receipt
 from mesh.ledger.integrations import inbound, manage
+from mesh.protocol import schedules
 from mesh.protocol.adapters.connectors import Event
 from mesh.protocol.errors import TransitError
 from mesh.protocol.limits import DELIVERY_WINDOW
@@ -108,6 +109,17 @@ def test_a_delivery_that_is_put_off_holds_back_later_ones_until_its_time(hub, da
     hub.let_pass(1)
     assert daemon.pushed() == []
     hub.let_pass(1)
+    assert daemon.pushed() == [first, second]
+
+
+def test_a_refused_delivery_keeps_its_place_though_it_is_due_again_before_the_refill(
+    hub, daemon, ann, bob, send, monkeypatch
+):
+    monkeypatch.setattr(schedules, "HOLD_SECONDS", 0)  # as when the writer is seconds behind
+    [first] = send()
+    assert daemon.pushed() == [first]
+    second = without_its_wakeup(hub, lambda: ann.tell(bob))
+    daemon.answer(bob, first, refusal="busy")
     assert daemon.pushed() == [first, second]
 
 

@@ -98,6 +98,10 @@ class Lane:
         if self._closed or isinstance(due, TransitError):
             self.seen_up_to = 0
             return  # After a failure, the sweep tries again.
+        if due.unanswered - self._in_flight:
+            # It took for in flight what had been refused and was due again already, so later ones would overtake that.
+            self.refill()
+            return
         self._in_flight -= asked - due.unanswered
         self._quiet_in_flight &= self._in_flight
         for delivery in due.deliveries:
