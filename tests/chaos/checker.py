@@ -102,7 +102,7 @@ class _Checker:
             for recipient in send.recipients:
                 if (entry := self._entry(send, recipient)) and entry.inbox:
                     numbers[send.stream, recipient, entry.inbox].append((entry.seq, send))
-                if send.label in self._turns[recipient] and not self._came_first_as_a_notice(send.label, recipient):
+                if send.label in self._turns[recipient] and not self._was_passed_over(send.label, recipient):
                     turns[send.stream, recipient].append((self._turns[recipient][send.label], send))
         for (_, recipient, _), order in numbers.items():
             for send, later in _swapped(order):
@@ -113,10 +113,10 @@ class _Checker:
                     yield "out of order", f"{later} was first injected before {send} at {recipient}"
         yield from self._order_of_posts()
 
-    def _came_first_as_a_notice(self, label, player):
-        """A post counts as injected with its backlog notice. After a restore it may come again, by itself."""
+    def _was_passed_over(self, label, player):
+        """A restore may open what needed no push, being settled, cancelled or behind a notice. It then comes late."""
         entry = label in self._sends and self._entry(self._sends[label], player)
-        return bool(entry) and any((label, entry.inbox) in setback.backlogged for setback in self._setbacks)
+        return bool(entry) and any((label, entry.inbox) in setback.passed_over for setback in self._setbacks)
 
     def _may_overtake(self, send, later):
         """A daemon keeps the short cut behind only those messages that it knows to be for the same agent."""
@@ -134,7 +134,7 @@ class _Checker:
         """A post that a restore took back, and its host sent again, was shown under its earlier number."""
         renumbered = {label for setback in self._setbacks for label in setback.committed}
         for player in self._players:
-            shown = (label for label in self._turns[player] if not self._came_first_as_a_notice(label, player))
+            shown = (label for label in self._turns[player] if not self._was_passed_over(label, player))
             stored = (self._ledger.by_label[label] for label in shown if label not in renumbered)
             for earlier, later in pairwise(
                 entries[0].room_seq for entries in stored if entries and entries[0].room_seq

@@ -24,9 +24,9 @@ _TARGET = "the past"
 _SECONDS = (1, 7)
 _NEWEST = "SELECT (SELECT coalesce(max(id), 0) FROM mesh_message), (SELECT coalesce(max(id), 0) FROM mesh_settlement)"
 
-_BACKLOGGED = """
+_PASSED_OVER = """
 SELECT m.body, d.agent_id FROM mesh_delivery d JOIN mesh_message m ON m.id = d.message_id
-WHERE m.kind = 'room' AND (d.reason = 'room.backlog' OR (d.open AND d.due_at IS NULL))"""
+WHERE d.injections = 0 AND d.due_at IS NULL"""
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Setback:
     is_restore: bool = False
     committed: set[str] = field(default_factory=set)  # the labels that the lost ledger got after the copy began
     settled: set[str] = field(default_factory=set)  # the ids that it settled in that time
-    backlogged: set[tuple[str, int]] = field(default_factory=set)  # its posts behind a notice, by label and inbox
+    passed_over: set[tuple[str, int]] = field(default_factory=set)  # label and inbox of what it would never push
     remembered: set[str] = field(default_factory=set)  # the addresses that the other hosts' spools had
     agreed_at: float = math.inf  # By then hub and hosts agreed again.
 
@@ -121,7 +121,7 @@ def of_hub(world, weight):
             setback.committed = {label_of(body) for (body,) in bodies}
             settled = "SELECT m.uid FROM mesh_settlement s JOIN mesh_message m ON m.id = s.message_id WHERE s.id > "
             setback.settled = {id for (id,) in world.query(f"{settled}{newest_settlement}")}
-            setback.backlogged = {(label_of(body), inbox) for body, inbox in world.query(_BACKLOGGED)}
+            setback.passed_over = {(label_of(body), inbox) for body, inbox in world.query(_PASSED_OVER)}
             setback.remembered = {address for node in world.nodes[1:] for address in _addresses(world, node)}
             world.discard_ledger()
             hub.cli("restore", backup)
