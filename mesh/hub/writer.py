@@ -15,6 +15,7 @@ from mesh.ledger.db import row_cache
 from mesh.ledger.db.transactions import atomic, outage
 from mesh.ledger.db.wakeups import Change
 from mesh.ledger.delivery import receipts
+from mesh.ledger.membership import presence
 from mesh.ledger.messaging import sending
 from mesh.protocol.errors import TransitError
 from mesh.runtime.group_commit import GroupCommitter, Report
@@ -22,12 +23,15 @@ from mesh.runtime.tasks import as_transit_error, log_unexpected
 
 Work = sending.Outgoing | receipts.Receipt | Callable[[], Any]
 _OUTAGES = ("storage_full", "hub_unavailable")
+REPLACED = TransitError("hub_unavailable", "A later link of this host has replaced this one.")
 
 
 class Stream:
     """Links jobs whose order matters. Once an outage has failed one, the later ones fail too, so none overtakes it."""
 
     failure: TransitError | None = None
+    # The host and link that it comes from, where another hub process may meanwhile serve a later link of that host.
+    link: tuple[int, str] | None = None
 
 
 @dataclass(slots=True)
@@ -124,9 +128,10 @@ def _run(jobs: list[_Job]) -> None:
 
 @atomic
 def _send_and_acknowledge(jobs: list[_Job]) -> None:
-    sends = [(job, job.work) for job in jobs if isinstance(job.work, sending.Outgoing)]
-    answers = [job.work for job in jobs if isinstance(job.work, receipts.Receipt)]
     with row_cache.in_use():
+        jobs = _without_replaced_links(jobs)
+        sends = [(job, job.work) for job in jobs if isinstance(job.work, sending.Outgoing)]
+        answers = [job.work for job in jobs if isinstance(job.work, receipts.Receipt)]
         # Sends go first, because a receipt may be for a same-host message in this very batch.
         if sends:
             outcomes = sending.send_all([request for _, request in sends])
@@ -134,3 +139,14 @@ def _send_and_acknowledge(jobs: list[_Job]) -> None:
                 job.outcome = outcome
         if answers:
             receipts.record_all(answers)
+
+
+def _without_replaced_links(jobs: list[_Job]) -> list[_Job]:
+    """Fails what a host sent on an earlier link, which would otherwise be numbered behind what it has sent since."""
+    replaced = presence.replaced_links({job.stream.link for job in jobs if job.stream and job.stream.link})
+    if not replaced:
+        return jobs
+    for job in jobs:
+        if job.stream and job.stream.link in replaced:
+            job.outcome = job.stream.failure = REPLACED
+    return [job for job in jobs if job.outcome is not REPLACED]

@@ -7,8 +7,9 @@ from typing import Any
 
 import msgspec
 
-from mesh.client.daemon_client import caller_hints, daemon_unavailable, encode_call, timeout_for, unwrap
+from mesh.client.daemon_client import caller_hints, daemon_unavailable, encode_call, encode_line, timeout_for, unwrap
 from mesh.client.folder import DataFolder
+from mesh.mcp.messages import RequestId
 from mesh.protocol import limits
 from mesh.runtime.tasks import Tasks, settle
 
@@ -21,16 +22,22 @@ class DaemonLink:
         self._rids = itertools.count(1)
         self._connecting = asyncio.Lock()
         self._connection: tuple[asyncio.StreamWriter, Calls] | None = None
+        self._waits: dict[RequestId, tuple[asyncio.StreamWriter, int]] = {}
         self._tasks = Tasks()
 
-    async def call(self, method: str, params: dict[str, Any], hints: dict[str, object]) -> dict[str, Any]:
+    async def call(
+        self, method: str, params: dict[str, Any], hints: dict[str, object], wait_id: RequestId | None = None
+    ) -> dict[str, Any]:
+        """For a wait, the daemon closes no entry until `settle_wait` is called with this `wait_id`."""
         rid = next(self._rids)
-        line = encode_call(rid, method, params, self._hints | hints)
+        line = encode_call(rid, method, params, self._hints | hints, confirms=wait_id is not None)
         writer, calls = self._connection or await self._connect()
         if writer.is_closing():
             raise daemon_unavailable(self._folder)
         answer = calls[rid] = asyncio.get_running_loop().create_future()
         writer.write(line)
+        if wait_id is not None:
+            self._waits[wait_id] = (writer, rid)
         timer = answer.get_loop().call_later(
             timeout_for(method, params), lambda: settle(answer, daemon_unavailable(self._folder))
         )
@@ -40,6 +47,12 @@ class DaemonLink:
             timer.cancel()
             if calls.pop(rid, None) and not writer.is_closing():
                 writer.write(b'{"t":"cancel","rid":%d}\n' % rid)
+
+    def settle_wait(self, wait_id: RequestId, is_shown: bool) -> None:
+        if wait_id in self._waits:
+            writer, rid = self._waits.pop(wait_id)
+            if not writer.is_closing():
+                writer.write(encode_line({"t": "shown" if is_shown else "cancel", "rid": rid}))
 
     async def _connect(self) -> tuple[asyncio.StreamWriter, Calls]:
         async with self._connecting:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from mesh.client.folder import DataFolder
+from mesh.mcp import messages
 from mesh.mcp.callers import session_hints
 from mesh.mcp.daemon_link import DaemonLink
 from mesh.mcp.lines import serve_lines
@@ -22,6 +23,12 @@ async def serve(connection: socket.socket, folder: DataFolder, harnesses: Collec
         return await reader.readline() or None
 
     async def call(context: Any, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-        return await link.call(tool.name, arguments, session_hints(context, harnesses))
+        wait_id = context.request_id if tool.waits else None
+        return await link.call(tool.name, arguments, session_hints(context, harnesses), wait_id)
 
-    await serve_lines(next_line, lambda line: writer.write(line + b"\n"), call)
+    def notified(method: str, params: object) -> None:
+        id = messages.request_meant_by(params)
+        if id is not None and method in (messages.SHOWN, messages.CANCELLED):
+            link.settle_wait(id, is_shown=method == messages.SHOWN)
+
+    await serve_lines(next_line, lambda line: writer.write(line + b"\n"), call, notified)

@@ -68,6 +68,7 @@ class Carrier:
         self._initialize: Message | None = None  # Each new server is told this first.
         self._unread_waits: set[RequestId] = set()  # The harness has yet to read the answers to these.
         self._read_polls = schedules.reader_polls()
+        self._confirmed_at = -math.inf
         self._next_tick = 0.0
         self._ending_since = 0.0
 
@@ -179,6 +180,7 @@ class Carrier:
     def _confirm_waits(self) -> None:
         while self._unread_waits:
             self._notify(messages.notification_about(messages.SHOWN, self._unread_waits.pop()))
+            self._confirmed_at = time.monotonic()
 
     def _fail(self, request: _Request, error: TransitError) -> None:
         self._requests.pop(request.id, None)
@@ -235,6 +237,8 @@ class Carrier:
         stand_in = self._upstream
         if not stand_in or not stand_in.stand_in_pid or self._requests or not self._dialler.is_daemon_worth_a_try():
             return
+        if self._unread_waits or time.monotonic() - self._confirmed_at < _TICK_SECONDS:
+            return  # The stand-in has yet to tell the daemon that a wait's answer was read.
         with contextlib.suppress(OSError):
             if daemon := self._dialler.to_daemon():
                 stand_in.close()

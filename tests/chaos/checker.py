@@ -67,13 +67,28 @@ class _Checker:
         is_deserved = {
             "unwanted": send.label in (recipient.heir or recipient).unwanted,
             "released": bool(recipient.released),
-            "no_route": bool(recipient.released) or self._history.is_forgotten(send.to),
+            "no_route": bool(recipient.released)
+            or self._history.is_forgotten(send.to)
+            or self._was_rejected_late(send, entry),
         }
         if not is_deserved.get(entry.reason):
             return f"was given up: {entry}"
         if send.sender.node and entry.id not in self._ledger.reported_dead:
             return f"is dead, and its sender was not told: {entry}"
         return None
+
+    def _was_rejected_late(self, send, entry):
+        """A restored hub rejected it after its sender was told `spooled`, and took a later one before it came again."""
+        if not any(answer.status == "spooled" and self._may_be_refused(send, answer) for answer in send.answers):
+            return False
+        later = [
+            each
+            for each in self._sends.values()
+            if (each.sender, each.recipients) == (send.sender, send.recipients) and each.began > send.began
+        ]
+        return any(
+            other.inbox and other.place < entry.place for each in later for other in self._ledger.by_label[each.label]
+        )
 
     def _may_be_refused(self, send, refusal):
         given = self._history.names.get(send.to)

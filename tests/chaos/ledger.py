@@ -7,7 +7,8 @@ from tests.chaos.players import label_of
 
 _AGENTS = "SELECT id, address, kind, retired_at IS NOT NULL, merged_into_id FROM mesh_agent"
 _ENTRIES = """
-SELECT m.uid, m.kind, m.body, m.reply_to, m.room_id, m.room_seq, d.agent_id, d.seq, d.state, d.open, d.reason
+SELECT m.uid, m.kind, m.body, m.reply_to, m.room_id, m.room_seq, d.agent_id, d.seq, d.state, d.open, d.reason,
+       m.id
 FROM mesh_message m LEFT JOIN mesh_delivery d ON d.message_id = m.id"""
 _SETTLEMENTS = "SELECT uid, text, outcome FROM mesh_outboundpost WHERE kind = 'reply'"
 
@@ -32,6 +33,7 @@ class Entry(NamedTuple):
     state: str | None
     is_open: bool
     reason: str | None
+    place: int  # in the order of the hub's commits
 
     def __repr__(self):
         return f"{self.id}, number {self.seq} of inbox {self.inbox}, {self.state} {self.reason}".strip()

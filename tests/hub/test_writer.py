@@ -6,6 +6,7 @@ from django.db import connection
 from mesh.hub.writer import Stream
 from mesh.ledger.db import wakeups
 from mesh.ledger.delivery.receipts import Receipt
+from mesh.ledger.membership import presence
 from mesh.ledger.messaging.sending import Rejection, Sent
 from mesh.models import Message
 from mesh.protocol.errors import TransitError
@@ -101,6 +102,15 @@ def test_an_outage_fails_the_rest_of_its_stream_but_no_other(hub, ann, bob):
     assert outcomes == [None, "storage_full", "storage_full", "storage_full", "sent"]
     assert commit(hub, (ann.outgoing("bob@beta", "later"), hit)) == ["storage_full"]
     assert bob.bodies() == ["unrelated"]
+
+
+def test_what_a_replaced_link_sent_is_not_committed_behind_the_next_links(hub, ann, bob, alpha):
+    earlier, later = Stream(), Stream()
+    earlier.link, later.link = (alpha.pk, alpha.link), (alpha.pk, "link_later")
+    assert commit(hub, (ann.outgoing(bob.address, "one"), earlier)) == ["sent"]
+    presence.link_up(alpha.pk, "link_later", "test")
+    jobs = (ann.outgoing(bob.address, "three"), later), (ann.outgoing(bob.address, "two"), earlier)
+    assert commit(hub, *jobs) == ["sent", "hub_unavailable"] and bob.bodies() == ["one", "three"]
 
 
 def test_a_database_error_that_only_speaks_of_a_full_disk_is_not_taken_for_one(hub):

@@ -16,7 +16,7 @@ from mesh.hub.hosts.naming import Naming
 from mesh.hub.hosts.operator import OperatorCalls
 from mesh.hub.hosts.push import Dispatcher
 from mesh.hub.http.asgi import bearer_token
-from mesh.hub.writer import Stream, Work
+from mesh.hub.writer import REPLACED, Stream, Work
 from mesh.ledger.agents import directory
 from mesh.ledger.agents.callers import OPERATOR_CALLER, Caller
 from mesh.ledger.db import wakeups
@@ -204,6 +204,8 @@ class HostConsumer(FrameConsumer):
         host = self._claims.host
         self.connected[self.link] = self
         hub.wakeups.subscribe(wakeups.HOSTS, host.pk, self.brief)
+        if hub.relay:
+            self._stream.link = (host.pk, self.link)
         self._features = set(hello.features)
         self.batching = "batch" in self._features
         self._naming = Naming(host, self.link, "census" in self._features, self._submit, self.emit)
@@ -232,7 +234,9 @@ class HostConsumer(FrameConsumer):
     def _submit(self, work: Work, done: Callable[[Any], object] | None = None) -> None:
         def committed(outcome: Any) -> None:
             self._uncommitted -= 1
-            if self._stream.failure and outcome is self._stream.failure:
+            if outcome is REPLACED:
+                self.hang_up(wire.CLOSE_REPLACED)
+            elif self._stream.failure and outcome is self._stream.failure:
                 self.hang_up(wire.CLOSE_RETRY)  # the daemon keeps what has no answer, and sends it again in order
             elif done:
                 done(outcome)

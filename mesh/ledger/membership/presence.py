@@ -8,7 +8,7 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from mesh.ledger.agents.callers import Caller, find_callers
-from mesh.ledger.db import fast_sql, wakeups
+from mesh.ledger.db import fast_sql, row_cache, wakeups
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import due, overlaps
 from mesh.ledger.membership import names
@@ -37,6 +37,12 @@ def link_up(host_pk: int, link: str, daemon_version: str, features: Collection[s
 @atomic
 def link_down(link: str) -> None:
     _cut(Host.objects.filter(link=link))
+
+
+def replaced_links(links: Collection[tuple[int, str]]) -> set[tuple[int, str]]:
+    """Gives those of these links, each with its host's pk, whose host has another now."""
+    current = {host.id: host.link for host in row_cache.fetch(Host, "id", {pk for pk, _ in links})}
+    return {(pk, link) for pk, link in links if current.get(pk) not in (None, link)}
 
 
 @atomic

@@ -142,7 +142,7 @@ def test_a_guest_sends_a_folder_and_fetches_it_with_its_token_alone(mesh, bob, t
     assert mesh.hub.run("attachment", "get", id, "--output", "-", env=env).stdout == Path(here["path"]).read_bytes()
     assert mesh.hub.cli("who", env=env) == {"agents": [{"address": bob.address}]}
     assert "wrong or revoked" in mesh.hub.fails("inbox", env=env | {"TRANSIT_TOKEN": "trg_0"})
-    assert "set TRANSIT_TOKEN" in mesh.hub.fails("inbox", env=env | {"TRANSIT_TOKEN": ""})
+    assert "set TRANSIT_TOKEN" in mesh.hub.fails("inbox", env=env | {"TRANSIT_TOKEN": "", "TRANSIT_DATABASE_URL": ""})
     assert "unencrypted" in mesh.hub.fails("inbox", env=env | {"TRANSIT_URL": "http://hub.invalid"})
     assert not (mesh.root / "none").exists()
 

@@ -1,5 +1,6 @@
 """`transit mcp` carries lines to the daemon, and makes do without one."""
 
+import contextlib
 import json
 import os
 import queue
@@ -57,6 +58,7 @@ def tools_of(session):
 
 
 def test_with_a_daemon_it_loads_no_sdk_and_starts_no_other_process(mesh):
+    mesh.beta.agent()  # The daemon is up and has loaded the SDK, so it is not too slow to serve.
     harness = Harness(mesh.beta, {"PYTHONPROFILEIMPORTTIME": "1"})
     harness.ask("initialize", **HANDSHAKE)
     harness.ask("ping")
@@ -151,12 +153,14 @@ def test_a_call_that_is_too_long_is_refused_wherever_its_id_is(mesh, size):
 
 
 @pytest.mark.parametrize("end", ["read", "cancelled", "killed"])
-def test_a_waits_entry_is_closed_only_if_the_harness_reads_the_answer(mesh, end):
+@pytest.mark.parametrize("server", ["daemon", "stand-in"])
+def test_a_waits_entry_is_closed_only_if_the_harness_reads_the_answer(mesh, server, end):
     sender, bob = mesh.hub.bare_agent(), mesh.beta.bare_session()
     bob.register(pid=os.getpid())
     try:
         harness = Harness(mesh.beta)
-        harness.ask("initialize", **HANDSHAKE)
+        with mesh.beta.frozen() if server == "stand-in" else contextlib.nullcontext():
+            harness.ask("initialize", **HANDSHAKE)
         harness.tell(id=1, method="tools/call", params={"name": "wait_for_message"})
         harness.ask("tools/call", name="check_inbox")
         id = sender.send_message(to=bob.address, message="awaited")["id"]
