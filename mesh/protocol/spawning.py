@@ -1,8 +1,6 @@
-"""What the hub may ask of a daemon: to start an agent, to stop one, or to show its window."""
+"""Checks the arguments with which an agent is started."""
 
 import re
-
-from msgspec import Struct
 
 from mesh.protocol.errors import invalid
 from mesh.protocol.text import quoted
@@ -11,32 +9,6 @@ FEATURE = "spawning"
 
 # These are the characters and shapes that git refuses in a branch's name, or reads as something else.
 _NO_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^[-/]|[./]$|^(@|HEAD|)$")
-
-
-class HostCall(Struct, tag_field="method", kw_only=True):
-    id: str = ""
-    caller: str = ""  # The hub vouches for this address.
-    caller_ids: list[str] = []  # The caller's id comes first, and then those of the agents that it has absorbed.
-
-
-class StartCall(HostCall, tag="start"):
-    name: str
-    harness: str
-    folder: str
-    worktree: str | None = None
-    model: str | None = None
-    resume: bool = False
-
-
-class StopCall(HostCall, tag="stop"):
-    agent_id: str
-
-
-class ScreenCall(HostCall, tag="screen"):
-    agent_id: str
-
-
-AnyCall = StartCall | StopCall | ScreenCall
 
 
 def parse_model(typed: str) -> str:

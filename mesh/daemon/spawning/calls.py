@@ -12,7 +12,7 @@ import msgspec
 from mesh.daemon.hub_link import HubLink
 from mesh.daemon.spool.database import Spool
 from mesh.protocol.errors import TransitError, invalid
-from mesh.protocol.spawning import AnyCall, ScreenCall
+from mesh.protocol.sockets.host_calls import AnyCall, ScreenCall
 from mesh.runtime.tasks import Tasks, as_transit_error
 
 Json = dict[str, Any]

@@ -7,7 +7,8 @@ from pathlib import Path
 from mesh.daemon.sessions.model import LocalAgent
 from mesh.protocol.adapters.harnesses import HarnessSpec
 from mesh.protocol.errors import TransitError
-from mesh.protocol.spawning import StartCall, parse_model
+from mesh.protocol.sockets.host_calls import StartCall
+from mesh.protocol.spawning import parse_model
 
 
 def find_program(spec: HarnessSpec) -> str | None:

@@ -7,7 +7,7 @@ from mesh.client.config import items_of
 from mesh.daemon.sessions.model import LocalAgent, Start
 from mesh.protocol.addresses import GUEST_HOST, OPERATOR
 from mesh.protocol.errors import TransitError, invalid
-from mesh.protocol.spawning import HostCall
+from mesh.protocol.sockets.host_calls import HostCall
 from mesh.protocol.text import check_text, one_line
 
 

@@ -26,7 +26,8 @@ from mesh.protocol import limits
 from mesh.protocol.adapters.harnesses import HarnessSpec, load_entry_point
 from mesh.protocol.addresses import parse_name
 from mesh.protocol.errors import TransitError, invalid
-from mesh.protocol.spawning import AnyCall, ScreenCall, StartCall, StopCall, parse_branch
+from mesh.protocol.sockets.host_calls import AnyCall, ScreenCall, StartCall, StopCall
+from mesh.protocol.spawning import parse_branch
 from mesh.protocol.text import one_line, quoted
 from mesh.runtime.tasks import settle
 

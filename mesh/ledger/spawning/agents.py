@@ -15,7 +15,7 @@ from mesh.ledger.spawning import host_calls
 from mesh.models import Agent, Host, HostCall
 from mesh.protocol.addresses import parse_address
 from mesh.protocol.errors import TransitError, invalid
-from mesh.protocol.spawning import AnyCall, ScreenCall, StartCall, StopCall
+from mesh.protocol.sockets.host_calls import AnyCall, ScreenCall, StartCall, StopCall
 from mesh.protocol.text import label, one_line
 from mesh.protocol.tools import TOOLS
 

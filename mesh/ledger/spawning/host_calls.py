@@ -18,6 +18,7 @@ from mesh.models import Agent, Host, HostCall
 from mesh.protocol import limits, spawning
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_id
+from mesh.protocol.sockets.host_calls import AnyCall
 
 _POLL_SECONDS = 0.1
 _TIME_TO_TAKE = timedelta(seconds=limits.HOST_CALL_TAKE_SECONDS)
@@ -25,7 +26,7 @@ _TIME_TO_ANSWER = timedelta(seconds=limits.HOST_CALL_SECONDS)
 
 
 @atomic
-def make(caller: Agent, host: Host, call: spawning.AnyCall, message: str = "") -> str:
+def make(caller: Agent, host: Host, call: AnyCall, message: str = "") -> str:
     """Leaves the call for the host to take, and gives its id."""
     if not host.link:
         raise TransitError("no_route", f"The host {host} is offline, so nothing was done; start its daemon, and retry.")
