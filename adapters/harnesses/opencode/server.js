@@ -10,6 +10,7 @@ import { Window } from "./window.js";
 
 // A call that moves files lasts as long as bytes move.
 const CALL_TIMEOUT_MS = 7 * 24 * 3600 * 1000;
+const INTERRUPTED = "User aborted the command"; // OpenCode gives the hook no other sign of it.
 const FOLLOWED = /^(session\.(created|updated|deleted|status|error)|(permission|question)\.(asked|replied|rejected))$/;
 
 export function server({ client, directory }, settings) {
@@ -54,6 +55,8 @@ export function server({ client, directory }, settings) {
       if (paths.length) inOrder(async () => member.edited(await sessions.rootOf(sessionID), paths));
       // The result is stored later, so an envelope in it would look as if it had yet to be delivered.
       if (tool.startsWith(TOOL_PREFIX) && JSON.stringify(result ?? "").includes("<transit ")) return;
+      // An interrupted command still has a result, but its turn has no next step that would take a message along.
+      if (String(result?.output).includes(INTERRUPTED)) return;
       await inOrder(() => member.betweenSteps(sessionID));
     },
     async dispose() {
