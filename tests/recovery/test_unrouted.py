@@ -45,6 +45,14 @@ def test_a_later_message_to_a_former_name_of_its_recipient_does_not_overtake_it(
     assert pair.player(session).bodies() == ["one", "two"]
 
 
+def test_a_request_that_waits_behind_it_is_open(pair, bob):
+    pair.start("s1", "cat")
+    pair.cut()
+    spool(bob, "kitty@alpha")
+    id = bob.tell("cat@alpha", expect_reply_seconds=60)
+    assert bob.message_status(id=id)["request"]["state"] == "open"
+
+
 @pytest.mark.parametrize("how", ["its host reports", "it is overdue"])
 def test_what_waited_behind_a_mistyped_address_is_delivered(pair, bob, how):
     session = pair.start("s1", "cat")

@@ -173,8 +173,7 @@ class _Batch:
             if not request.spooled or request.id in self._by_id:
                 return Rejection(error)
             if error.code == "no_route" and self._may_wait(sender, request):
-                self._filing.file_unrouted(message := self._message(sender, request))
-                self._requests.add(message, None)
+                self._file_unrouted(sender, request)
                 return Sent(request.id, str(request.to))
             self._file_dead(sender, request, error)
             return Rejection(error, dead=True)
@@ -229,7 +228,7 @@ class _Batch:
         if is_limited:
             _rate_limiter.spend(sender.pk, time.monotonic())
         if isinstance(target, Agent) and self._waiting_room.holds_back(sender, request.to, target):
-            self._filing.file_unrouted(self._message(sender, request))
+            self._file_unrouted(sender, request)
             return Sent(request.id, target.address, target.status)
         message = self._message(sender, request, self._loop_guard.record(sender, target, request.body).key)
         if request.attachments:
@@ -268,6 +267,11 @@ class _Batch:
         if request.refused and not self._may_try_again(sender, request):
             return False
         return self._waiting_room.admits(sender, request.to, request.sent_at)
+
+    def _file_unrouted(self, sender: Agent, request: Outgoing) -> None:
+        message = self._message(sender, request)
+        self._filing.file_unrouted(message)
+        self._requests.add(message, None)
 
     def _file_dead(self, sender: Agent, request: Outgoing, error: TransitError) -> None:
         if (sender.pk, request.key) in self._by_key:
