@@ -237,11 +237,12 @@ class Spawner:
         async with self._making:  # Its window may be about to open.
             start.was_stopped = True
         session = agent.session if start.is_open else None
+        process = session.process if session else None  # The session may end with its window, while its turn goes on.
         await end_window(self._tmux, start)
         self._registry.sweep()
         spec = self._specs.get(start.harness)
-        if session and session.process and spec and spec.start and spec.start.interrupt:
-            await asyncio.to_thread(load_entry_point(spec.start.interrupt), session.id, session.process.environment())
+        if session and process and process.is_running() and spec and spec.start and spec.start.interrupt:
+            await asyncio.to_thread(load_entry_point(spec.start.interrupt), session.id, process.environment())
             await wait_until(lambda: not session.is_live, _LEAVE_SECONDS)
         if session:
             self._registry.end(session)
