@@ -70,6 +70,14 @@ class Window:
     def press(self, *keys):
         self.terminal.tmux("send-keys", "-t", self.pane, *keys)
 
+    def answer(self, dialog, key):
+        """A dialog that has only just opened ignores a key, which is then pressed again."""
+        for _ in range(TIMEOUT // _ECHO_SECONDS):
+            self.press(key)
+            with contextlib.suppress(AssertionError):
+                return until(lambda: dialog not in self.screen(), "the dialog to close", _ECHO_SECONDS)
+        raise AssertionError(f"{key} does not close the dialog {dialog!r}")
+
     def type(self, text):
         """A harness that is still drawing its prompt drops what is typed, which is then typed again."""
         for _ in range(TIMEOUT // _ECHO_SECONDS):

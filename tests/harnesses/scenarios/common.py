@@ -213,7 +213,7 @@ class Scenarios:
             desk.prompt(window, desk.driver.tool("accept_contact_request", request_id="none"), Say(after=go_on))
             window.shows(desk.driver.approval)
             until(lambda: "accept_contact_request" in desk.needs(window, "blocked"), "the tool's name")
-            window.press(key)
+            window.answer(desk.driver.approval, key)
             desk.needs(window, None)
             go_on.set()
             desk.becomes(window, "idle")
