@@ -1,4 +1,4 @@
-"""A scriptable model that speaks the Anthropic messages, OpenAI chat and OpenAI responses APIs."""
+"""A scriptable model that speaks the Anthropic messages, OpenAI chat, OpenAI responses and Gemini APIs."""
 
 import contextlib
 import http.server
@@ -29,8 +29,9 @@ class Call:
 class Request:
     """One request to the model. `said` is the conversation as (role, text), tool results with the role `tool`."""
 
-    def __init__(self, api, body):
+    def __init__(self, api, body, path):
         self.body = body
+        self.model = body.get("model") or path.rpartition("/")[2].partition(":")[0]
         self.said, self.results = api.read(body)
         self.text = "\n".join(text for role, text in self.said if role != "assistant")
         # A title or a summary is no part of the conversation. Only Claude Code asks for one with its tools attached.
@@ -107,13 +108,16 @@ class Model(http.server.ThreadingHTTPServer):
 class _Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if not (api := APIS.get(self.path.partition("?")[0])):
+        path = self.path.partition("?")[0]
+        if not (api := next((api for ending, api in APIS.items() if path.endswith(ending)), None)):
             return self.do_GET()
-        step = self.server.answer(Request(api, json.loads(body)))
+        step = self.server.answer(Request(api, json.loads(body), path))
         if self.server.refusal:
             error = {"type": "invalid_request_error", "message": self.server.refusal}
             return self._send(400, "application/json", json.dumps({"type": "error", "error": error}))
         events = api.call(step) if isinstance(step, Call) else api.say(step.text)
+        if path.endswith(":generateContent"):
+            return self._send(200, "application/json", json.dumps(events[0]))
         return self._send(200, "text/event-stream", "".join(map(_server_sent, events)))
 
     def do_GET(self):

@@ -1,4 +1,4 @@
-"""The three API shapes. `read` gives ([(role, text)], {call id: result}); `say` and `call` give stream events."""
+"""The four API shapes. `read` gives ([(role, text)], {call id: result}); `say` and `call` give stream events."""
 
 import json
 import uuid
@@ -100,4 +100,35 @@ class Responses:
         ]
 
 
-APIS = {"/v1/messages": Messages(), "/v1/chat/completions": Chat(), "/v1/responses": Responses()}
+class Contents:
+    def read(self, body):
+        said, results = [("system", _text(body.get("systemInstruction", {}).get("parts")))], {}
+        for content in body["contents"]:
+            for part in content["parts"]:
+                if result := part.get("functionResponse"):
+                    results[result["id"]] = "\n".join(map(str, result["response"].values()))
+                    said.append(("tool", results[result["id"]]))
+                elif "text" in part:
+                    said.append(("assistant" if content["role"] == "model" else "user", part["text"]))
+        return said, results
+
+    def say(self, text):
+        return self._events({"text": text})
+
+    def call(self, call):
+        return self._events({"functionCall": {"id": call.id, "name": call.name, "args": call.arguments}})
+
+    def _events(self, part):
+        usage = {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2}
+        candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+        return [{"candidates": [candidate], "usageMetadata": usage}]
+
+
+# Each is known by how its path ends. Gemini's path has the model's name before that.
+APIS = {
+    "/v1/messages": Messages(),
+    "/v1/chat/completions": Chat(),
+    "/v1/responses": Responses(),
+    ":streamGenerateContent": Contents(),
+    ":generateContent": Contents(),
+}
