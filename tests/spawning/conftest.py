@@ -13,10 +13,10 @@ from tests.support.basics import unique, until
 
 
 class Shop:
-    def __init__(self, mesh, starter):
-        self.node = mesh.host(unique("shop"))
+    def __init__(self, mesh, starter, name=None, repo="a #{repo};"):  # tmux would read both of these signs.
+        self.node = mesh.host(name or unique("shop"))
         self.home = Path(self.node.env()["HOME"]).resolve()
-        self.repo = self.home / "code" / "a #{repo};"  # tmux would read both of these.
+        self.repo = self.home / "code" / repo
         self.repo.mkdir(parents=True)
         self.git("init", "-q", "-b", "main")
         self.git("commit", "-q", "--allow-empty", "-m", "Begin")
