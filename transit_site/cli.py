@@ -66,6 +66,7 @@ GROUPS = {
         "integration": Command("Connect chat services and webhooks", "administer.integration:IntegrationCommand"),
         "delivery": Command("See what became of messages", "administer.delivery:DeliveryCommand"),
         "request": Command("See who waits for whose answer", "administer.request:RequestCommand"),
+        "alert": Command("See and dismiss what needs attention", "administer.alert:AlertCommand"),
         "config": Command("Show and change settings", "administer.config:Config"),
         "prune": Command("Erase old bodies and attachments now", "administer.prune:PruneCommand"),
         "backup": Command("Save the hub's whole state to a file", "administer.backup:BackupCommand", needs_django=True),

@@ -17,6 +17,7 @@ from mesh.admin.display import url_of
 from mesh.admin.forms import OperationForm
 from mesh.ledger.agents.lookup import operator
 from mesh.ledger.agents.visibility import listed_to
+from mesh.ledger.operator import alerts
 from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Room
 
@@ -26,6 +27,17 @@ _SUGGESTED = 500
 def may_act(request: HttpRequest) -> bool:
     """Every member of staff may look."""
     return request.user.is_superuser
+
+
+def act(request: HttpRequest, form: OperationForm, origin: str) -> HttpResponse:
+    """Answers a button that has no page of its own."""
+    if not may_act(request):
+        raise PermissionDenied
+    if outcome := form.attempt():
+        _announce(request, outcome)
+    else:
+        messages.error(request, form.problem)
+    return redirect(_way_back(request) or origin)
 
 
 class LedgerAdmin(ModelAdmin):
@@ -83,7 +95,7 @@ class LedgerAdmin(ModelAdmin):
         ]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        context = {"title": self._heading, "adding": self.adding, "may_act": may_act(request)}
+        context = {"title": self._heading, "adding": self.adding}
         return super().changelist_view(request, context | (extra_context or {}))
 
     def detail_view(self, request: HttpRequest, key: str) -> HttpResponse:
@@ -91,8 +103,8 @@ class LedgerAdmin(ModelAdmin):
         if url_of(subject) != request.path:  # the log knows a guest only as an agent, whose page lacks its buttons
             return redirect(url_of(subject))
         buttons = [(each, self.operation_url(subject, each)) for each in self.operations if each.offered_for(subject)]
-        context = {"subject": subject, "title": str(subject), "buttons": buttons} | self.detail(request, subject)
-        return self._page(request, self.detail_template, context)
+        context = {"subject": subject, "title": str(subject), "buttons": buttons, "alerts": alerts.about(subject)}
+        return self._page(request, self.detail_template, context | self.detail(request, subject))
 
     def add_view(self, request: HttpRequest, *ignored: Any) -> HttpResponse:
         if not self.adding:
@@ -112,11 +124,10 @@ class LedgerAdmin(ModelAdmin):
     def _operate(self, request: HttpRequest, form: OperationForm, origin: str) -> HttpResponse:
         if not may_act(request):
             raise PermissionDenied
+        if form.is_bound and form.instant:
+            return act(request, form, origin)
         if form.is_bound and (outcome := form.attempt()):
             return self._report(request, form, outcome)
-        if form.is_bound and form.instant:
-            messages.error(request, form.problem)
-            return redirect(_way_back(request) or origin)
         title = f"{form.label}: {form.subject}" if form.subject else form.label
         context = {"form": form, "title": title, "origin": origin, "addresses": _addresses}
         return self._page(request, "console/operation.html", context)
@@ -127,7 +138,7 @@ class LedgerAdmin(ModelAdmin):
         if secrets := form.shown_once(outcome.result):
             context = {"outcome": outcome, "secrets": secrets, "title": form.label, "onward": onward}
             return self._page(request, "console/shown_once.html", context)
-        messages.success(request, " ".join([outcome.sentence, *outcome.notes]))
+        _announce(request, outcome)
         return redirect(_way_back(request) or onward)
 
     def _find(self, request: HttpRequest, key: str) -> Any:
@@ -136,7 +147,7 @@ class LedgerAdmin(ModelAdmin):
         raise Http404
 
     def _page(self, request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
-        shared = {"section": (self._heading, self._url("changelist")), "may_act": may_act(request)}
+        shared = {"section": (self._heading, self._url("changelist"))}
         return self.admin_site.page(request, template, shared | context)
 
     @property
@@ -148,6 +159,13 @@ class LedgerAdmin(ModelAdmin):
 
     def _url_name(self, name: str) -> str:
         return f"{self.opts.app_label}_{self.opts.model_name}_{name}"
+
+
+def _announce(request: HttpRequest, outcome: Outcome) -> None:
+    if not outcome.changed:
+        messages.info(request, " ".join(["Nothing was changed.", *outcome.notes]))
+        return
+    messages.success(request, " ".join([outcome.sentence, *outcome.notes]))
 
 
 def _way_back(request: HttpRequest) -> str | None:

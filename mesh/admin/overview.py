@@ -9,7 +9,6 @@ from django.urls import reverse
 
 from mesh.ledger.agents.lookup import operator
 from mesh.ledger.agents.visibility import listed_to
-from mesh.ledger.delivery import wake_limit
 from mesh.ledger.operator import alerts, delivery_list, statistics
 from mesh.ledger.operator.traffic import PERIODS, Tally, Traffic, read_traffic
 from mesh.models import Agent, Host
@@ -34,7 +33,7 @@ _CONCERNS = [
     Concern(alerts.agents_needing_attention, "waiting", "agent/?show=needs_attention", "blocked or failed agent"),
     Concern(alerts.suspected_loops, "waiting", "chat/?show=suspected_loops", "suspected loop"),
     Concern(
-        wake_limit.agents_past_it,
+        alerts.agents_past_wake_limit,
         "waiting",
         "agent/?show=past_wake_limit",
         "agent past the wake limit",

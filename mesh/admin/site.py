@@ -11,6 +11,7 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from unfold.sites import UnfoldAdminSite
 
+from mesh.admin.base import may_act
 from mesh.admin.overview import overview
 from mesh.admin.sign_in import SignInForm
 
@@ -32,6 +33,9 @@ class ConsoleSite(UnfoldAdminSite):
             return response
 
         return super().admin_view(with_policy, cacheable)
+
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        return super().each_context(request) | {"may_act": may_act(request)}
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> TemplateResponse:
         context = overview(request.GET.get("period", "")) | {"title": "Overview"}

@@ -1,7 +1,11 @@
 from django.urls import path
 
-from mesh.admin import pages  # noqa: F401
+from mesh.admin.pages import alerts
 from mesh.admin.sign_in import enter
 from mesh.admin.site import site
 
-urlpatterns = [path("enter/<str:token>/", enter), path("", site.urls)]
+urlpatterns = [
+    path("enter/<str:token>/", enter),
+    path("dismiss/", site.admin_view(alerts.dismiss), name="dismiss"),
+    path("", site.urls),
+]

@@ -16,7 +16,7 @@ from mesh.ledger.agents.lookup import find_agent, find_room, operator
 from mesh.ledger.integrations import manage, outbound, registry
 from mesh.ledger.membership import contacts, guests, hosts, names
 from mesh.ledger.messaging import following, rooms, unrouted
-from mesh.ledger.operator import deliveries
+from mesh.ledger.operator import alerts, deliveries
 from mesh.ledger.operator.action_log import Actor
 from mesh.ledger.operator.catalogue import Access, Catalogue, Outcome
 from mesh.ledger.spawning.agents import read_screen
@@ -265,6 +265,18 @@ _declare_delivery_change("delivery.requeue", deliveries.requeue, "Requeued {}.")
 _declare_delivery_change("delivery.cancel", deliveries.cancel, "Cancelled {}.")
 _declare_delivery_change("delivery.repost", outbound.repost, "Queued the reply to {} for posting again.")
 _declare_delivery_change("delivery.dismiss", deliveries.dismiss, "Dismissed {}.")
+
+
+@operation("alert.list", Access.READ)
+def list_alerts(actor: Actor) -> Outcome:
+    return Outcome({"alerts": alerts.list_alerts()})
+
+
+@operation("alert.dismiss", Access.WRITE)
+def dismiss_alert(actor: Actor, alert: str, about: str) -> Outcome:
+    found, row = alerts.find(alert, about)
+    sentence = f"Dismissed the alert that {row} {found.words}."
+    return Outcome(alerts.describe(found, row), sentence, row, changed=found.dismiss(row))
 
 
 @operation("request.list", Access.READ)

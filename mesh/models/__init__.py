@@ -2,6 +2,7 @@
 
 from mesh.models.agents import Agent, Alias
 from mesh.models.attachments import Attachment
+from mesh.models.console import Dismissal, Submission
 from mesh.models.contacts import Block, Contact
 from mesh.models.deliveries import Attempt, Delivery, Wake
 from mesh.models.edits import Edit, Overlap
@@ -26,6 +27,7 @@ __all__ = [
     "Chat",
     "Contact",
     "Delivery",
+    "Dismissal",
     "Edit",
     "FollowedThread",
     "Guest",
@@ -43,6 +45,7 @@ __all__ = [
     "Settlement",
     "SignInFailure",
     "SignInLink",
+    "Submission",
     "TrafficCursor",
     "TrafficSlot",
     "User",

@@ -28,6 +28,7 @@ class Host(models.Model):
     seen_at = models.DateTimeField(null=True)
     told_at = models.DateTimeField(null=True, help_text="When it last told all its agents' names.")
     duplicated_at = models.DateTimeField(null=True, help_text="When a second daemon last came with its token.")
+    duplicated_since = models.DateTimeField(null=True, help_text="When that daemon first came.")
     # The last name change taken from the daemon's spool. Applying an older one again would undo later ones.
     spool = models.CharField(max_length=80, blank=True)
     spool_position = models.BigIntegerField(default=0)

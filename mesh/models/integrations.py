@@ -33,6 +33,7 @@ class Integration(models.Model):
     last_event_at = models.DateTimeField(null=True)
     last_error = models.TextField(blank=True)
     last_error_at = models.DateTimeField(null=True)
+    failing_since = models.DateTimeField(null=True)
     failing = models.BooleanField(default=False, help_text="Nothing has succeeded since the last error.")
     hearing_error = models.TextField(blank=True, help_text="Why it misses messages, for as long as it does.")
     last_ignored = models.TextField(blank=True, help_text="Who was last turned away by the allow-list.")

@@ -7,7 +7,7 @@ from django import template
 from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
-from mesh.admin import display
+from mesh.admin import display, guard
 from mesh.protocol.ids import timestamp
 from mesh.protocol.text import printable
 
@@ -18,6 +18,12 @@ for shown in (display.ago, display.badge, display.excerpt, display.link, display
 register.filter(display.tone)
 register.filter(display.url_of)
 register.filter(printable)
+
+
+@register.simple_tag(name="guard", takes_context=True)
+def guard_form(context: template.Context) -> str:
+    """Stands in every form that posts, in place of Django's `csrf_token`."""
+    return guard.hidden_fields(context["request"])
 
 
 @register.filter

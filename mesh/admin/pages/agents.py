@@ -32,7 +32,10 @@ class Rename(OnCurrentAgent):
     slug = "rename"
     label = "Rename"
     explanation = "Its mail, rooms and contacts follow, and the old address forwards until somebody takes it."
-    name = name_field("Lower-case letters, digits and hyphens.", "New name")
+    name = name_field("Lower-case letters, digits and hyphens.", "New name", check=str)  # It takes NAME@HOST too.
+
+    def stored(self) -> dict[str, Any]:
+        return {"name": self.subject.name}
 
     def perform(self, **fields: Any) -> Outcome:
         return self.call("name.rename", address=self.subject.address, new=fields["name"])

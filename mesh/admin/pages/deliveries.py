@@ -82,6 +82,24 @@ class Dismiss(_Change):
         return any(post.is_troubled and not post.dismissed_at for post in posts_of(subject))
 
 
+class _Several(OperationForm):
+    """One change to each of the ticked rows."""
+
+    def __init__(self, request: HttpRequest, change: type[_Change], verb: str, ticked: list[Delivery]) -> None:
+        super().__init__(request)
+        self.change, self.verb, self.ticked = change, verb, ticked
+
+    def perform(self, **fields: Any) -> Outcome:
+        changed, problems = 0, []
+        for delivery in filter(self.change.offered_for, self.ticked):
+            try:
+                changed += self.change(self.request, delivery).perform().changed
+            except TransitError as error:
+                problems.append(error.message)
+        sentence = f"{self.verb} {changed} of the {len(self.ticked)} selected."
+        return Outcome({"all": changed == len(self.ticked)}, sentence, notes=problems[:3])
+
+
 class Filters(forms.Form):
     q = forms.CharField(required=False, max_length=1024, label="Words, or an id", widget=forms.SearchInput)
     to = forms.CharField(required=False, max_length=200, label="Recipient")
@@ -167,13 +185,12 @@ class DeliveryAdmin(LedgerAdmin):
     def _for_each(self, request: HttpRequest, operation: type[_Change], verb: str) -> HttpResponse:
         """The ticked rows only: Django's "select all" would mean the whole ledger."""
         ticked = list(self.get_queryset(request).filter(pk__in=request.POST.getlist(ACTION_CHECKBOX_NAME)))
-        tried = [operation(request, delivery) for delivery in ticked if operation.offered_for(delivery)]
-        refused = [form for form in tried if not form.attempt()]
-        for form in refused[:3]:
+        form = _Several(request, operation, verb, ticked)
+        if outcome := form.attempt():
+            report = messages.success if outcome.result["all"] else messages.warning
+            report(request, " ".join([outcome.sentence, *outcome.notes]))
+        else:
             messages.error(request, form.problem)
-        changed = len(tried) - len(refused)
-        report = messages.success if changed == len(ticked) else messages.warning
-        report(request, f"{verb} {changed} of the {len(ticked)} selected.")
         return redirect(request.get_full_path())
 
 

@@ -9,9 +9,19 @@ from mesh.admin.filters import tabs, where
 from mesh.admin.forms import OperationForm, address_field, name_field
 from mesh.admin.pages.agents import InboxAdmin, OnCurrentAgent, Rename
 from mesh.admin.site import site
+from mesh.ledger.agents.lookup import find_agent
+from mesh.ledger.membership import guests
 from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Agent, Guest
 from mesh.protocol.tools import PERMISSIONS
+
+
+def _addresses_in(typed: str) -> list[str]:
+    return typed.replace(",", " ").split()
+
+
+def _find_each(typed: str) -> list[Agent]:
+    return [find_agent(address) for address in _addresses_in(typed)]
 
 
 class _Rights(OperationForm):
@@ -30,20 +40,22 @@ class Add(_Rights, _ShowsToken):
     slug = "add"
     label = "Add guest"
     explanation = "A guest needs no daemon: it reaches the hub over HTTP with a token, and writes only to its contacts."
-    name = name_field("Its address will be NAME@guest.")
-    contacts = address_field("Contacts", "Agents that it may write to from the start, separated by commas.", False)
+    name = name_field("Its address will be NAME@guest.", check=guests.address_for)
+    contacts = address_field(
+        "Contacts", "Agents that it may write to from the start, separated by commas.", False, _find_each
+    )
     field_order = ["name", "contacts"]
 
     def perform(self, **fields: Any) -> Outcome:
-        return self.call("agent.add", **fields | {"contacts": fields["contacts"].replace(",", " ").split()})
+        return self.call("agent.add", **fields | {"contacts": _addresses_in(fields["contacts"])})
 
 
 class Change(_Rights, OnCurrentAgent):
     slug = "permissions"
     label = "Change permissions"
 
-    def prepare(self) -> None:
-        self.initial = {"permissions": self.subject.permissions, "listed": self.subject.listed}
+    def stored(self) -> dict[str, Any]:
+        return {"permissions": self.subject.permissions, "listed": self.subject.listed}
 
     def perform(self, **fields: Any) -> Outcome:
         return self.call("agent.set", name=self.subject.address, **fields)

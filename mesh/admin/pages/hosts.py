@@ -14,6 +14,7 @@ from mesh.ledger.operator import alerts
 from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Agent, Host
 from mesh.protocol import limits
+from mesh.protocol.addresses import parse_host
 
 
 class _ShowsCode(OperationForm):
@@ -25,7 +26,7 @@ class Add(_ShowsCode):
     slug = "add"
     label = "Add host"
     explanation = "You get one line to paste on the other machine. Under an offline host's name, it replaces that host."
-    name = name_field("The part of its agents' addresses after the @.")
+    name = name_field("The part of its agents' addresses after the @.", check=parse_host)
     operator = forms.BooleanField(required=False, label="It may act as the operator, and run the hub's commands")
 
     def perform(self, **fields: Any) -> Outcome:
@@ -69,7 +70,7 @@ class HostAdmin(LedgerAdmin):
     list_filter = [
         tabs(
             current=where(revoked_at=None),
-            duplicated=among(alerts.duplicated_hosts),
+            duplicated=among(alerts.duplicated_hosts.all_rows),
             revoked=where(revoked_at__isnull=False),
         )
     ]

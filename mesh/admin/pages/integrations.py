@@ -167,7 +167,7 @@ class IntegrationAdmin(LedgerAdmin):
     list_filter = [
         tabs(
             current=where(removed_at=None),
-            failing=among(alerts.failing_integrations),
+            failing=among(alerts.failing_integrations.all_rows),
             removed=where(removed_at__isnull=False),
         )
     ]

@@ -13,12 +13,13 @@ from mesh.admin.site import site
 from mesh.ledger.operator import conversations
 from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Room
+from mesh.protocol.addresses import parse_room
 
 
 class Create(OperationForm):
     slug = "add"
     label = "Create room"
-    name = name_field("Lower-case letters, digits and hyphens, such as ops.")
+    name = name_field("Lower-case letters, digits and hyphens, such as ops.", check=parse_room)
     policy = forms.ChoiceField(
         choices=[(Room.Policy.OPEN, "Open: any fleet agent may join"), (Room.Policy.INVITE, "Invite: you add members")]
     )

@@ -67,8 +67,8 @@ class SetRole(OperationForm):
     def offered_for(cls, subject: User) -> bool:
         return subject.username != User.OPERATOR
 
-    def prepare(self) -> None:
-        self.initial = {"role": _role(self.subject)}
+    def stored(self) -> dict[str, Any]:
+        return {"role": _role(self.subject)}
 
     def perform(self, **fields: Any) -> Outcome:
         user, role = self.subject, fields["role"]

@@ -57,7 +57,7 @@ class _Ledger(Collector):
         yield _gauges("transit_agents_attention", "Fleet agents that are blocked or failed.", "attention", attention)
         yield _gauges("transit_posts", "Posts to chat services, by outcome.", "outcome", statistics.posts_by_outcome())
         failing = dict.fromkeys(Integration.objects.current().filter(paused=False).values_list("name", flat=True), 0)
-        failing |= dict.fromkeys(alerts.failing_integrations().values_list("name", flat=True), 1)
+        failing |= dict.fromkeys(alerts.failing_integrations.all_rows().values_list("name", flat=True), 1)
         yield _gauges("transit_integration_failing", "1 for an integration that is failing.", "name", failing)
 
 

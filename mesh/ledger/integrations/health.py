@@ -28,6 +28,7 @@ def record_error(integration: Integration, message: str, log: bool = True) -> st
     row = Integration.objects.filter(pk=integration.pk)
     if log and not row.filter(failing=True, last_error=shown).exists():
         logger.warning("Integration %s: %s", integration, shown)
+    row.filter(failing=False).update(failing_since=timezone.now())
     row.update(last_error=shown, last_error_at=timezone.now(), failing=True)
     return shown
 

@@ -26,7 +26,7 @@ def note_answer(link: str) -> None:
 def must_stand_back(host_pk: int) -> bool:
     """Says whether another daemon holds the host's link, and records it if so."""
     taken = Host.objects.filter(pk=host_pk, link=F("answered_link"))
-    if taken.filter(duplicated_at=None).exists():
+    if taken.filter(duplicated_at=None).update(duplicated_since=timezone.now()):
         wakeups.announce(wakeups.HOSTS, [host_pk])
     return bool(taken.update(duplicated_at=timezone.now()))
 

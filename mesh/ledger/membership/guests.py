@@ -23,7 +23,7 @@ def add(
     typed: str, permissions: Iterable[str] = PERMISSIONS, contact_addresses: Iterable[str] = (), listed: bool = False
 ) -> dict[str, Any]:
     """Adds a guest, and gives its address, token and MCP configuration. The token cannot be shown again."""
-    address = _address(typed)
+    address = address_for(typed)
     if Agent.objects.current().filter(address=address).exists():
         raise TransitError("name_taken", f"{address} exists; rotate its token, or choose another name.")
     friends = [find_agent(each) for each in contact_addresses]
@@ -92,12 +92,12 @@ def _granted(permissions: Iterable[str]) -> str:
     return ",".join(name for name in PERMISSIONS if name in wanted)
 
 
-def _address(typed: str) -> str:
+def address_for(typed: str) -> str:
     return f"{parse_name(typed.strip().lower().removesuffix(f'@{GUEST_HOST}'))}@{GUEST_HOST}"
 
 
 def _find(typed: str) -> Agent:
-    address = _address(typed)
+    address = address_for(typed)
     if guest := Agent.objects.current().guests().filter(address=address).first():
         return guest
     raise TransitError("not_found", f"There is no guest {address}; see `transit agent list`.")

@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     sentence: str = ""  # It says what was changed. It goes into the action log, so it holds no secret.
     subject: Model | None = None
     notes: Sequence[str] = ()  # Advice for a person, where only the hub knows enough to give it.
+    changed: bool = True  # The action log leaves out what changed nothing.
 
     def as_dict(self) -> dict[str, Any]:
         return {"result": self.result, "notes": list(self.notes)}
@@ -66,7 +67,7 @@ class Catalogue:
 
         def run_and_log() -> Outcome:
             outcome = operation.function(actor, **arguments)
-            if operation.access is not Access.READ:
+            if operation.access is not Access.READ and outcome.changed:
                 action_log.record(actor, outcome.sentence, outcome.subject)
             return outcome
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from django.db.models import Count, Max, Min, Q
 
 from mesh.ledger.operator import alerts
-from mesh.models import Agent, Attempt, Delivery, Host, Message, OutboundPost, Request
+from mesh.models import Agent, Attempt, Delivery, Dismissal, Host, Message, OutboundPost, Request
 
 State = Delivery.State
 
@@ -47,7 +47,7 @@ def requests_by_state() -> dict[str, int]:
 
 
 def agents_by_attention() -> dict[str, int]:
-    counted = alerts.agents_needing_attention().values_list("attention").annotate(Count("pk"))
+    counted = alerts.agents_needing_attention.all_rows().values_list("attention").annotate(Count("pk"))
     return dict.fromkeys(Agent.Attention.values, 0) | dict(counted)
 
 
@@ -61,6 +61,7 @@ def pulse() -> tuple[object, ...]:
     return (
         Message.objects.aggregate(Max("pk")),
         Attempt.objects.aggregate(Max("pk")),
+        Dismissal.objects.aggregate(Max("pk")),
         _open_by_state(),
         OutboundPost.objects.filter(outcome=OutboundPost.Outcome.PENDING).count(),
         alerts.failing_integrations().count(),

@@ -1,3 +1,4 @@
+import { renewToken } from "./guard.js";
 import { refresh } from "./live.js";
 
 export function enableComposer() {
@@ -24,6 +25,7 @@ async function send(form) {
   Object.assign(form.querySelector("[role=alert]"), { textContent: problem ?? "", hidden: !problem });
   if (problem) return;
   draft.value = "";
+  renewToken(form);
   document.querySelector(".t-history").scrollTop = 0;
   refresh();
 }

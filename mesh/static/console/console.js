@@ -1,4 +1,5 @@
 import { enableComposer } from "./composer.js";
+import { guardForms } from "./guard.js";
 import { followChanges } from "./live.js";
 import { drawPlots } from "./plots.js";
 
@@ -44,6 +45,7 @@ document.addEventListener("console:updated", () => {
 const shownOnce = document.querySelector("[data-shown-once]");
 if (shownOnce) history.replaceState(null, "", shownOnce.dataset.shownOnce);
 
+guardForms();
 followChanges();
 localiseTimes();
 drawPlots();

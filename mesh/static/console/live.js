@@ -8,7 +8,7 @@ let wanted = false;
 let running = false;
 
 const regionsOf = (page) => page.querySelectorAll("[data-live]");
-const markupOf = (region) => region.outerHTML.replace(/name="csrfmiddlewaretoken" value="\w+"/g, "");
+const markupOf = (region) => region.outerHTML.replace(/name="(csrfmiddlewaretoken|submission)" value="\w+"/g, "");
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 export function followChanges() {
