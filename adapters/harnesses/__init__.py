@@ -18,17 +18,17 @@ _SPECS = (
     _from_folder("pi"),
     _from_folder("pi", "OMP_SPEC"),
     _from_folder("opencode"),
+    _from_folder("kilo"),
     _from_folder("codex"),
+    _from_folder("copilot"),
     # The rest have no adapter. Transit only recognises them: in a pane, and among the processes above a caller.
     HarnessSpec("aider", "Aider", ("aider",)),
     HarnessSpec("amp", "Amp", ("amp",), ("/@sourcegraph/amp/",)),
     HarnessSpec("cline", "Cline", ("cline",), ("/node_modules/cline/", "/@cline/")),
-    HarnessSpec("copilot", "Copilot CLI", ("copilot",), ("/@github/copilot",)),
     HarnessSpec("crush", "Crush", ("crush",)),
     HarnessSpec("cursor", "Cursor", ("cursor-agent",), ("/cursor-agent/",)),
     HarnessSpec("droid", "Droid", ("droid",)),
     HarnessSpec("goose", "Goose", ("goose",)),
-    HarnessSpec("kilo", "Kilo", ("kilo", "kilocode"), ("/@kilocode/",)),
     HarnessSpec("kimi", "Kimi Code", ("kimi", "kimi-code"), ("/@moonshot-ai/kimi-code/",)),
     HarnessSpec("kiro", "Kiro CLI", ("kiro-cli",)),
     HarnessSpec("vibe", "Mistral Vibe", ("vibe",)),
@@ -47,8 +47,14 @@ def installable() -> list[str]:
 
 
 def installer_for(name: str) -> "Installer":
+    """Gives the installer of a harness that the user has named."""
     spec = HARNESSES[name]
-    return load_entry_point(spec.installer)(spec)
+    return load_entry_point(spec.installer)(spec, is_named=True)
+
+
+def unnamed_installers() -> list["Installer"]:
+    """Gives every harness's installer, for a command in which the user has named none."""
+    return [load_entry_point(spec.installer)(spec) for spec in HARNESSES.values() if spec.has_adapter]
 
 
 def fallback_for(config: dict[str, Any]) -> "Fallback":

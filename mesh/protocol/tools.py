@@ -271,7 +271,7 @@ _CATALOGUE = (
         "Start an agent on a host that allows it. After an unknown outcome, call again: name_taken means it runs.",
         (
             _required("name", parse=parse_name),
-            _required("harness", description="claude, codex, pi, omp or opencode", parse=_token),
+            _required("harness", description="Such as claude, codex or opencode", parse=_token),
             Argument("host", description="default yours", parse=parse_host),
             Argument("folder", description="default yours"),
             Argument("worktree", description="a git branch, for a checkout of its own", parse=spawning.parse_branch),

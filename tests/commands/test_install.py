@@ -29,7 +29,7 @@ def test_the_harnesses_found_are_connected_once_and_disconnected_without_a_trace
 
 
 def test_every_harness_can_be_named_however_it_is_typed(machine):
-    shown = machine.run("install", " Claude,PI", "omp", "OpenCode", "codex", "pi").stdout
+    shown = machine.run("install", " Claude,PI", "omp", "OpenCode", "codex", *installable()).stdout
     assert shown.count(": connected.") == len(installable())
     assert f"wrote   {machine.home}/.pi/agent/extensions/transit/ (" in shown
     assert machine.json("uninstall")["harnesses"] == installable()

@@ -47,6 +47,8 @@ PINS = {
         Pin("pi", "pi", "@earendil-works/pi-coding-agent", "1.10.0", runtime="node@22"),
         Pin("pi-old", "pi", "@mariozechner/pi-coding-agent", "0.73.1"),
         Pin("opencode", "opencode", "opencode-ai", "1.19.5"),
+        Pin("kilo", "kilo", "@kilocode/cli", "7.7.7"),
+        Pin("copilot", "copilot", "@github/copilot", "1.0.102"),
         Pin("omp", "omp", "@oh-my-pi/pi-coding-agent", "18.2.3", runtime="bun@1.5.0", scripts=False),
         Pin("qwen", "qwen", "@qwen-code/qwen-code", "0.24.4", runtime="node@22", scripts=False),
         Pin("gemini", "gemini", "@google/gemini-cli", "0.72.0", scripts=False),

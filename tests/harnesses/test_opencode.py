@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harnesses.drivers.plugins import OpenCode
+from tests.harnesses.drivers.plugins import Kilo, OpenCode
 from tests.harnesses.model import Call, Say
 from tests.harnesses.scenarios.common import catch_up
 from tests.harnesses.scenarios.plugins import PluginScenarios
@@ -17,12 +17,12 @@ NOTICE = "Transit: there may be new messages."
 
 
 class Server:
-    """`opencode serve`, which has no window."""
+    """`opencode serve` or `kilo serve`, which has no window."""
 
     def __init__(self, desk):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
-        desk.terminal.open(["opencode", "serve", "--port", port], desk.project, {}).shows("listening")
+        desk.terminal.open([desk.pin.harness, "serve", "--port", port], desk.project, {}).shows("listening")
 
     def ask(self, path, body=None, method=None):
         data = None if body is None else json.dumps(body).encode()
@@ -122,8 +122,13 @@ class TestOpenCode(PluginScenarios):
         assert window.address in desk.call(window, "whoami")
 
 
-@pytest.mark.needs("opencode")
+class TestKilo(TestOpenCode):
+    driver = Kilo
+
+
 class TestGuest:
+    driver = OpenCode
+
     @pytest.fixture
     def guest(self, mesh, peer):
         guest = mesh.guest()
@@ -132,7 +137,7 @@ class TestGuest:
 
     @pytest.fixture
     def desk(self, make_desk, mesh, guest):
-        desk = make_desk(OpenCode)
+        desk = make_desk(self.driver)
         server = {"type": "remote", "url": f"{mesh.url}/mcp", "headers": guest.headers}
         desk.driver.configure(mcp={"transit": server}, instructions=[f"{mesh.url}/skill.md"])
         return desk
@@ -177,3 +182,7 @@ class TestGuest:
         self.told(desk, 1)
         mesh.hub.cli("agent", "revoke", guest.address.partition("@")[0])
         window.shows("the hub refuses this token")
+
+
+class TestKiloGuest(TestGuest):
+    driver = Kilo

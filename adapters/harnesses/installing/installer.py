@@ -51,6 +51,7 @@ class Problem(NamedTuple):
 
     what: str
     fix: str
+    is_warning: bool = False  # The user may want it so.
 
 
 @dataclass(frozen=True)
@@ -98,8 +99,9 @@ def _transit_script() -> Path:
 class Installer(ABC):
     """Declares what Transit adds to one harness. `installation` writes that, removes it and notices stale parts."""
 
-    def __init__(self, spec: HarnessSpec) -> None:
+    def __init__(self, spec: HarnessSpec, is_named: bool = False) -> None:
         self.spec = spec
+        self.is_named = is_named  # The user asked for this harness, and it was not just found.
 
     @abstractmethod
     def home(self) -> Path:
@@ -111,6 +113,10 @@ class Installer(ABC):
 
     def is_present(self) -> bool:
         return any(map(shutil.which, self.spec.programs)) or self.home().is_dir()
+
+    def side_effects(self) -> Iterable[str]:
+        """What installing now would change beyond Transit's own entries, in the words that the user is then told."""
+        return ()
 
     def problems(self) -> Iterable[Problem]:
         """What keeps an installed adapter from working, other than a missing or stale part."""

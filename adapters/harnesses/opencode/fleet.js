@@ -73,7 +73,7 @@ export class Fleet {
     if (this.#adapters.has(id)) return;
     const sessions = this.#sessions;
     const registration = {
-      harness: "opencode",
+      harness: this.#settings.harness,
       session_id: id ?? `window-${randomUUID()}`,
       cwd: this.#directory,
       title: sessions.title(id),

@@ -1,4 +1,4 @@
-"""Installs the plugin and the skill in OpenCode. The plugin adds the MCP server and its permissions itself."""
+"""Installs the plugin and the skill in OpenCode or Kilo. The plugin adds the MCP server and its permissions itself."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,13 +16,14 @@ export const Transit = (input) => server(input, settings);
 
 class OpenCodeInstaller(Installer):
     def home(self) -> Path:
-        return folder_from("XDG_CONFIG_HOME", "~/.config") / "opencode"
+        return folder_from("XDG_CONFIG_HOME", "~/.config") / self.spec.name
 
     def parts(self, launch: Launch) -> Sequence[Part]:
         home = self.home()
         tui_settings = home / "tui.jsonc" if (home / "tui.jsonc").exists() else home / "tui.json"
         return [
-            *plugin_files("opencode", home / "transit", launch, {}),
+            # The plugin is told which harness it is in, since Kilo sets OpenCode's variables too.
+            *plugin_files("opencode", home / "transit", launch, {}, harness=self.spec.name),
             OwnFile(home / "plugins/transit.js", _ENTRY),
             Item(tui_settings, ("plugin",), "./transit/opencode/tui.js"),
             skill_file(home),

@@ -1,12 +1,16 @@
 """Every harness asks its user about exactly the tools that the catalogue flags."""
 
+import contextlib
+import io
 import json
 import shutil
 import subprocess
+from unittest import mock
 
 import pytest
 
 from adapters.harnesses import installer_for
+from adapters.harnesses.copilot.hooks import answer_hook
 from adapters.harnesses.installing.installation import install
 from adapters.harnesses.installing.installer import Launch
 from adapters.harnesses.installing.user_files import read_settings
@@ -52,6 +56,18 @@ def codex_asks_about(home):
     return {name for name, tool in server["tools"].items() if tool == {"approval_mode": "prompt"}}
 
 
+def copilot_allows(tool):
+    event = json.dumps({"hookName": "permissionRequest", "toolName": tool}).encode()
+    with mock.patch("sys.stdin", io.TextIOWrapper(io.BytesIO(event))), contextlib.redirect_stdout(io.StringIO()) as out:
+        answer_hook(None)
+    return json.loads(out.getvalue() or "{}") == {"behavior": "allow"}
+
+
+def copilot_asks_about(home):
+    assert not any(map(copilot_allows, ["bash", "whoami", "other/whoami", "not-transit/whoami", "transit/unknown"]))
+    return {name for name in TOOLS if not copilot_allows(f"transit/{name}")}
+
+
 def pi_asks_about(home):
     outcomes = node(CALL_EACH_TOOL, home / "extensions/transit/index.js")
     asked = {name.removeprefix("transit_"): outcome for name, outcome in outcomes.items() if "question" in outcome}
@@ -71,6 +87,8 @@ def opencode_asks_about(home):
 ASKS_ABOUT = {
     "claude": claude_asks_about,
     "codex": codex_asks_about,
+    "copilot": copilot_asks_about,
+    "kilo": opencode_asks_about,
     "omp": pi_asks_about,
     "opencode": opencode_asks_about,
     "pi": pi_asks_about,

@@ -68,6 +68,16 @@ def zebra(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.parametrize("script", ["@github/copilot/npm-loader.js", ".kilo"])
+@pytest.mark.processes
+def test_a_harness_is_recognised_as_npm_installs_it(script, tmp_path):
+    (path := tmp_path / script).parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("echo started; read line")
+    with subprocess.Popen(["/bin/sh", path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        assert KnownHarnesses(HARNESSES.values()).ancestry(child.pid)[0].has_adapter
+
+
 @pytest.mark.parametrize("script", ["zebra-cli", "node_modules/@zoo/zebra/cli.js"])
 @pytest.mark.processes
 def test_a_new_harness_is_recognised_by_its_process(script, tmp_path):
@@ -90,9 +100,7 @@ def test_a_new_harness_is_recognised_by_its_process(script, tmp_path):
     [
         "gemini",
         "@google/gemini-cli/dist/index.js",
-        "@github/copilot/npm-loader.js",
         "@qwen-code/qwen-code/cli.js",
-        ".kilo",
         "kimi-code",
     ],
 )

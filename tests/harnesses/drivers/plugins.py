@@ -80,29 +80,30 @@ class OpenCode(Driver):
     working = "esc interrupt"
     interrupt = ("Escape", "Escape")
     approval = "Permission required"
+    disabled = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE")
 
     def configure(self, **more):
         options = {"baseURL": f"{self.desk.model.url}/v1", "apiKey": "dummy"}
         provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m": {}, "other": {}}}
         settings = {"model": "mock/m", "share": "disabled", "provider": {"mock": provider}}
-        self.desk.write(".config/opencode/opencode.json", settings | more)
-        self.desk.write(".local/state/opencode/kv.json", {"animations_enabled": False})
+        self.desk.write(f".config/{self.pin}/{self.pin}.json", settings | more)
+        self.desk.write(f".local/state/{self.pin}/kv.json", {"animations_enabled": False})
 
     def env(self):
-        features = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE")
-        return {f"OPENCODE_DISABLE_{feature}": "1" for feature in features} | {"npm_config_offline": "true"}
+        switches = {f"{self.pin.upper()}_DISABLE_{feature}": "1" for feature in self.disabled}
+        return switches | {"npm_config_offline": "true"}
 
     def command(self):
-        return ["opencode"]
+        return [self.pin]
 
     def resume_command(self):
-        return ["opencode", "--continue"]
+        return [self.pin, "--continue"]
 
     def fork_command(self):
         return [*self.resume_command(), "--fork"]
 
     def headless_command(self, prompt):
-        return ["opencode", "run", prompt]
+        return [self.pin, "run", prompt]
 
     def tool(self, name, /, **arguments):
         return Call(f"transit_{name}", arguments)
@@ -118,3 +119,11 @@ class OpenCode(Driver):
 
     def delegate(self, task):
         return Call("task", {"description": "Help", "prompt": task, "subagent_type": "general"})
+
+
+class Kilo(OpenCode):
+    pin = "kilo"
+    disabled = (*OpenCode.disabled, "CODEBASE_INDEXING", "PRESENCE", "SESSION_INGEST")
+
+    def configure(self, **more):
+        super().configure(**{"permission": {"bash": "allow"}} | more)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from adapters.harnesses import installable, installer_for
+from adapters.harnesses import installable, installer_for, unnamed_installers
 from adapters.harnesses.installing import installation
 from adapters.harnesses.installing.installer import Installer, Launch
 from mesh.client.daemon_client import daemon_unavailable
@@ -30,13 +30,23 @@ class Install(_HarnessCommand):
     def run(self, options: Options) -> Report:
         launch = Launch.current()
         installers = _chosen(options.harnesses, lambda installer: installer.is_present())
-        changes, failures = _for_each(installers, lambda installer: installation.install(installer, launch))
-        lines = [line for installer, paths in changes.items() for line in _installed(installer, paths)]
+        notes: dict[Installer, list[str]] = {}
+
+        def install(installer: Installer) -> list[Path]:
+            side_effects = list(installer.side_effects())
+            paths = installation.install(installer, launch)
+            notes[installer] = [*side_effects, *_left_to_do(installer)]
+            return paths
+
+        changes, failures = _for_each(installers, install)
+        lines = [line for each, paths in changes.items() for line in _installed(each, paths, notes[each])]
         if not installers:
             lines.append(f"Found no agent harness. Install one, or name it: {_names()}.")
         elif changes and not launch.folder.enrolment.exists():
             lines.append(daemon_unavailable(launch.folder).message)
-        return _report(changes, lines, failures)
+        report = _report(changes, lines, failures)
+        report.data["notes"] = [note for installer in changes for note in notes[installer]]
+        return report
 
 
 class Uninstall(_HarnessCommand):
@@ -50,7 +60,9 @@ class Uninstall(_HarnessCommand):
         if options.all and options.harnesses:
             raise UsageError("Give either harnesses or --all, not both.")
         installers = _chosen(options.harnesses, installation.is_installed)
-        changes, failures = _for_each(installers, installation.uninstall)
+        # Last first: a folder that two harnesses share, such as ~/.config, goes with the one that made it.
+        changes, failures = _for_each(installers[::-1], installation.uninstall)
+        changes = dict(reversed(changes.items()))
         lines = [line for installer, paths in changes.items() for line in _uninstalled(installer, paths)]
         lines = lines if installers else ["Transit is installed in no harness."]
         if not options.all:
@@ -75,7 +87,7 @@ def _names() -> str:
 def _chosen(typed: list[str], by_default: Callable[[Installer], bool]) -> list[Installer]:
     names = dict.fromkeys(name for words in typed for name in words.lower().replace(",", " ").split())
     if not names:
-        return list(filter(by_default, map(installer_for, installable())))
+        return list(filter(by_default, unnamed_installers()))
     if unknown := [name for name in names if name not in installable()]:
         problem = f"{quoted(unknown[0])} is not a harness that Transit can install into"
         raise UsageError(f"{problem}; choose from {_names()}.")
@@ -98,10 +110,16 @@ def _for_each(
     return changes, failures
 
 
-def _installed(installer: Installer, paths: list[Path]) -> list[str]:
-    if not paths:
-        return [f"{installer.spec.title}: up to date."]
-    return [f"{installer.spec.title}: connected. Restart its sessions.", *_listed(installer, paths)]
+def _left_to_do(installer: Installer) -> list[str]:
+    try:
+        return [f"{problem.what} {problem.fix}" for problem in installer.problems()]
+    except TransitError as failure:
+        return [failure.message]
+
+
+def _installed(installer: Installer, paths: list[Path], notes: list[str]) -> list[str]:
+    outcome = "connected. Restart its sessions." if paths else "up to date."
+    return [f"{installer.spec.title}: {outcome}", *_listed(installer, paths), *(f"  {note}" for note in notes)]
 
 
 def _uninstalled(installer: Installer, paths: list[Path]) -> list[str]:

@@ -13,7 +13,7 @@ class Spawn(CallerCommand):
     """Start an agent in a window of Transit's own tmux server, on a host whose settings allow it."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        parser.add_argument("harness", metavar="HARNESS", help="claude, codex, pi, omp or opencode")
+        parser.add_argument("harness", metavar="HARNESS", help="as `transit install` names it, such as claude")
         parser.add_argument("name", metavar="NAME", help="the agent's name")
         parser.add_argument("--host", metavar="HOST", help="default: this one")
         parser.add_argument("--folder", metavar="PATH", default=".", help="on that host; default: the current one")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from adapters.harnesses import installable, installer_for
+from adapters.harnesses import installable, unnamed_installers
 from adapters.harnesses.installing import installation
 from adapters.harnesses.installing.installer import Installer, Launch
 from adapters.services import manager_for
@@ -36,7 +36,7 @@ class Check(NamedTuple):
 
 def run_checks(folder: DataFolder) -> list[Check]:
     groups = {"data folder": _folder(folder), "settings": _settings(folder), "enrolment": _mesh(folder)}
-    installers = [installer for installer in map(installer_for, installable()) if installer.is_present()]
+    installers = [installer for installer in unnamed_installers() if installer.is_present()]
     groups |= {installer.spec.name: _harness(installer) for installer in installers}
     checks = [check for name, group in groups.items() for check in _guarded(name, group)]
     return checks if installers else [*checks, Check("harnesses", "ok", f"None found of {', '.join(installable())}.")]
@@ -206,7 +206,10 @@ def _harness(installer: Installer) -> Iterator[Check]:
     if stale and not installation.is_installed(installer):
         yield Check(name, "warning", f"{installer.spec.title} is here, but not connected.", fix)
         return
-    problems = [Check(name, "failed", *problem) for problem in installer.problems()]
+    problems = [
+        Check(name, "warning" if problem.is_warning else "failed", problem.what, problem.fix)
+        for problem in installer.problems()
+    ]
     if stale and installation.still_works(installer, Launch.current()):
         problems.append(Check(name, "warning", "Its plugin works, but is from another version of Transit.", fix))
     elif stale:
