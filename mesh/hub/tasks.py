@@ -5,8 +5,9 @@ from collections.abc import Callable
 from django_q.models import Schedule
 
 from mesh.ledger import retention
+from mesh.ledger.db import search_index
 from mesh.ledger.db.transactions import atomic, in_batches
-from mesh.ledger.messaging import search, unrouted
+from mesh.ledger.messaging import unrouted
 from mesh.ledger.operator import traffic
 
 
@@ -21,7 +22,7 @@ def prune() -> dict[str, int]:
 def catch_up() -> None:
     unrouted.give_up_overdue()
     in_batches(traffic.roll_up_some)
-    search.update_index()
+    search_index.catch_up()
 
 
 _MINUTES_BETWEEN_RUNS: dict[Callable[[], object], int] = {expire: 10, prune: 60, catch_up: 1}

@@ -11,12 +11,12 @@ from django.db import connection
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from mesh.ledger.db import search_index
 from mesh.ledger.db.transactions import atomic, in_batches
 from mesh.ledger.delivery import dead_letters, overlaps, wake_limit
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.integrations import inbound
 from mesh.ledger.membership import contacts
-from mesh.ledger.messaging import search
 from mesh.ledger.messaging.attachments import files
 from mesh.ledger.spawning import host_calls
 from mesh.models import Attachment, Contact, Delivery, Message, OutboundPost
@@ -87,6 +87,7 @@ def _erase_messages(batch: QuerySet[Message]) -> int:
     dead_letters.give_up(Delivery.objects.filter(message__in=pks), Reason.EXPIRED)
     messages = Message.objects.filter(pk__in=pks)
     _forget_reply_targets(pks)
+    search_index.MESSAGES.forget(pks)
     # The digest would confirm a guess at the body.
     return messages.update(body=None, meta=None, key=None, digest="")
 
@@ -94,6 +95,7 @@ def _erase_messages(batch: QuerySet[Message]) -> int:
 @atomic
 def _erase_posts(batch: QuerySet[OutboundPost]) -> int:
     message_pks = list(batch.exclude(message=None).values_list("message", flat=True))
+    search_index.POSTS.forget(batch.values_list("pk", flat=True))
     erased = batch.update(text=None, target=None)
     _forget_reply_targets(message_pks)
     return erased
@@ -130,8 +132,9 @@ def _forget_files(pks: list[int]) -> None:
 
 
 def _scrub_sqlite() -> None:
-    """Rewrites the full-text index and empties the write-ahead log, which both keep copies of erased text."""
-    search.rewrite_index()
+    """Rewrites the full-text indexes and empties the write-ahead log, which both keep copies of erased text."""
+    for index in search_index.INDEXES:
+        index.rewrite()
     if connection.in_atomic_block:
         return
     with connection.cursor() as cursor:

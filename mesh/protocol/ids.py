@@ -10,7 +10,8 @@ from typing import Protocol
 from mesh.protocol.errors import invalid
 from mesh.protocol.text import quoted
 
-_MESSAGE_ID = re.compile(r"(tx|dlv)_[0-9a-f]{12}")
+_MESSAGE_ID = re.compile(r"(?<![a-z0-9])(?:tx|dlv)_[0-9a-f]{12}(?![a-z0-9])")
+_PASTED_ID = re.compile(rf"\W*+(?:id=\W*+)?({_MESSAGE_ID.pattern})\W*+")
 _TIDY_KEY = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
 
 
@@ -19,10 +20,15 @@ def new_id(prefix: str) -> str:
 
 
 def parse_id(typed: str) -> str:
-    candidate = typed.strip().lower()
-    if not _MESSAGE_ID.fullmatch(candidate):
+    """Takes an id as it is pasted too: in quotes or backticks, before a full stop, or as an envelope's attribute."""
+    if not (found := _PASTED_ID.fullmatch(typed.lower())):
         raise invalid(f"{quoted(typed)} is not a message id; take one such as tx_0123456789ab from an envelope.")
-    return candidate
+    return found[1]
+
+
+def first_id_in(text: str) -> str | None:
+    found = _MESSAGE_ID.search(text.lower())
+    return found[0] if found else None
 
 
 def new_key(now: float) -> str:

@@ -56,10 +56,10 @@ _COUNTERS = (
     "UPDATE mesh_room SET last_seq = (SELECT ifnull(max(room_seq), 0) FROM mesh_message WHERE room_id = mesh_room.id)",
 )
 _CATCH_UP = """
-from mesh.ledger.messaging import search
+from mesh.ledger.db import search_index
 from mesh.ledger.operator import traffic
 while traffic.roll_up_some(): pass
-while search.index_some(): pass
+search_index.build()
 """
 
 

@@ -41,8 +41,8 @@ def wait(rid, agent="eve"):
 def index_held_back(mesh, guest):
     """Sends the guest a needle, and takes the write lock before the index has it."""
     if "TRANSIT_DATABASE_URL" in mesh.settings:
-        pytest.skip("PostgreSQL's index does not trail")
-    is_behind = "SELECT 1 FROM mesh_message WHERE id > (SELECT up_to FROM mesh_message_indexed)"
+        pytest.skip("it takes SQLite's write lock")
+    is_behind = "SELECT 1 FROM mesh_message WHERE id > (SELECT max(up_to) FROM mesh_indexed)"
     with contextlib.closing(sqlite3.connect(mesh.hub.data / "ledger.sqlite3", timeout=TIMEOUT)) as ledger:
         while not (ledger.in_transaction and ledger.execute(is_behind).fetchall()):
             ledger.rollback()

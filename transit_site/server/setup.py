@@ -12,7 +12,7 @@ from mesh.client.enrolment import Enrolment, find_enrolment
 from mesh.client.folder import DataFolder, write_private
 from mesh.hub.tasks import install_schedules
 from mesh.ledger.agents.lookup import create_operator
-from mesh.ledger.db import schema
+from mesh.ledger.db import schema, search_index
 from mesh.ledger.membership import hosts, presence
 from mesh.protocol.addresses import host_name_for, parse_host
 from mesh.protocol.errors import TransitError
@@ -28,6 +28,7 @@ def prepare_ledger(folder: DataFolder) -> None:
             call_command("migrate", verbosity=0, interactive=False)
         create_operator()
         install_schedules()
+        search_index.build()
         # On PostgreSQL, links may be those of other hub processes.
         presence.drop_stale_links(presence.LEASE_SECONDS if settings.TRANSIT["database_url"] else 0)
 

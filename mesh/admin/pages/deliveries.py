@@ -137,7 +137,7 @@ class PageByCursor(ChangeList):
 
     def get_results(self, request: HttpRequest) -> None:
         self.filters = Filters(request.GET)
-        self.result_list, self.before = self.filters.page()
+        self.result_list, self.before, self.is_past_filters = self.filters.page()
         self.result_count = self.full_result_count = len(self.result_list)
         self.can_show_all = self.multi_page = self.show_full_result_count = False
         self.show_admin_actions = True

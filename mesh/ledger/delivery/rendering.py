@@ -8,7 +8,7 @@ from django.db.models import F
 from mesh.ledger.agents.lookup import successor
 from mesh.ledger.agents.visibility import Relations
 from mesh.ledger.delivery import kinds
-from mesh.models import Agent, Delivery, Message
+from mesh.models import Agent, Delivery, Message, OutboundPost
 from mesh.protocol import limits
 from mesh.protocol.envelope import Channel, preview
 from mesh.protocol.ids import timestamp
@@ -20,6 +20,23 @@ Entry = dict[str, Any]
 def entry_of(message: Message, delivery: Delivery | None = None) -> Entry:
     """Makes the message's entry. `delivery` is the caller's own, if the message is in its inbox."""
     return _entry_without_files(message, delivery) | {"files": _files_of(message)}
+
+
+def entry_of_post(post: OutboundPost) -> Entry:
+    """Shows a reply or a progress note like a message, under the id of its channel delivery."""
+    asked = post.message
+    assert asked and post.agent
+    return entry_of(asked) | {
+        "kind": post.kind,
+        "from": post.agent.address,
+        "to": asked.from_address,
+        "ts": timestamp(post.created_at),
+        "body": post.text,
+        "reply_to": asked.uid,
+        "attachments": [],
+        "files": [],
+        "post": post.outcome,
+    }
 
 
 def _files_of(message: Message) -> list[dict[str, Any]]:

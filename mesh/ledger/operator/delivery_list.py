@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from django.db.models import F, QuerySet
 
+from mesh.ledger.delivery import lifecycle
 from mesh.ledger.messaging import search
 from mesh.ledger.operator import alerts
-from mesh.models import Delivery
-from mesh.protocol.errors import TransitError
-from mesh.protocol.ids import parse_id
+from mesh.models import Delivery, Message
 
 PAGE = 50
 STRETCH = 20_000  # One page looks through at most this many rows.
@@ -31,18 +30,24 @@ class Selection(NamedTuple):
     kind: str = ""
     agent: int | None = None
 
+    @property
+    def is_narrowed(self) -> bool:
+        return self != Selection(self.words)
+
 
 class Page(NamedTuple):
-    deliveries: list[Delivery]  # The newest comes first.
+    deliveries: list[Delivery]  # The newest comes first. One without a pk stands for a post that had no recipient.
     before: int | None  # This is the cursor of the next page, if there may be one.
+    is_past_filters: bool = False  # It shows the message of an id, which the tab or a filter would have hidden.
 
 
 def browse(selection: Selection, before: int | None = None) -> Page:
     found = _selected(selection)
-    if uid := _as_id(selection.words):
-        return _by_pk(found.filter(message__uid=uid), before)
     if selection.words.strip():
-        return _by_words(found, selection, before)
+        query = search.Search(selection.words)
+        if message := query.named().first():
+            return _by_id(found, selection, message, before)
+        return _by_words(found, selection, query, before)
     if selection.view or selection.state in (*_OPEN_STATES, Delivery.State.DEAD):
         return _by_pk(found, before)
     if selection.agent:
@@ -62,11 +67,12 @@ def _selected(selection: Selection) -> QuerySet[Delivery]:
     return found.filter(**{name: value for name, value in wanted.items() if value})
 
 
-def _as_id(typed: str) -> str | None:
-    try:
-        return parse_id(typed)
-    except TransitError:
-        return None
+def _by_id(found: QuerySet[Delivery], selection: Selection, message: Message, before: int | None) -> Page:
+    if found.filter(message=message).exists():
+        return _by_pk(found.filter(message=message), before)
+    if message.deliveries.exists():
+        return _by_pk(message.deliveries.all(), before)._replace(is_past_filters=True)
+    return Page([lifecycle.new_posted(message)], None, is_past_filters=selection.is_narrowed)
 
 
 def _by_pk(few: QuerySet[Delivery], before: int | None) -> Page:
@@ -85,15 +91,27 @@ def _by_stretch(found: QuerySet[Delivery], whole: QuerySet[Delivery], number: st
     return Page(_load([pk for pk, _ in rows[:PAGE]]), following)
 
 
-def _by_words(found: QuerySet[Delivery], selection: Selection, before: int | None) -> Page:
+def _by_words(found: QuerySet[Delivery], selection: Selection, query: search.Search, before: int | None) -> Page:
     """Gives a page of matches. It holds whole messages, each with all its deliveries."""
-    most = PAGE + 1 if selection == Selection(selection.words) else search.RECENT_MATCHES
-    matches = search.newest_matches(selection.words, most, before)
+    most = search.RECENT_MATCHES if selection.is_narrowed else PAGE + 1
+    matches = query.messages_or_their_posts(most, before)
     rows = list(found.filter(message__in=matches).order_by("-message", "pk").values_list("message", "pk"))
-    if len(rows) <= PAGE:
-        return Page(_load([pk for _, pk in rows]), matches[-1] if len(matches) == most else None)
-    oldest = rows[PAGE - 1][0]
-    return Page(_load([pk for message, pk in rows if message >= oldest]), oldest)
+    unreceived = _unreceived_posts(matches, selection)
+    message_pks = sorted([*(message for message, _ in rows), *(each.message_id for each in unreceived)], reverse=True)
+    if len(message_pks) > PAGE:
+        oldest = message_pks[PAGE - 1]
+    else:
+        oldest = matches[-1] if len(matches) == most else 0
+    shown = _load([pk for message, pk in rows if message >= oldest])
+    shown += [each for each in unreceived if each.message_id >= oldest]
+    return Page(sorted(shown, key=lambda each: -each.message_id), oldest or None)
+
+
+def _unreceived_posts(message_pks: list[int], selection: Selection) -> list[Delivery]:
+    if selection.view or selection.state or selection.agent or selection.kind not in ("", Message.Kind.ROOM):
+        return []
+    posts = Message.objects.filter(pk__in=message_pks, deliveries=None).prefetch_related("outbound_posts")
+    return [lifecycle.new_posted(post) for post in posts]
 
 
 def _load(pks: list[int]) -> list[Delivery]:

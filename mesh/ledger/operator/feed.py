@@ -11,12 +11,11 @@ import msgspec
 from django.db.models import Max
 from django.utils import timezone
 
-from mesh.ledger.delivery.rendering import Entry, entry_of, page_of
+from mesh.ledger.delivery.rendering import Entry, entry_of, entry_of_post, page_of
 from mesh.ledger.operator.feed_view import Narrowing, View
 from mesh.models import Message, OutboundPost
 from mesh.protocol import limits
 from mesh.protocol.errors import invalid
-from mesh.protocol.ids import timestamp
 from mesh.protocol.text import label
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
@@ -84,7 +83,7 @@ def _read_between(narrowing: Narrowing, start: _Cursors, end: _Cursors) -> dict[
     messages = narrowing.messages(start.message, end.message, most)
     replies = narrowing.replies(start.reply, end.reply).select_related("message", "agent").order_by("pk")[:most]
     said: list[Any] = list(heapq.merge(messages, replies, key=attrgetter("created_at")))
-    entries = (entry_of(each) if isinstance(each, Message) else _reply_entry(each) for each in said)
+    entries = (entry_of(each) if isinstance(each, Message) else entry_of_post(each) for each in said)
     page, more = page_of(entries, limits.PAGE_ENTRIES_MAX)
     if not more:
         return _page(page, more, end)
@@ -95,23 +94,6 @@ def _read_between(narrowing: Narrowing, start: _Cursors, end: _Cursors) -> dict[
 
 def _page(entries: list[Entry], more: bool, cursors: _Cursors) -> dict[str, Any]:
     return {"messages": entries, "more": more, "cursor": cursors.message, "reply_cursor": cursors.reply}
-
-
-def _reply_entry(post: OutboundPost) -> Entry:
-    """Shows a reply or a progress note like a message, under the id of its channel delivery."""
-    asked = post.message
-    assert asked and post.agent
-    return entry_of(asked) | {
-        "kind": post.kind,
-        "from": post.agent.address,
-        "to": asked.from_address,
-        "ts": timestamp(post.created_at),
-        "body": post.text,
-        "reply_to": asked.uid,
-        "attachments": [],
-        "files": [],
-        "post": post.outcome,
-    }
 
 
 def _newest_pk(model: type[Message | OutboundPost]) -> int:

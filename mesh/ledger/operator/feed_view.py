@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from mesh.ledger.messaging import search
+from mesh.ledger.messaging.search import Search
 from mesh.models import Agent, Alias, Delivery, Integration, Message, OutboundPost, Room
 from mesh.protocol import limits
 from mesh.protocol.adapters.connectors import AGENTS_POSTS
@@ -45,7 +45,7 @@ class Narrowing:
         self._messages = Q()
         self._replies = Q(kind__in=AGENTS_POSTS)
         self._history: QuerySet[Any] | None = None  # Indexes give these pks, among which are all that are shown.
-        self._words = view.words
+        self._search = None if view.words is None else Search(view.words)
         if view.address:
             self._narrow_to_address(parse_address(view.address))
         if view.thread:
@@ -53,10 +53,8 @@ class Narrowing:
             self._messages &= Q(pk__in=pks)
             self._replies &= Q(message__in=pks)
             self._history = None
-        if view.words is not None:
-            if not (words := search.words_of(view.words)):
-                raise invalid("There is no word to look for; give letters or digits.")
-            self._replies &= Q(*(("text__icontains", word) for word in words))
+        if self._search and not self._search.terms:
+            raise invalid("There is no word to look for; give letters, digits or an emoji.")
 
     def messages(self, after: int, up_to: int, most: int, newest_first: bool = False) -> QuerySet[Message]:
         """Looks first where the next ones usually are, and turns to the history only if too few are there."""
@@ -68,13 +66,14 @@ class Narrowing:
         return self._find(self._messages & Q(pk__in=self._history), after, up_to, most, newest_first)
 
     def replies(self, after: int, up_to: int) -> QuerySet[OutboundPost]:
-        return OutboundPost.objects.filter(self._replies, pk__gt=after, pk__lte=up_to)
+        posts = self._search.posts() if self._search else OutboundPost.objects.all()
+        return posts.filter(self._replies, pk__gt=after, pk__lte=up_to)
 
     def _find(self, shown: Q, after: int, up_to: int, most: int, newest_first: bool) -> QuerySet[Message]:
         found = Message.objects.filter(shown, pk__gt=after, pk__lte=up_to)
-        if self._words is not None:
+        if self._search:
             among = found.values("pk") if shown else None
-            pks = search.matches(self._words, min(most, _MOST_PKS), after, up_to + 1, among, newest_first)
+            pks = self._search.messages(min(most, _MOST_PKS), after, up_to + 1, among, newest_first)
             found = Message.objects.filter(pk__in=pks)
         return found.order_by("-pk" if newest_first else "pk")[:most]
 

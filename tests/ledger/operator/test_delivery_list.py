@@ -19,7 +19,7 @@ def all_pages(selection):
     while page.before:
         page = delivery_list.browse(selection, page.before)
         found += page.deliveries
-    return sorted(delivery.pk for delivery in found)
+    return sorted(delivery.pk or 0 for delivery in found)
 
 
 def test_paging_gives_each_selected_delivery_once(ann, bob, cat):
@@ -40,6 +40,10 @@ def test_paging_gives_each_selected_delivery_once(ann, bob, cat):
         Selection(view="open", kind="dm"): {"open": True, "message__kind": "dm"},
         Selection(agent=bob.agent.pk, kind="room"): {"agent": bob.agent, "message__kind": "room"},
     }
+    ann.create_room(name="empty")
+    for _ in range(5):
+        ann.tell("#empty", "unheard")
+    assert all_pages(Selection(words="unheard")) == [0] * 5
     for selection, conditions in expected.items():
         assert all_pages(selection) == sorted(each.pk for each in Delivery.objects.filter(**conditions)), selection
 
