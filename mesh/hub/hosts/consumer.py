@@ -9,6 +9,7 @@ from django.utils import timezone
 from mesh import __version__
 from mesh.hub.app import hub
 from mesh.hub.calls import CALLS_UNDER_WAY, call_tool, discard_uploads, turn_of
+from mesh.hub.hosts import upstream
 from mesh.hub.hosts.answers import read_answer
 from mesh.hub.hosts.authority import HostClaims
 from mesh.hub.hosts.downlink import SOCKET, Downlink, Socket
@@ -55,6 +56,7 @@ class HostConsumer(FrameConsumer):
         self._stream = Stream()
         self._uncommitted = 0
         self._hello: wire.Hello | None = None
+        self._dialect = upstream.Dialect()
 
     async def connect(self) -> None:
         self._socket: Socket = self.scope[SOCKET]
@@ -109,6 +111,7 @@ class HostConsumer(FrameConsumer):
 
     def on_hello(self, hello: wire.Hello) -> None:
         self._hello = hello
+        self._dialect.note_hello(hello)
         if refusal := self._claims.refuse(hello):
             self._turn_away(refusal)
         elif hello.yielding:
@@ -165,7 +168,12 @@ class HostConsumer(FrameConsumer):
         self._submit(functools.partial(overlaps.record_edits, editor, edited.files))
 
     def on_rpc(self, rpc: wire.Rpc) -> None:
-        self.serve_call(rpc.rid, functools.partial(self._call, rpc), wire.RpcResult)
+        self._dialect.note_call(rpc)
+        if upstream.is_its_call(rpc):
+            call = upstream.UpstreamCall(rpc, self._claims.host.pk, self._call)
+            self.serve_call(rpc.rid, call.answer, upstream.RpcResult)
+        else:
+            self.serve_call(rpc.rid, functools.partial(self._call, rpc), wire.RpcResult)
 
     def on_rpc_cancel(self, cancel: wire.RpcCancel) -> None:
         self.cancel_call(cancel.rid)
@@ -228,6 +236,7 @@ class HostConsumer(FrameConsumer):
 
     async def _end_when_silent(self) -> None:
         await self._socket.pulse.silence(limits.SILENCE_SECONDS)
+        await self._socket.pulse.silence(self._dialect.silence_seconds)  # Only by now has the hello told the dialect.
         self.hang_up(wire.CLOSE_SILENT)
         self.closed()  # A dead peer never completes the closing handshake.
 
@@ -255,7 +264,7 @@ class HostConsumer(FrameConsumer):
             self.emit(ack)
         else:
             error, dead = outcome if isinstance(outcome, Rejection) else (outcome, False)
-            self.emit(wire.SendNak(id, error.code, error.message, dead))
+            self.emit(wire.SendNak(id, self._dialect.code_for(error), error.message, dead))
 
     def _record(self, receipt: Receipt) -> None:
         def recorded(outcome: object) -> None:

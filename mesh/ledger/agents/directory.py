@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import Case, Q, When
 
 from mesh.ledger.agents.callers import tool_handler
-from mesh.ledger.agents.lookup import operator
+from mesh.ledger.agents.lookup import newcomer, operator
 from mesh.ledger.agents.visibility import (
     Right,
     listed_publicly,
@@ -53,8 +53,8 @@ def list_agents(agent: Agent, host: str | None = None, query: str | None = None)
 
 
 def list_for_host(is_operator_host: bool, query: str | None) -> dict[str, Any]:
-    """Lists agents for a command that has no identity. Its host learns what it could by making a new agent."""
-    return list_agents(operator() if is_operator_host else Agent(kind=Agent.Kind.FLEET), query=query)
+    """Lists agents for a command that has no identity."""
+    return list_agents(operator() if is_operator_host else newcomer(), query=query)
 
 
 def public_directory() -> dict[str, Any]:

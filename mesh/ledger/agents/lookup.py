@@ -17,6 +17,11 @@ def operator() -> Agent:
     return Agent.objects.get(uid=OPERATOR_ID, host=None)
 
 
+def newcomer() -> Agent:
+    """Gives an unsaved fleet agent. It stands for a host that names no caller, which could make a new agent anyway."""
+    return Agent(kind=Agent.Kind.FLEET)
+
+
 def create_operator() -> None:
     Agent.objects.get_or_create(uid=OPERATOR_ID, host=None, defaults={"kind": Agent.Kind.OPERATOR, "address": OPERATOR})
 

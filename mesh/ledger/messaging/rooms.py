@@ -22,7 +22,7 @@ from mesh.protocol.errors import TransitError, invalid
 @tool_handler
 def list_rooms(agent: Agent) -> dict[str, Any]:
     members = dict(Membership.objects.values_list("room").annotate(Count("pk")))
-    joined = set(agent.memberships.values_list("room", flat=True))
+    joined = set(Membership.objects.filter(agent=agent.pk).values_list("room", flat=True))
     return {
         "rooms": [
             {
