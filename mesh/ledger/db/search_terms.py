@@ -3,6 +3,7 @@
 A change here needs a migration that empties the index, since stored terms would no longer match those of a query.
 """
 
+import re
 import unicodedata
 
 import regex
@@ -17,6 +18,7 @@ _SYMBOL = r"\p{Regional_Indicator}{2}|[\p{So}\p{Extended_Pictographic}\p{Emoji_M
 _UNSPACED = r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _LETTER = r"[\p{L}\p{M}\p{N}]"
 
+_ASCII_WORDS = re.compile(r"[a-z0-9]+")
 _SYMBOLS = regex.compile(_SYMBOL)
 _WORDS = regex.compile(rf"([{_LETTER}&&{_UNSPACED}]+)|([{_LETTER}--{_UNSPACED}]+|{_SYMBOL})", regex.VERSION1)
 # People type a word with or without these: an emoji's style, the dot of a folded İ, and Arabic and Hebrew vowels.
@@ -46,11 +48,11 @@ def terms_of_query(query: str) -> list[str]:
 
 def _words(text: str) -> list[tuple[str, str]]:
     """Gives pairs that each hold either a run of a script without spaces, or a word or symbol."""
-    if not text.isascii():
-        # Normalising turns ™ into letters, which must not join the word before it.
-        spaced = _SYMBOLS.sub(r" \g<0> ", text)
-        text = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKC", spaced).casefold())
-    return _WORDS.findall(text.lower())
+    if text.isascii():  # Most text is, and this gives the same several times sooner.
+        return [("", word) for word in _ASCII_WORDS.findall(text.lower())]
+    # Normalising turns ™ into letters, which must not join the word before it.
+    spaced = _SYMBOLS.sub(r" \g<0> ", text)
+    return _WORDS.findall(_OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKC", spaced).casefold()))
 
 
 def _pieces(run: str, length: int) -> list[str]:

@@ -98,10 +98,9 @@ def _by_words(found: QuerySet[Delivery], selection: Selection, query: search.Sea
     rows = list(found.filter(message__in=matches).order_by("-message", "pk").values_list("message", "pk"))
     unreceived = _unreceived_posts(matches, selection)
     message_pks = sorted([*(message for message, _ in rows), *(each.message_id for each in unreceived)], reverse=True)
+    oldest = matches[-1] if len(matches) == most else 0
     if len(message_pks) > PAGE:
         oldest = message_pks[PAGE - 1]
-    else:
-        oldest = matches[-1] if len(matches) == most else 0
     shown = _load([pk for message, pk in rows if message >= oldest])
     shown += [each for each in unreceived if each.message_id >= oldest]
     return Page(sorted(shown, key=lambda each: -each.message_id), oldest or None)
