@@ -99,7 +99,7 @@ class Postgres(Service):
         self.url = f"postgresql://transit:{password}@127.0.0.1:{self.port}"
         (self.folder / "password").write_text(password)
         self.leave_root()
-        options = ["--username=transit", "--pwfile=password", "--auth=md5", "--encoding=UTF8", "--locale=C.UTF-8"]
+        options = ["--username=transit", "--pwfile=password", "--auth=md5", "--encoding=UTF8", "--locale=C"]
         made = self.spawn([program("initdb"), "--pgdata", self.data, "--no-sync", *options])
         assert made.wait() == 0, self.log.read_text()
 

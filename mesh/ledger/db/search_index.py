@@ -7,7 +7,7 @@ describes their tables.
 import contextlib
 import logging
 import threading
-from collections.abc import Collection
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from django.db import connection
@@ -69,7 +69,7 @@ class Index:
             cursor.execute(f"{statement} ORDER BY rowid {'DESC' if newest_first else 'ASC'} LIMIT %s", [*values, most])
             return [pk for (pk,) in cursor.fetchall()]
 
-    def forget(self, pks: Collection[int]) -> None:
+    def forget(self, pks: Iterable[int]) -> None:
         """Takes out rows whose text is being erased."""
         with connection.cursor() as cursor:
             cursor.executemany(f"DELETE FROM {self._table} WHERE rowid = %s", [[pk] for pk in pks])
