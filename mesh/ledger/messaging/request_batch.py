@@ -1,5 +1,6 @@
 """The requests, answers and progress notes among a batch of sends. A batch without any costs no statement here."""
 
+from collections import Counter
 from datetime import datetime
 from typing import Any
 
@@ -19,12 +20,12 @@ class RequestBatch:
         self._offered: list[Message] = []
         self._dead: list[Message] = []
         self._open_before: dict[int, int] = {}
+        self._made: Counter[int | None] = Counter()
 
     def is_full(self, asker: Agent) -> bool:
         if asker.id not in self._open_before:
             self._open_before[asker.id] = asker.requests_sent.open().count()
-        in_batch = sum(1 for message, _ in self._filed if message.reply_by and message.sender_id == asker.id)
-        return self._open_before[asker.id] + in_batch >= limits.OPEN_REQUESTS
+        return self._open_before[asker.id] + self._made[asker.id] >= limits.OPEN_REQUESTS
 
     def check_room(self, asker: Agent) -> None:
         if self.is_full(asker):
@@ -40,12 +41,14 @@ class RequestBatch:
         """`replied_to` is the message that this one names, and `offered` says that an adapter has it already."""
         if message.reply_by or (replied_to and replied_to.reply_by):
             self._filed.append((message, recipient))
+        if message.reply_by:
+            self._made[message.sender_id] += 1
         if message.reply_by and offered:
             self._offered.append(message)
 
     def add_dead(self, message: Message) -> None:
         if message.reply_by:
-            self._filed.append((message, None))
+            self.add(message, None)
             self._dead.append(message)
 
     def save(self) -> None:

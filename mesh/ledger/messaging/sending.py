@@ -1,7 +1,7 @@
 """Sends a batch of messages in a fixed number of statements, and gives an outcome for each."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from mesh.ledger.messaging.attachments import access
 from mesh.ledger.messaging.loop_guard import LoopGuard
 from mesh.ledger.messaging.recipients import Recipients, Target
 from mesh.ledger.messaging.request_batch import RequestBatch
-from mesh.models import Agent, Delivery, Message
+from mesh.models import Agent, Delivery, Message, Room
 from mesh.protocol import guards, limits
 from mesh.protocol.addresses import Address, parse_address
 from mesh.protocol.errors import TransitError, no_folder
@@ -168,11 +168,16 @@ class _Batch:
             return Rejection(unknown_caller())
         try:
             require_permission(sender, "send")
-            return self._earlier_outcome(sender, request) or self._accept(sender, request)
+            if earlier := self._earlier_outcome(sender, request):
+                return earlier
+            if request.refused and self._may_try_again(sender, request):
+                request = replace(request, refused=None)
+            return self._accept(sender, request)
         except TransitError as error:
             if not request.spooled or request.id in self._by_id:
                 return Rejection(error)
-            if error.code == "no_route" and self._may_wait(sender, request):
+            may_wait = error.code == "no_route" and not request.refused
+            if may_wait and self._waiting_room.admits(sender, request.to, request.sent_at):
                 self._file_unrouted(sender, request)
                 return Sent(request.id, str(request.to))
             self._file_dead(sender, request, error)
@@ -210,7 +215,7 @@ class _Batch:
         return isinstance(recipient, Agent) and entries.received_by(recipient).exists()
 
     def _accept(self, sender: Agent, request: Outgoing) -> Sent:
-        if request.refused and not self._may_try_again(sender, request):
+        if request.refused:
             raise TransitError(request.refused, "The hub refused it after the daemon had answered spooled.")
         # The daemon judged a send between two of its agents, and may have injected it already.
         judged = request.neighbour is not None
@@ -227,22 +232,35 @@ class _Batch:
 
         if is_limited:
             _rate_limiter.spend(sender.pk, time.monotonic())
-        if isinstance(target, Agent) and self._waiting_room.holds_back(sender, request.to, target):
+        if isinstance(target, Agent):
+            return self._file_direct(sender, request, target)
+        return self._file_post(sender, request, target)
+
+    def _file_direct(self, sender: Agent, request: Outgoing, recipient: Agent) -> Sent:
+        if self._waiting_room.holds_back(sender, request.to, recipient):
             self._file_unrouted(sender, request)
-            return Sent(request.id, target.address, target.status)
+            return Sent(request.id, recipient.address, recipient.status)
+        message = self._message_in_chat(sender, request, recipient)
+        if not request.offered and self._requests.is_stale(message, recipient):
+            self._filing.file_dead(message, Reason.DEADLINE)
+        else:
+            self._filing.file(message, recipient)
+        self._requests.add(message, recipient, self._by_id.get(request.reply_to or ""), request.offered)
+        is_at_limit = bool(message.reply_by) and self._requests.is_full(sender)
+        if sees_presence(sender, recipient):
+            return Sent(message.uid, message.to_address, recipient.status, is_at_limit, note_on_recipient(recipient))
+        return Sent(message.uid, message.to_address, None, is_at_limit)
+
+    def _file_post(self, sender: Agent, request: Outgoing, room: Room) -> Sent:
+        message = self._message_in_chat(sender, request, room)
+        self._recipient_counts[message.uid] = len(self._filing.file(message, room))
+        return Sent(message.uid, message.to_address, recipients=self._told(sender, message))
+
+    def _message_in_chat(self, sender: Agent, request: Outgoing, target: Agent | Room) -> Message:
         message = self._message(sender, request, self._loop_guard.record(sender, target, request.body).key)
         if request.attachments:
             self._with_attachments.append(message)
-        if isinstance(target, Agent) and not request.offered and self._requests.is_stale(message, target):
-            self._filing.file_dead(message, Reason.DEADLINE)
-        else:
-            self._recipient_counts[message.uid] = len(self._filing.file(message, target))
-        if isinstance(target, Agent):
-            self._requests.add(message, target, self._by_id.get(request.reply_to or ""), request.offered)
-        is_at_request_limit = bool(message.reply_by) and self._requests.is_full(sender)
-        if isinstance(target, Agent) and sees_presence(sender, target):
-            return Sent(message.uid, message.to_address, target.status, is_at_request_limit, note_on_recipient(target))
-        return Sent(message.uid, message.to_address, None, is_at_request_limit, recipients=self._told(sender, message))
+        return message
 
     def _told(self, sender: Agent, message: Any) -> int | None:
         """Counts the recipients of a post, for a sender that may learn that."""
@@ -262,11 +280,6 @@ class _Batch:
         addresses = [each.to_address for each in unsaved if each.sent_at > sent_at]
         addresses += later.values_list("to_address", flat=True).distinct()
         return not any(self._recipients.is_same(sender, request.to, address) for address in addresses if "@" in address)
-
-    def _may_wait(self, sender: Agent, request: Outgoing) -> bool:
-        if request.refused and not self._may_try_again(sender, request):
-            return False
-        return self._waiting_room.admits(sender, request.to, request.sent_at)
 
     def _file_unrouted(self, sender: Agent, request: Outgoing) -> None:
         message = self._message(sender, request)
