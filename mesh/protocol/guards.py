@@ -73,11 +73,17 @@ class Streak(NamedTuple):
 
 
 def contact_required(address: str) -> TransitError:
-    """One refusal for a stranger, a block and (to a guest) an unknown address, so that they look alike."""
+    """One refusal for a stranger, the other's block and (to a guest) an unknown address, so that they look alike."""
     return TransitError(
         "contact_required",
         f"Nothing was sent, because {address} is not an accepted contact; "
         "call request_contact and wait for contact.accepted.",
+    )
+
+
+def blocked_by_caller(address: str) -> TransitError:
+    return TransitError(
+        "contact_required", f"Nothing was sent, because you have blocked {address}; call unblock_contact first."
     )
 
 

@@ -36,7 +36,9 @@ class SendGuards:
         """Rejects the send, or counts it. Blocks and loops with agents elsewhere are the hub's to judge."""
         now = time.monotonic()
         pair = frozenset((sender.id, neighbour.id)) if neighbour else None
-        if pair in self._blocks:
+        if neighbour and (sender.id, neighbour.id) in self._blocks:
+            raise guards.blocked_by_caller(address)
+        if neighbour and (neighbour.id, sender.id) in self._blocks:
             raise guards.contact_required(address)
         self._rate.check_send(sender.id, now)
         if pair and neighbour:
@@ -63,4 +65,4 @@ class SendGuards:
     def _adopt(self, briefing: wire.Briefing) -> None:
         self.briefing = briefing
         self._rate.rate = briefing.send_rate
-        self._blocks = set(map(frozenset, briefing.blocks))
+        self._blocks = {(blocker, blocked) for blocker, blocked in briefing.blocks}

@@ -11,6 +11,7 @@ from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import kinds, lifecycle, requests
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.delivery.lifecycle import Reason
+from mesh.ledger.delivery.notices import Words
 from mesh.models import Agent, Delivery, Message
 from mesh.protocol import limits
 
@@ -64,7 +65,7 @@ def notify_sender(filing: Filing, sender: Agent, failed_id: str, to: str, reason
     """Files an `undeliverable` notice, if the sender is still there and may learn of dead letters."""
     sender = successor(sender)
     if may(sender, Right.SEE_DEAD_LETTERS) and not sender.retired_at:
-        body = f"Your message {failed_id} to {to} was not delivered: {explain(reason)} ({reason})."
+        body = Words.UNDELIVERABLE.fill(id=failed_id, to=to, why=explain(reason), reason=reason)
         filing.file_notice(Message.Kind.UNDELIVERABLE, sender, body, reply_to=failed_id)
 
 
@@ -83,7 +84,7 @@ def take_back_notice(message: Message) -> None:
         # Otherwise a wait for an answer to the message would end with this notice.
         Message.objects.filter(pk=latest.message_id).update(reply_to=None)
     elif not sender.retired_at:
-        body = f"The operator has requeued your message {message} to {message.to_address}, so do not send it again."
+        body = Words.REQUEUED.fill(id=message, to=message.to_address)
         filing = Filing()
         filing.file_notice(Message.Kind.REQUEUED, sender, body, reply_to=message.uid)
         filing.save()

@@ -17,6 +17,7 @@ from mesh.ledger.db import fast_sql
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import kinds, lifecycle
 from mesh.ledger.delivery.filing import Filing
+from mesh.ledger.delivery.notices import Words
 from mesh.models import Agent, Delivery, Message, Room
 from mesh.protocol import limits
 
@@ -122,7 +123,7 @@ def tell_of_missed_posts(agent: Agent) -> None:
     for membership in passed_over.select_related("room"):
         room = membership.room
         call = f'read_room(room="{room}", after={(membership.missed_from or 1) - 1})'
-        body = f"Posts are waiting in {room}. Read them with {call}."
+        body = Words.MISSED_POSTS.fill(room=room, call=call)
         filing.file_notice(Message.Kind.ROOM_BACKLOG, agent, body, room=room, wake=not membership.missed_only_quiet)
     passed_over.update(missed_from=None)
     filing.save()
@@ -202,7 +203,7 @@ def _replace_backlog(agent_pk: int, room_pk: int, in_flight: Collection[str]) ->
         call = f"read_inbox(after={min(seq or 1 for _, seq in numbers) - 1})"
     else:
         call = f'read_room(room="{room}", after={min(room_seq or 1 for room_seq, _ in numbers) - 1})'
-    body = f"{len(numbers)} posts are waiting in {room}. Read them with {call}."
+    body = Words.BACKLOG.fill(count=len(numbers), room=room, call=call)
     filing = Filing()
     filing.file_notice(Message.Kind.ROOM_BACKLOG, Agent.objects.get(pk=agent_pk), body, room=room, wake=wake)
     filing.save()

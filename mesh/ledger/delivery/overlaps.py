@@ -10,6 +10,7 @@ from mesh.ledger.agents.callers import Caller, find_callers
 from mesh.ledger.agents.visibility import Relations
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.filing import Filing
+from mesh.ledger.delivery.notices import Words
 from mesh.models import Agent, Edit, Message, Overlap
 from mesh.protocol import limits
 from mesh.protocol.sockets import wire
@@ -96,11 +97,10 @@ def _tell_of_overlaps(agent: Agent, own_edits: dict[str, Edit], now: datetime) -
 
 def _notice(editor: Agent, branch: str, path: str, is_last: bool) -> str:
     where = f"on the branch {quoted_words(branch)}" if branch else "on no branch"
-    body = (
-        f"You and {editor.address} ({where}) have both edited {quoted_words(path)} in the last {_MINUTES} minutes. "
-        "Nothing is locked; agree with that agent before you go on in this file."
+    if_last = " You may share more files, which will not be reported for a while." if is_last else ""
+    return Words.OVERLAP.fill(
+        agent=editor.address, where=where, path=quoted_words(path), count=_MINUTES, if_last=if_last
     )
-    return f"{body} You may share more files, which will not be reported for a while." if is_last else body
 
 
 def _as_row(agent: Agent, file: wire.EditedFile, now: datetime) -> Edit:

@@ -23,6 +23,7 @@ from mesh.ledger.agents.visibility import Exposure, Right, exposes, may, sees_re
 from mesh.ledger.delivery import lifecycle
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.delivery.lifecycle import Reason
+from mesh.ledger.delivery.notices import Words
 from mesh.models import Agent, Delivery, Message, Request
 from mesh.protocol.ids import timestamp
 
@@ -50,11 +51,9 @@ def expire(filing: Filing, request: Request) -> None:
     assert message.reply_by
     withdraw(message, Reason.DEADLINE)
     is_withdrawn = not message.deliveries.exclude(state=Delivery.State.DEAD).exists()
-    body = f"Your request {message} to {message.to_address} had no answer by {timestamp(message.reply_by)}."
-    if is_withdrawn and (not recipient or sees_read_state(asker, recipient)):
-        body += " It was still waiting in the inbox, and is withdrawn; ask again, or ask another agent."
-    else:
-        body += " A late answer would still be delivered; wait for it, or ask another agent."
+    is_unseen = is_withdrawn and (not recipient or sees_read_state(asker, recipient))
+    words = Words.EXPIRED_UNSEEN if is_unseen else Words.EXPIRED
+    body = words.fill(id=message, to=message.to_address, time=timestamp(message.reply_by))
     report(filing, request, "deadline", body)
     _close(request, State.EXPIRED)
 
@@ -74,10 +73,10 @@ def cancel(requests: QuerySet[Request], why: str, by: Agent | None = None) -> No
         is_withdrawn = withdraw(message, Reason.CALLED_OFF)
         _close(request, State.CANCELLED)
         if recipient and not recipient.retired_at and (not is_withdrawn or _may_have_read(recipient, request)):
-            body = f"The request {message} from {message.from_address} is cancelled: {why}. Stop, and send no answer."
+            body = Words.CALLED_OFF.fill(id=message, asker=message.from_address, why=why)
             filing.file_notice(Message.Kind.REQUEST_CANCELLED, recipient, body, reply_to=message.uid)
         if asker != by and may(asker, Right.SEE_DEAD_LETTERS) and not asker.retired_at:
-            body = f"Your request {message} to {message.to_address} is cancelled: {why}."
+            body = Words.OWN_REQUEST_CANCELLED.fill(id=message, to=message.to_address, why=why)
             filing.file_notice(Message.Kind.REQUEST_CANCELLED, asker, body, reply_to=message.uid)
     filing.save()
 

@@ -15,6 +15,7 @@ from mesh.ledger.db import fast_sql
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import requests
 from mesh.ledger.delivery.filing import Filing
+from mesh.ledger.delivery.notices import Words
 from mesh.models import Agent, Delivery, Message, Request
 from mesh.protocol.text import quoted_words
 
@@ -129,15 +130,11 @@ class _Check:
         assert agent
         detail = f" ({quoted_words(agent.detail)})" if agent.detail else ""
         what = _WHAT_HAPPENED[reason].format(to=agent.address, detail=detail)
-        requests.report(filing, request, reason, f"Your request {request} has stalled: {what}")
+        requests.report(filing, request, reason, Words.STALLED.fill(id=request, what_happened=what))
 
     def _remind(self, filing: Filing) -> None:
         request = self._request
         assert request.recipient
         request.reminded_at = filing.now
-        body = (
-            f"{request.asker} still waits for your answer to {request}, and prose in your own window sends nothing. "
-            f'Answer with send_message(to="{request.asker}", reply_to="{request}"), and add final=false if the work '
-            f'goes on. read_message(id="{request}") shows the request again.'
-        )
+        body = Words.REMINDER.fill(id=request, asker=request.asker)
         filing.file_notice(Message.Kind.REQUEST_REMINDER, request.recipient, body, reply_to=request.message.uid)

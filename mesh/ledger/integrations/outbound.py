@@ -16,6 +16,7 @@ from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import lifecycle
 from mesh.ledger.delivery.filing import Filing
+from mesh.ledger.delivery.notices import Words
 from mesh.ledger.integrations import health
 from mesh.ledger.integrations.registry import connector_class
 from mesh.models import Attempt, Delivery, Integration, Message, OutboundPost
@@ -309,10 +310,8 @@ def _fail(post: OutboundPost, why: str) -> None:
         return
     # A notice holds Transit's own words, so the service's are left to the operator.
     settled = "The delivery stays settled" if post.kind == PostKind.REPLY else "It settled nothing"
-    body = (
-        f"Your {_CALLED[PostKind(post.kind)]} to {post.message} could not be posted to {post.message.from_address}, "
-        f"and nobody has seen it. {settled}; tell your human, who can see why and post it again."
-    )
+    called = _CALLED[PostKind(post.kind)]
+    body = Words.NOT_POSTED.fill(post=called, id=post.message, integration=post.message.from_address, settled=settled)
     filing = Filing()
     filing.file_notice(Message.Kind.UNDELIVERABLE, agent, body, reply_to=post.message.uid)
     filing.save()

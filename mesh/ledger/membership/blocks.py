@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from mesh.ledger.agents.callers import tool_handler
 from mesh.ledger.agents.lookup import addresses_of, find_counterpart, no_route
@@ -11,7 +11,7 @@ from mesh.ledger.db import wakeups
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import requests
 from mesh.models import Agent, Block
-from mesh.protocol.addresses import parse_address
+from mesh.protocol.addresses import Address, parse_address
 from mesh.protocol.errors import TransitError, invalid
 
 _BLOCKS_PER_AGENT = 1000
@@ -41,17 +41,29 @@ def block_contact(agent: Agent, address: str) -> dict[str, Any]:
 @atomic
 def unblock_contact(agent: Agent, address: str) -> dict[str, Any]:
     wanted, other = find_counterpart(agent, address)
-    lifted = Q(address=wanted)
-    if other and may(agent, Right.SEE_FORWARDS):
-        lifted = Q(blocked=other) | Q(address=wanted, blocked__retired_at__isnull=False)
-    elif other and visible_to(agent).filter(pk=other.pk).exists():
-        # For a stranger, lifting the block under its other addresses would show that they are one agent.
-        lifted |= Q(blocked=other)
-    agent.blocks_made.filter(lifted).delete()
+    _own_blocks(agent, wanted, other).delete()
     if other:
         bind_blocks(other)
     wakeups.announce(wakeups.HOSTS, [agent.host_id])
     return {"address": wanted}
+
+
+def has_blocked(agent: Agent, address: Address) -> bool:
+    """Says whether `unblock_contact` would lift a block. A guest thus learns nothing of who has the address."""
+    try:
+        return _own_blocks(agent, *find_counterpart(agent, str(address))).exists()
+    except TransitError:  # Nobody can block that address.
+        return False
+
+
+def _own_blocks(agent: Agent, wanted: str, other: Agent | None) -> QuerySet[Block]:
+    meant = Q(address=wanted)
+    if other and may(agent, Right.SEE_FORWARDS):
+        meant = Q(blocked=other) | Q(address=wanted, blocked__retired_at__isnull=False)
+    elif other and visible_to(agent).filter(pk=other.pk).exists():
+        # For a stranger, finding the block under its other addresses would show that they are one agent.
+        meant |= Q(blocked=other)
+    return agent.blocks_made.filter(meant)
 
 
 @atomic

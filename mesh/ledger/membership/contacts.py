@@ -11,10 +11,12 @@ from mesh.ledger.agents.lookup import addresses_of, find_counterpart
 from mesh.ledger.agents.visibility import Exposure, Relations, Right, across_a_block, exposes, may
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.filing import Filing
-from mesh.ledger.membership.blocks import bind_blocks
+from mesh.ledger.delivery.notices import Words
+from mesh.ledger.membership.blocks import bind_blocks, has_blocked
 from mesh.models import Agent, Contact, Message
 from mesh.models.contacts import ContactQuerySet
 from mesh.protocol import limits
+from mesh.protocol.addresses import parse_address
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import new_id, timestamp
 from mesh.protocol.text import quoted
@@ -22,6 +24,7 @@ from mesh.protocol.text import quoted
 PENDING = Contact.State.PENDING
 ACCEPTED = Contact.State.ACCEPTED
 REJECTED = Contact.State.REJECTED
+_OWN_BLOCK = "You have blocked {}, so it is not told and no answer will come; call unblock_contact, then ask again."
 
 
 @tool_handler
@@ -36,8 +39,9 @@ def request_contact(agent: Agent, address: str, note: str = "") -> dict[str, Any
         return _result(contact)
 
     request = _own_request(agent, wanted, other)
+    own_block = {"note": _OWN_BLOCK.format(wanted)} if has_blocked(agent, parse_address(wanted)) else {}
     if request.state == ACCEPTED:  # A block lies between them. The contact stays, for when the block is lifted.
-        return {"request_id": request.uid, "state": PENDING.value}
+        return {"request_id": request.uid, "state": PENDING.value} | own_block
     # What the requester sees must not depend on what has become of the request.
     is_new = not request.pk or request.state not in _seeming_pending(agent)
     if is_new:
@@ -46,7 +50,7 @@ def request_contact(agent: Agent, address: str, note: str = "") -> dict[str, Any
         request.note = note
         request.requested_at = timezone.now()
     _present(request, other, reachable)
-    return _result(request)
+    return _result(request) | own_block
 
 
 @tool_handler
@@ -87,15 +91,15 @@ def list_contacts(agent: Agent) -> dict[str, Any]:
 
 @atomic
 def befriend(agent: Agent, other: Agent) -> None:
-    """Makes two agents contacts on the operator's word, with no request and no notice."""
+    """Makes two agents contacts on the operator's word. That accepts any request between them."""
     if agent == other:
         raise invalid(f"{agent} is named twice; give two agents.")
     if exposes(agent, Exposure.TO_EVERYONE) or exposes(other, Exposure.TO_EVERYONE):
         return
     if not Relations.between(agent, other).are_contacts(agent, other):
-        _requests_between(agent, other).delete()
-        fields = {"state": ACCEPTED, "decided_at": timezone.now(), "address": other.address}
-        Contact.objects.create(uid=new_id("req"), requester=agent, addressee=other, **fields)
+        request = _requests_between(agent, other).order_by("pk").first()
+        contact = request or Contact(uid=new_id("req"), requester=agent, address=other.address)
+        _make_contact(contact, contact.requester, other if contact.requester == agent else agent)
 
 
 @atomic
@@ -128,8 +132,8 @@ def _present(request: Contact, other: Agent | None, reachable: bool) -> None:
     request.addressee = other
     request.save()
     if other and is_due:
-        words = f"{request.requester} asks to be your contact ({request.uid}). Your human decides"
-        _notify(Message.Kind.CONTACT_REQUESTED, other, request.requester, f"{words}; see list_contact_requests.")
+        words = Words.CONTACT_REQUESTED.fill(agent=request.requester, request_id=request.uid)
+        _notify(Message.Kind.CONTACT_REQUESTED, other, request.requester, words)
 
 
 def _holds_back(request: Contact) -> bool:
@@ -168,14 +172,23 @@ def _existing_or_mutual_contact(agent: Agent, other: Agent) -> Contact | None:
 
 def _accept(request: Contact) -> Contact:
     if request.state != ACCEPTED and request.addressee:
-        request.state = ACCEPTED
-        request.decided_at = timezone.now()
-        request.shown = True
-        request.save()
-        _requests_between(request.requester, request.addressee).exclude(pk=request.pk).delete()
-        words = f"{request.addressee} is now your contact. You may write to each other."
-        _notify(Message.Kind.CONTACT_ACCEPTED, request.requester, request.addressee, words)
+        _make_contact(request, request.requester, request.addressee)
     return request
+
+
+def _make_contact(contact: Contact, requester: Agent, addressee: Agent) -> None:
+    """Saves this in place of every request between the two, and tells each of them that was waiting for an answer."""
+    between = _requests_between(requester, addressee)
+    pairs = ((requester, addressee), (addressee, requester))
+    waiting = [(one, other) for one, other in pairs if _unanswered(one).filter(pk__in=between).exists()]
+    between.exclude(pk=contact.pk).delete()
+    contact.addressee = addressee
+    contact.state = ACCEPTED
+    contact.decided_at = timezone.now()
+    contact.shown = True
+    contact.save()
+    for one, other in waiting:
+        _notify(Message.Kind.CONTACT_ACCEPTED, one, other, Words.CONTACT_ACCEPTED.fill(agent=other))
 
 
 def _check_quota(agent: Agent) -> None:

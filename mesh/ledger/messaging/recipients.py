@@ -6,6 +6,7 @@ from mesh.ledger.agents.lookup import agents_at, no_route, resolve
 from mesh.ledger.agents.visibility import Right, may, require_permission
 from mesh.ledger.db import row_cache
 from mesh.ledger.delivery.routes import Routes
+from mesh.ledger.membership.blocks import has_blocked
 from mesh.models import Agent, Room
 from mesh.protocol import guards
 from mesh.protocol.addresses import Address, parse_address
@@ -45,6 +46,8 @@ class Recipients:
                 return found
         elif isinstance(target, Address) and may(sender, Right.SEE_ADDRESSES):
             raise no_route(sender, target)
+        if has_blocked(sender, parse_address(str(target))):
+            raise guards.blocked_by_caller(str(target))
         raise guards.contact_required(str(target))
 
     def is_same(self, sender: Agent, typed: Address, recorded: str) -> bool:

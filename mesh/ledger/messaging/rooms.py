@@ -11,10 +11,12 @@ from mesh.ledger.agents.lookup import find_agent, find_room, no_route, resolve, 
 from mesh.ledger.agents.visibility import Exposure, Right, across_a_block, exposes, may
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery.filing import Filing
+from mesh.ledger.delivery.notices import Words
 from mesh.ledger.delivery.rendering import entries_for, page_of
+from mesh.ledger.membership.blocks import has_blocked
 from mesh.ledger.messaging.recipients import not_member
 from mesh.models import Agent, Delivery, Membership, Message, Room
-from mesh.protocol import limits
+from mesh.protocol import guards, limits
 from mesh.protocol.addresses import parse_address, parse_name, parse_room
 from mesh.protocol.errors import TransitError, invalid
 
@@ -49,7 +51,7 @@ def create_room(agent: Agent, name: str, policy: str = "open", members: Sequence
         Membership.objects.create(room=room, agent=agent)
     Membership.objects.bulk_create(Membership(room=room, agent=member) for member in added)
     filing = Filing()
-    body = f"{agent} has added you to {room}. To change which posts reach you, call join_room or leave_room."
+    body = Words.ADDED_TO_ROOM.fill(agent=agent, room=room)
     for member in added:
         filing.file_notice(Message.Kind.ROOM_ADDED, member, body, about=agent, room=room)
     filing.save()
@@ -139,6 +141,8 @@ def _first_members(creator: Agent, addresses: Sequence[str]) -> list[Agent]:
             raise no_route(creator, address)
         if member == creator or member in members:
             continue
+        if member.pk in blocked and has_blocked(creator, address):
+            raise guards.blocked_by_caller(str(address))
         if member.pk in blocked:
             raise TransitError("contact_required", f"You may not write to {address}; leave it out of members.")
         if not exposes(member, Exposure.TO_FLEET):

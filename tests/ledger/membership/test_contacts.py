@@ -7,6 +7,7 @@ from mesh.ledger.membership import contacts, guests, names
 from mesh.ledger.messaging import rooms
 from mesh.models import Contact
 from mesh.protocol import limits
+from mesh.protocol.errors import TransitError
 from tests.support.guest_cast import add_guest, befriend
 
 
@@ -213,3 +214,52 @@ class TestAGuestLearnsNothing:
         assert gus.list_agents() == {"agents": [{"address": bob.address}]}
         assert gus.list_agents(query="project") == {"agents": []}
         assert gus.send_message(to=bob.address, message="hi")["recipient_status"] is None
+
+
+class TestTheOperatorsWord:
+    @pytest.mark.parametrize("order", [1, -1])
+    def test_it_accepts_a_waiting_request_with_its_notice(self, gus, bob, order):
+        request = ask(gus, bob)
+        for _ in range(2):
+            contacts.befriend(*[gus.agent, bob.agent][::order])
+        assert (kinds(gus), kinds(bob)) == (["contact.accepted"], ["contact.requested"])
+        assert gus.request_contact(address=bob.address) == {"request_id": request, "state": "accepted"}
+
+    def test_it_tells_both_sides_if_both_were_waiting(self, gus, bob):
+        bob.reject_contact_request(request_id=ask(gus, bob))  # To a guest, that still looks pending.
+        ask(bob, gus)
+        contacts.befriend(bob.agent, gus.agent)
+        assert kinds(gus)[-1] == kinds(bob)[-1] == "contact.accepted"
+
+    def test_it_answers_a_request_for_an_address_that_nobody_had(self, gus):
+        ask(gus, "hal@guest")
+        hal = add_guest("hal")
+        contacts.befriend(hal.agent, gus.agent)
+        assert kinds(gus) == ["contact.accepted"] and gus.tell(hal)
+
+    def test_it_makes_no_notice_where_nobody_asked(self, gus, bob):
+        contacts.befriend(gus.agent, bob.agent)
+        assert kinds(gus) == kinds(bob) == []
+
+
+class TestOnesOwnBlock:
+    def advice(self, call, *arguments, **more):
+        with pytest.raises(TransitError) as refused:
+            call(*arguments, **more)
+        assert refused.value.code == "contact_required"
+        return refused.value.message
+
+    def test_only_the_blocker_is_told_to_lift_it(self, ann, bob):
+        ann.block_contact(address=bob.address)
+        assert "unblock_contact" in self.advice(ann.tell, bob) and "unblock_contact" in self.advice(ann.tell, "bob")
+        assert "unblock_contact" in self.advice(ann.create_room, name="ops", members=[bob.address])
+        assert "unblock_contact" in ann.request_contact(address=bob.address)["note"]
+        assert "block" not in self.advice(bob.tell, ann) and "note" not in bob.request_contact(address=ann.address)
+
+    def test_it_does_not_tell_a_guest_whether_the_address_exists(self, gus, bob):
+        advice = set()
+        for address in (bob.address, "nobody@beta"):
+            gus.block_contact(address=address)
+            words = self.advice(gus.tell, address) + gus.request_contact(address=address)["note"]
+            advice.add(words.replace(address, "it"))
+        assert len(advice) == 1 and "unblock_contact first" in advice.pop()
