@@ -31,6 +31,14 @@ def test_a_tool_has_the_arguments_that_its_behaviour_needs(tool):
     assert "message_id" in names or not tool.keyed
 
 
+@pytest.mark.parametrize("tool", TOOLS.values(), ids=TOOLS)
+def test_a_tools_annotations_neither_add_an_approval_nor_lift_one(tool):
+    """Left to itself, Codex asks before a tool that is destructive, or that writes in an open world."""
+    assert [each.title for each in TOOLS.values()].count(tool.title) == 1 and tool.title
+    assert not (tool.read_only and (tool.destructive or tool.open_world))
+    assert tool.destructive or tool.open_world or not tool.needs_approval
+
+
 def test_a_handler_in_the_wrong_place_or_a_second_one_is_refused():
     def list_rooms():
         pass

@@ -74,6 +74,7 @@ GROUPS = {
     },
 }
 COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}
+_DJANGO_SERVERS = ("runserver", "testserver")
 
 
 def main() -> None:
@@ -92,7 +93,7 @@ def _exit_with(run: Callable[[Sequence[str]], int]) -> NoReturn:
 
 
 def _run_or_leave_to_django(arguments: Sequence[str]) -> int:
-    if next((word for word in arguments if word != "help"), "") in (*COMMANDS, "--version", "--json"):
+    if next((word for word in arguments if word != "help"), "") in (*COMMANDS, *_DJANGO_SERVERS, "--version", "--json"):
         return _run(arguments)
     from django.core import management
 
@@ -131,6 +132,8 @@ def _run(arguments: Sequence[str]) -> int:
 
 
 def _unknown(name: str) -> UsageError:
+    if name in _DJANGO_SERVERS:
+        return UsageError(f"Django's {name} would serve only the admin, and no hub; run `transit serve`.")
     import difflib  # every command pays for what is imported at the top
 
     near = difflib.get_close_matches(name[:40].lower(), COMMANDS, n=1)

@@ -1,9 +1,10 @@
 """A machine's membership of a mesh: where its hub is, its token, and whom it trusts to be the hub."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from mesh.client.config import load_config
-from mesh.client.folder import DataFolder, read_record, write_record
+from mesh.client.folder import DataFolder, read_record, write_private, write_record
 from mesh.protocol.errors import TransitError
 
 if TYPE_CHECKING:
@@ -20,6 +21,17 @@ class Enrolment(NamedTuple):
 
     def save(self, folder: DataFolder) -> None:
         write_record(folder.enrolment, self._asdict())
+
+    def certificate_file(self, folder: DataFolder) -> Path | None:
+        """Gives a file by which other programs, such as curl, can trust the hub. A host's is written as needed."""
+        if folder.hub_record.exists():
+            return hubs_own_certificate(folder)
+        if not (pem := (self.pinned_certificate or self.authority).encode()):
+            folder.certificate.unlink(missing_ok=True)  # It is that of an earlier enrolment.
+            return None
+        if not folder.certificate.exists() or folder.certificate.read_bytes() != pem:
+            write_private(folder.certificate, pem)
+        return folder.certificate
 
     def tls(self) -> "ssl.SSLContext | None":
         if not self.url.startswith("https:"):
@@ -46,6 +58,12 @@ def require_enrolment(folder: DataFolder) -> Enrolment:
         f"{folder.root} is not enrolled; paste the line that `transit host add NAME` prints on the hub, "
         "or start a mesh with `transit serve`.",
     )
+
+
+def hubs_own_certificate(folder: DataFolder) -> Path | None:
+    """On the hub's machine, gives the file of its certificate if no authority vouches for that."""
+    record = read_record(folder.hub_record)
+    return Path(record.get("certificate") or folder.certificate) if record.get("pin") else None
 
 
 def has_ledger(folder: DataFolder) -> bool:

@@ -1,7 +1,9 @@
 """The daemon's parts, put together."""
 
+import contextlib
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from mesh import __version__
@@ -52,6 +54,9 @@ class Daemon:
     ) -> None:
         self.folder = folder
         self.host = enrolment.host
+        self.certificate: Path | None = None
+        with contextlib.suppress(OSError):  # A daemon must start on a full disk too.
+            self.certificate = enrolment.certificate_file(folder)
         self.harnesses = harnesses
         self.allowances = Allowances()
         self.spool = spool

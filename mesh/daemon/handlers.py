@@ -6,6 +6,7 @@ A handler takes the daemon and the calling agent, which is None for the operator
 import asyncio
 import contextlib
 import functools
+import shlex
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from mesh.daemon.sessions.model import LocalAgent
 from mesh.protocol import limits
 from mesh.protocol.addresses import OPERATOR, parse_name
 from mesh.protocol.errors import TransitError, no_folder
+from mesh.protocol.results import new_entry
 from mesh.protocol.sockets import wire
 from mesh.protocol.tools import PERMISSIONS, TOOLS, Handlers, Place, Tool
 
@@ -37,7 +39,11 @@ async def call_tool(daemon: Daemon, agent: LocalAgent | None, tool: Tool, given:
     params = tool.without_defaults(arguments)
     if tool.asks_host:
         return await ask_hub(daemon, agent, tool.name, params, limits.HOST_CALL_SECONDS)
-    return await ask_hub(daemon, agent, tool.name, params, arguments["timeout_seconds"] if tool.waits else 0)
+    result = await ask_hub(daemon, agent, tool.name, params, arguments["timeout_seconds"] if tool.waits else 0)
+    if tool.gives_url and daemon.certificate:
+        note = f"To trust the hub at this url, give curl --cacert {shlex.quote(str(daemon.certificate))}"
+        return result | {"certificate": str(daemon.certificate), "note": note}
+    return result
 
 
 async def ask_hub(
@@ -154,23 +160,20 @@ def _spooled_entry(daemon: Daemon, reader: LocalAgent | None, id: str) -> Result
         state = "injected"  # before this daemon started
     if not state and reader_id != send.agent_id:
         return None
-    entry = {
-        "seq": None,
-        "id": send.id,
-        "kind": "dm",
-        "from": send.sender,
-        "to": send.to,
-        "ts": send.ts,
-        "body": send.body,
-        "state": state,
-        "reply_to": send.reply_to,
-        "room": None,
-        "room_seq": None,
-        "attachments": send.attachments,
-        "files": [],  # A message with attachments takes no short cut.
-        "external_untrusted": True,
-    }
-    return entry | ({"reply_by": send.reply_by} if send.reply_by else {}) | ({} if send.final else {"final": False})
+    entry = new_entry(
+        id=send.id,
+        kind="dm",
+        sender=send.sender,
+        to=send.to,
+        ts=send.ts,
+        body=send.body,
+        state=state,
+        reply_to=send.reply_to,
+        reply_by=send.reply_by,
+        final=send.final,
+        attachments=send.attachments,
+    )
+    return entry | {"files": []}  # A message with attachments takes no short cut.
 
 
 @HANDLERS.register

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import msgspec
 from django.conf import settings
 
+from mesh.client.enrolment import hubs_own_certificate
 from mesh.ledger import retention
 from mesh.ledger.agents import directory
 from mesh.ledger.agents.lookup import find_agent, find_room, operator
@@ -151,8 +152,7 @@ def _with_token(credential: dict[str, Any], sentence: str) -> Outcome:
     notes = [f"Its skill is at {settings.TRANSIT_URL}/skill.md."]
     if is_loopback_url(settings.TRANSIT_URL):
         notes.append("This hub listens on loopback only. For another machine, restart it with --public-url.")
-    elif settings.TRANSIT_HUB.get("pin"):
-        certificate = settings.TRANSIT_FOLDER.certificate
+    if certificate := hubs_own_certificate(settings.TRANSIT_FOLDER):
         notes.append(f"The hub has a certificate of its own, so give the guest its {certificate} to trust.")
     return Outcome(credential, sentence, find_agent(credential["address"]), notes)
 

@@ -9,7 +9,7 @@ import msgspec
 
 from mesh.client.daemon_client import caller_hints, daemon_unavailable, encode_call, encode_line, timeout_for, unwrap
 from mesh.client.folder import DataFolder
-from mesh.mcp.messages import RequestId
+from mesh.mcp.messages import Ending, RequestId
 from mesh.protocol import limits
 from mesh.runtime.tasks import Tasks, settle
 
@@ -48,11 +48,11 @@ class DaemonLink:
             if calls.pop(rid, None) and not writer.is_closing():
                 writer.write(b'{"t":"cancel","rid":%d}\n' % rid)
 
-    def settle_wait(self, wait_id: RequestId, is_shown: bool) -> None:
-        if wait_id in self._waits:
-            writer, rid = self._waits.pop(wait_id)
+    def settle_wait(self, ending: Ending) -> None:
+        if ending.id in self._waits:
+            writer, rid = self._waits.pop(ending.id)
             if not writer.is_closing():
-                writer.write(encode_line({"t": "shown" if is_shown else "cancel", "rid": rid}))
+                writer.write(encode_line({"t": "shown" if ending.is_shown else "cancel", "rid": rid}))
 
     async def _connect(self) -> tuple[asyncio.StreamWriter, Calls]:
         async with self._connecting:

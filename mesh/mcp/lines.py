@@ -13,25 +13,24 @@ from mcp_types import JSONRPCNotification, jsonrpc_message_adapter
 from pydantic import ValidationError
 
 from mesh.mcp import messages
+from mesh.mcp.messages import Ending, ending_in
 from mesh.mcp.server import Backend, build_server
 from mesh.protocol.sockets.broken_json import outer_members
 
 NextLine = Callable[[], Awaitable[bytes | None]]  # None is the end.
 Write = Callable[[bytes], object]
-Notified = Callable[[str, object], object]
+Ended = Callable[[Ending], object]
 
 
-async def serve_lines(
-    next_line: NextLine, write: Write, backend: Backend, notified: Notified = lambda method, params: None
-) -> None:
+async def serve_lines(next_line: NextLine, write: Write, backend: Backend, ended: Ended) -> None:
     """Serves until the lines end. The backend's context has the size of the call's line as its `request`.
 
-    `notified` hears each notification before any later line is read.
+    `ended` hears that an answer was read, or a request given up, before any later line is read.
     """
     server = build_server(backend)
     options = server.create_initialization_options()
     outgoing: Any = _Output(write)
-    incoming: Any = _Input(next_line, write, notified)
+    incoming: Any = _Input(next_line, write, ended)
     if await incoming.opens_with_handshake():
         # `run` would choose this loop too, but pass each message to it through one more task.
         await serve_loop(server, incoming, outgoing, lifespan_state={}, init_options=options)
@@ -59,10 +58,10 @@ class _Output(_Stream):
 
 
 class _Input(_Stream):
-    def __init__(self, next_line: NextLine, write: Write, notified: Notified) -> None:
+    def __init__(self, next_line: NextLine, write: Write, ended: Ended) -> None:
         self._next_line = next_line
         self._write = write
-        self._notified = notified
+        self._ended = ended
         self._first: SessionMessage | None = None
 
     async def opens_with_handshake(self) -> bool:
@@ -82,8 +81,8 @@ class _Input(_Stream):
             except ValidationError as problem:
                 self._refuse(line, is_json=problem.errors()[0]["type"] != "json_invalid")
                 continue
-            if isinstance(message, JSONRPCNotification):
-                self._notified(message.method, message.params)
+            if isinstance(message, JSONRPCNotification) and (ending := ending_in(message.method, message.params)):
+                self._ended(ending)
             return SessionMessage(message, ServerMessageMetadata(request_context=len(line)))
         raise StopAsyncIteration
 

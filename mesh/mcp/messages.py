@@ -1,7 +1,7 @@
 """The few MCP messages that Transit writes without the SDK, which `transit mcp` does not load."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_key
@@ -11,11 +11,19 @@ Message = dict[str, Any]
 RequestId = int | str
 
 CANCELLED = "notifications/cancelled"
+PROGRESS = "notifications/progress"
 SHOWN = "notifications/transit/shown"  # The harness has read the answer to this wait.
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 CONNECTION_CLOSED = -32000
+
+
+class Ending(NamedTuple):
+    """The harness's last word on a request: it has read the answer, or it has given up."""
+
+    id: RequestId
+    is_shown: bool
 
 
 def with_key(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -49,7 +57,16 @@ def notification_about(method: str, id: RequestId) -> Message:
     return {"jsonrpc": "2.0", "method": method, "params": {"requestId": id}}
 
 
-def request_meant_by(params: object) -> RequestId | None:
-    """Gives the id of the request that a notification with these parameters is about."""
+def ending_in(method: str, params: object) -> Ending | None:
+    """Gives what a notification says of a request, if it is of a kind that does."""
     id = params.get("requestId") if isinstance(params, dict) else None
-    return id if isinstance(id, int | str) else None
+    if method not in (SHOWN, CANCELLED) or not isinstance(id, int | str):
+        return None
+    return Ending(id, is_shown=method == SHOWN)
+
+
+def progress_token_of(request: Message) -> int | str | None:
+    match request:
+        case {"params": {"_meta": {"progressToken": int() | str() as token}}} if not isinstance(token, bool):
+            return token
+    return None

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from typing import Any
 
 from mesh.client.folder import DataFolder
-from mesh.mcp import messages
 from mesh.mcp.callers import session_hints
 from mesh.mcp.daemon_link import DaemonLink
 from mesh.mcp.lines import serve_lines
@@ -24,11 +23,6 @@ async def serve(connection: socket.socket, folder: DataFolder, harnesses: Collec
 
     async def call(context: Any, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
         wait_id = context.request_id if tool.waits else None
-        return await link.call(tool.name, arguments, session_hints(context, harnesses), wait_id)
+        return await link.call(tool.name, tool.for_older_peer(arguments), session_hints(context, harnesses), wait_id)
 
-    def notified(method: str, params: object) -> None:
-        id = messages.request_meant_by(params)
-        if id is not None and method in (messages.SHOWN, messages.CANCELLED):
-            link.settle_wait(id, is_shown=method == messages.SHOWN)
-
-    await serve_lines(next_line, lambda line: writer.write(line + b"\n"), call, notified)
+    await serve_lines(next_line, lambda line: writer.write(line + b"\n"), call, link.settle_wait)

@@ -200,10 +200,18 @@ class Carrier:
         for line in lines:
             answer = json.loads(line)
             if "method" in answer:
-                self._pipes.send_line(line)
+                if not self._is_late_progress(answer):
+                    self._pipes.send_line(line)
             elif request := self._requests.pop(answer["id"], None):
                 self._pipes.send_line(line)
                 self._note_answered(request, answer)
+
+    def _is_late_progress(self, notification: Message) -> bool:
+        """A client takes it for an error if it hears of the progress of a call that has failed or been given up."""
+        if notification["method"] != messages.PROGRESS:
+            return False
+        awaited = [messages.progress_token_of(request.message) for request in self._requests.values()]
+        return notification["params"]["progressToken"] not in awaited
 
     def _note_answered(self, request: _Request, answer: Message) -> None:
         if request.message["method"] == "initialize" and "result" in answer:
@@ -289,4 +297,5 @@ def _is_tool_call(message: Message) -> bool:
 
 
 def _cancelled_by(message: Message) -> RequestId | None:
-    return messages.request_meant_by(message.get("params")) if message["method"] == messages.CANCELLED else None
+    ending = messages.ending_in(message["method"], message.get("params"))
+    return ending.id if ending and not ending.is_shown else None

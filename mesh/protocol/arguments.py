@@ -1,5 +1,6 @@
 """A tool's arguments: their JSON schema, and how what a model sends becomes a checked value."""
 
+import contextlib
 import json
 import math
 from collections.abc import Callable
@@ -34,7 +35,7 @@ class Argument(NamedTuple):
         if self.type == "array":
             schema["items"] = {"type": "string"}
         if self.choices:
-            schema["enum"] = list(self.choices)
+            schema["enum"] = list(self.choices) if self.required else [*self.choices, ""]
         if self.description:
             schema["description"] = self.description
         return schema
@@ -50,7 +51,7 @@ class Argument(NamedTuple):
         if self.type == "string":
             return self._string(given)
         value = _unquote(given)
-        if value is None:
+        if value is None or self._is_placeholder(value):
             return self.read(None)
         if self.type == "array":
             return self._list(value)
@@ -59,6 +60,19 @@ class Argument(NamedTuple):
                 raise self._expected("true or false")
             return value
         return self._number(value)
+
+    def is_needlessly_new(self, given: Any) -> bool:
+        """Says whether this value means the default, and yet a release that is older would refuse it."""
+        if self.feature and not self.newer_choices:
+            with contextlib.suppress(TransitError):
+                return self.read(given) in (self.default, [])
+        return self._is_placeholder(_unquote(given))
+
+    def _is_placeholder(self, value: Any) -> bool:
+        """A client in strict mode must give every argument. For no number it gives -1, or 0 where that is too low."""
+        if self.required or self.type not in ("integer", "number") or isinstance(value, bool):
+            return False
+        return value == -1 or (value == 0 and self.minimum > 0)
 
     def _string(self, value: Any) -> Any:
         if not isinstance(value, str):

@@ -61,6 +61,14 @@ class Envelope:
         body = preview(self.body) if self.channel else disarm(self.body[:clip])
         return "\n".join([_opening_tag("transit", self._attributes(truncated)), body, *self._footer(), "</transit>"])
 
+    def reply_hint(self) -> str | None:
+        if self.channel:
+            return _CHANNEL_HINT
+        if self.kind in _ANSWERED_WITH_SEND_MESSAGE:
+            to = _escape(self.answer_to or self.sender)
+            return f'<reply tool="send_message" to="{to}" reply_to="{_escape(self.id)}"/>'
+        return None
+
     def _attributes(self, truncated: bool) -> dict[str, object]:
         attributes: dict[str, object] = {"from": self.sender, "id": self.id, "ts": self.ts, "kind": self.kind}
         attributes |= {"room": self.room, "seq": self.room_seq, "reply_to": self.reply_to}
@@ -76,13 +84,10 @@ class Envelope:
         return attributes | {"attachments": ",".join(self.attachments) or None, "truncated": 1 if truncated else None}
 
     def _footer(self) -> list[str]:
-        if self.channel:
-            note = _READ_NOTE if self.channel.read else _UNREAD_NOTE
-            return [_CHANNEL_HINT, note] if self.channel.redelivery else [_CHANNEL_HINT]
-        if self.kind in _ANSWERED_WITH_SEND_MESSAGE:
-            to = _escape(self.answer_to or self.sender)
-            return [f'<reply tool="send_message" to="{to}" reply_to="{_escape(self.id)}"/>']
-        return []
+        lines = [hint] if (hint := self.reply_hint()) else []
+        if self.channel and self.channel.redelivery:
+            lines.append(_READ_NOTE if self.channel.read else _UNREAD_NOTE)
+        return lines
 
 
 def render_full(
@@ -106,11 +111,14 @@ def render_full(
         "read": "first" if first_read else "again",
         "reply_to": reply_to,
     }
-    settle = '<settle state="done"/>' if settled else '<settle tool="chat_reply|mark_handled"/>'
-    lines = [_opening_tag("transit_full", attributes), disarm(body), settle]
+    lines = [_opening_tag("transit_full", attributes), disarm(body), settle_hint(settled)]
     if instructions:
         lines.append(disarm(instructions))
     return "\n".join([*lines, "</transit_full>"])
+
+
+def settle_hint(settled: bool) -> str:
+    return '<settle state="done"/>' if settled else '<settle tool="chat_reply|mark_handled"/>'
 
 
 def disarm(body: str) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import time
 import uuid
 from datetime import UTC, datetime
 from typing import Protocol
@@ -46,7 +47,9 @@ def parse_key(typed: str) -> str:
     except ValueError:
         key = None
     if key is None or key.version != 7:
-        raise invalid(f"message_id {quoted(typed)} is not a UUIDv7; leave it out, and one is made for you.")
+        # A model cannot easily make one, and one that is minted for the call is lost with a lost answer.
+        fresh = new_key(time.time())
+        raise invalid(f"message_id {quoted(typed)} is not a UUIDv7; use this new one, and again for a retry: {fresh}.")
     return str(key)
 
 

@@ -38,12 +38,58 @@ def test_an_empty_optional_argument_is_absent(absent):
     assert read("read_inbox", after=absent, limit=absent) == {"after": None, "limit": 50}
 
 
+def in_strict_mode(schema, number):
+    """What a client gives for an argument that it does not want, where it must give a value of the schema."""
+    return {"string": "", "array": [], "integer": number, "number": number}.get(schema["type"])
+
+
+@pytest.mark.parametrize("number", [-1, -1.0, "-1"])
+@pytest.mark.parametrize("tool", TOOLS.values(), ids=TOOLS)
+def test_every_optional_argument_has_a_value_of_its_schema_that_means_absent(tool, number):
+    for argument in (each for each in tool.arguments if not each.required):
+        schema = argument.schema()
+        if argument.type == "boolean":
+            assert ("default true" in schema.get("description", "")) == argument.default
+            continue
+        value = in_strict_mode(schema, number)
+        assert value in schema.get("enum", [value]) and "minimum" not in schema
+        assert argument.read(value) in (argument.default, [])
+
+
+def test_zero_is_absent_only_where_it_could_mean_nothing_else():
+    assert read("read_inbox", after=0, limit=0) == {"after": 0, "limit": 50}
+    assert read("send_message", to="a@b", message="x", expect_reply_seconds=0)["expect_reply_seconds"] is None
+    assert read("wait_for_message", timeout_seconds=0)["timeout_seconds"] == 0
+    assert refusal("read_inbox", limit=False) == refusal("set_inbox_bookmark", sequence=-1) == "invalid_argument"
+
+
+def test_gemini_clis_own_argument_is_ignored_and_a_typo_is_not():
+    assert read("whoami", wait_for_previous=True) == {}
+    assert refusal("whoami", wait_for_previus=True) == "invalid_argument"
+
+
+def test_an_older_peer_is_spared_only_what_says_nothing_and_is_new_to_it():
+    known = {"to": " Ann", "message": "-1", "reply_to": "", "attachments": [], "from": "boss"}
+    silent = {"files": [], "expect_reply_seconds": 0, "final": True, "wake": "true", "wait_for_previous": False}
+    assert TOOLS["send_message"].for_older_peer(known | silent) == known
+    meant = {"files": ["a"], "expect_reply_seconds": 5, "final": "wrong", "wake": False}
+    assert TOOLS["send_message"].for_older_peer(meant) == meant
+    assert TOOLS["read_inbox"].for_older_peer({"after": -1, "limit": 0}) == {}
+    assert TOOLS["read_inbox"].for_older_peer({"after": 0, "limit": 50}) == {"after": 0, "limit": 50}
+
+
+def test_the_refusal_of_a_uuid4_offers_a_key_that_a_retry_can_repeat():
+    with pytest.raises(TransitError) as refused:
+        parse_key("550e8400-e29b-41d4-a716-446655440000")
+    assert parse_key(refused.value.message.rstrip(".")[-36:]) and "leave it out" not in refused.value.message
+
+
 def test_a_limit_past_the_most_is_the_most():
     assert read("read_inbox", limit=10_000)["limit"] == 200
     assert read("wait_for_message", timeout_seconds=1e9)["timeout_seconds"] == 600
 
 
-@pytest.mark.parametrize("after", [-1, 1.5, True, "five", [], {}, 10**30, float("nan"), "1e999"])
+@pytest.mark.parametrize("after", [-2, 1.5, True, "five", [], {}, 10**30, float("nan"), "1e999"])
 def test_what_is_no_number_is_refused(after):
     assert refusal("read_inbox", after=after) == "invalid_argument"
 

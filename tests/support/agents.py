@@ -22,6 +22,11 @@ HANDSHAKE = {
     "capabilities": {},
     "clientInfo": {"name": "acceptance", "version": "1"},
 }
+MODERN = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+    "io.modelcontextprotocol/clientInfo": HANDSHAKE["clientInfo"],
+}
 
 
 class Envelope:

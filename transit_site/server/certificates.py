@@ -58,7 +58,7 @@ def supplied_certificate(chain: Path, key: Path) -> Certificate:
 
 
 def own_certificate(folder: DataFolder) -> Certificate:
-    if not folder.certificate.exists():
+    if not (folder.certificate.exists() and folder.certificate_key.exists()):  # A former host has only the first.
         key = ec.generate_private_key(ec.SECP256R1())
         key_format = serialization.PrivateFormat.PKCS8
         write_private(folder.certificate_key, key.private_bytes(_PEM, key_format, serialization.NoEncryption()))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from adapters.harnesses.installing.installer import Installer, Launch, OwnFile, Part, folder_from, skill_file
 from adapters.harnesses.javascript import plugin_files
-from mesh.protocol.tools import INSTRUCTIONS, TOOLS
+from mesh.protocol.tools import IGNORED_ARGUMENTS, INSTRUCTIONS, TOOLS
 
 _ENTRY = """\
 import { extension } from "./pi/extension.js";
@@ -24,9 +24,13 @@ class PiInstaller(Installer):
         target = self.home() / "extensions/transit"
         manifest = {harness: {"extensions": ["./index.js"]} for harness in ("pi", "omp")}
         # With the catalogue at hand, the harness need not wait for `transit mcp` before it starts.
-        tools = [{"name": t.name, "description": t.description, "parameters": t.schema()} for t in TOOLS.values()]
+        tools = [
+            {"name": tool.name, "title": tool.title, "description": tool.description, "parameters": tool.schema()}
+            for tool in TOOLS.values()
+        ]
+        catalogue = {"tools": tools, "instructions": INSTRUCTIONS, "ignoredArguments": IGNORED_ARGUMENTS}
         return [
-            *plugin_files("pi", target, launch, manifest, tools=tools, instructions=INSTRUCTIONS),
+            *plugin_files("pi", target, launch, manifest, **catalogue),
             OwnFile(target / "index.js", _ENTRY),
             skill_file(self.home()),
         ]

@@ -14,14 +14,16 @@ const OWN_WORDING = {
   }),
 };
 
-export function registerTools(pi, { tools, instructions, needsApproval }, { call, whileAsking }) {
-  for (const { name, description, parameters } of tools) {
+export function registerTools(pi, { tools, instructions, needsApproval, ignoredArguments }, { call, whileAsking }) {
+  // Pi checks the arguments against the schema, before Transit could overlook these.
+  const counts = ([key, value]) => value !== null && !ignoredArguments.includes(key);
+  for (const { name, title, description, parameters } of tools) {
     pi.registerTool({
       name: TOOL_PREFIX + name,
-      label: `Transit ${name}`,
+      label: `Transit: ${title}`,
       description,
       parameters,
-      prepareArguments: (args) => Object.fromEntries(Object.entries(args ?? {}).filter(([, value]) => value !== null)),
+      prepareArguments: (args) => Object.fromEntries(Object.entries(args ?? {}).filter(counts)),
       promptGuidelines: [instructions], // Pi, which shows equal guidelines once
       loadMode: "essential", // OMP: offered to the model, and not only found by a search
       approval: "read", // OMP does not ask. Pi never does, so `execute` asks for both.

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from typing import Any
 
 from mesh.daemon.panes.watcher import PaneWatcher
 from mesh.daemon.sending.guards import SendGuards
@@ -11,6 +10,7 @@ from mesh.daemon.sessions.processes import Ancestor, KnownHarnesses, may_be_a_pe
 from mesh.daemon.sessions.registry import Registry
 from mesh.protocol.errors import TransitError
 from mesh.protocol.sockets import local
+from mesh.protocol.tools import TOOLS
 
 _ANNOUNCEMENT_WAIT_SECONDS = 1.0
 _ANNOUNCEMENT_LIFE_SECONDS = 600  # an approval prompt can stand between the announcement and the call
@@ -94,13 +94,16 @@ def _take_announcement(sessions: list[Session], call: local.Call) -> list[Sessio
     announcers = []
     for session in sessions:
         for index, (at, tool, arguments) in enumerate(session.announced_calls):
-            if at > oldest and tool == call.method and _as_announced(call.params, arguments):
+            if at > oldest and tool == call.method and _as_announced(call, arguments):
                 del session.announced_calls[index]
                 announcers.append(session)
                 break
     return announcers
 
 
-def _as_announced(params: dict[str, Any], announced: dict[str, object]) -> bool:
+def _as_announced(call: local.Call, announced: dict[str, object]) -> bool:
+    params = call.params
+    if tool := TOOLS.get(call.method):  # A stand-in has left out some of what says nothing.
+        params, announced = tool.for_older_peer(params), tool.for_older_peer(announced)
     # `transit mcp` mints a message_id where the model gave none.
     return params == announced | ({"message_id": params["message_id"]} if "message_id" in params else {})

@@ -33,7 +33,7 @@ class McpSession:
     async def serve(self, connection: LocalConnection) -> None:
         lines = await asyncio.shield(_loaded_sdk())
         try:
-            await lines.serve_lines(connection.next_line, connection.write, self._call, self._notified)
+            await lines.serve_lines(connection.next_line, connection.write, self._call, self._ended)
         finally:
             for handover in self._handovers.values():
                 handover.settle(is_shown=False)
@@ -57,12 +57,10 @@ class McpSession:
         self._handovers[id] = outcome
         return outcome.result
 
-    def _notified(self, method: str, params: object) -> None:
-        id = messages.request_meant_by(params)
-        if id is not None and method in (messages.SHOWN, messages.CANCELLED):
-            self._under_way.discard(id)
-            if handover := self._handovers.pop(id, None):
-                handover.settle(is_shown=method == messages.SHOWN)
+    def _ended(self, ending: messages.Ending) -> None:
+        self._under_way.discard(ending.id)
+        if handover := self._handovers.pop(ending.id, None):
+            handover.settle(ending.is_shown)
 
 
 def can_serve() -> bool:

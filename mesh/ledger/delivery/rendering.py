@@ -12,7 +12,7 @@ from mesh.models import Agent, Delivery, Message, OutboundPost
 from mesh.protocol import limits
 from mesh.protocol.envelope import Channel, preview
 from mesh.protocol.ids import timestamp
-from mesh.protocol.results import envelope_of
+from mesh.protocol.results import envelope_of, new_entry
 
 Entry = dict[str, Any]
 
@@ -50,25 +50,22 @@ def _files_of(message: Message) -> list[dict[str, Any]]:
 
 
 def _entry_without_files(message: Message, delivery: Delivery | None) -> Entry:
-    entry: Entry = {
-        "seq": delivery.seq if delivery else None,
-        "id": message.uid,
-        "kind": message.kind,
-        "from": message.from_address,
-        "to": message.to_address,
-        "ts": timestamp(message.sent_at),
-        "body": message.body,
-        "state": delivery.state if delivery else None,
-        "reply_to": message.reply_to,
-        "room": _room_of(message),
-        "room_seq": message.room_seq,
-        "attachments": message.attachment_ids.split(",") if message.attachment_ids else [],
-        "external_untrusted": True,
-    }
-    if message.reply_by:
-        entry["reply_by"] = timestamp(message.reply_by)
-    if not message.final:
-        entry["final"] = False
+    entry = new_entry(
+        seq=delivery.seq if delivery else None,
+        id=message.uid,
+        kind=message.kind,
+        sender=message.from_address,
+        to=message.to_address,
+        ts=timestamp(message.sent_at),
+        body=message.body,
+        state=delivery.state if delivery else None,
+        reply_to=message.reply_to,
+        reply_by=timestamp(message.reply_by) if message.reply_by else None,
+        final=message.final,
+        room=_room_of(message),
+        room_seq=message.room_seq,
+        attachments=message.attachment_ids.split(",") if message.attachment_ids else [],
+    )
     if message.reason:
         entry["reason"] = message.reason
     if delivery and delivery.answer_in_room:

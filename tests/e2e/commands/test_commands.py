@@ -30,6 +30,7 @@ def test_manage_py_knows_every_command_and_help_lists_only_those(mesh):
     assert all(f"\n  {name} " in overview for name in COMMANDS) and "migrate" not in overview
     assert mesh.beta.run("--version").stdout.decode() == f"transit {__version__}\n"
     assert json.loads(manage(mesh.beta, "status", "--json").stdout)["host"] == "beta"
+    assert b"`transit serve`" in manage(mesh.hub, "runserver", "--noreload", "127.0.0.1:0").stderr
     mistyped, same = manage(mesh.beta, "stauts"), mesh.beta.run("stauts")
     assert (mistyped.returncode, mistyped.stderr) == (same.returncode, same.stderr)
 

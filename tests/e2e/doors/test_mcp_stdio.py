@@ -18,15 +18,9 @@ from adapters.harnesses.relaying.tool_server import ToolServer
 from mesh.client.folder import DataFolder
 from mesh.protocol import limits
 from mesh.protocol.tools import TOOLS
-from tests.support.agents import HANDSHAKE, Refused
+from tests.support.agents import HANDSHAKE, MODERN, Refused
 from tests.support.basics import TIMEOUT, TRANSIT, until
 from tests.support.mesh import Node
-
-MODERN = {
-    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-    "io.modelcontextprotocol/clientCapabilities": {},
-    "io.modelcontextprotocol/clientInfo": HANDSHAKE["clientInfo"],
-}
 
 
 class Harness:
@@ -111,11 +105,39 @@ def test_when_the_daemon_dies_a_send_gets_its_key_and_a_listing_its_answer(mesh)
     assert len(answers.get(timeout=TIMEOUT)["result"]["tools"]) == len(TOOLS)
 
 
+def begin_wait(harness, token):
+    call = {"name": "wait_for_message", "arguments": {"timeout_seconds": 600}, "_meta": {"progressToken": token}}
+    harness.tell(id=f"wait {token}", method="tools/call", params=call)
+
+
+def test_a_wait_reports_progress_through_each_daemon_until_it_ends(mesh):
+    node = mesh.host("epsilon")
+    harness = Harness(node, {"TRANSIT_AGENT_NAME": "patient"})
+    harness.ask("initialize", **HANDSHAKE)
+
+    def progress_until(end, token):
+        until(lambda: node.run("status").returncode == 0 and node.cli("status")["connected"], "the link")
+        begin_wait(harness, token)
+        heard = [harness.read()]
+        end()
+        while "id" not in heard[-1]:
+            heard.append(harness.read())
+        assert {each["params"]["progressToken"] for each in heard[:-1]} == {token}
+        return heard[-1]["result"]["structuredContent"]
+
+    assert progress_until(node.kill, 0)["error"]["code"] == "daemon_unavailable"
+    node.start()
+    answer = progress_until(lambda: mesh.hub.cli("send", "patient@epsilon", "hello", "--as-operator"), "second")
+    assert answer["entries"][0]["body"] == "hello"
+
+
 class ReleasedDaemon(socketserver.StreamRequestHandler):
-    """Answers as a 0.1.0 daemon does, which knows no method `mcp`."""
+    """Answers as a 0.1.0 daemon does, which knows no method `mcp`. No wait ends."""
 
     def handle(self):
         for call in map(json.loads, self.rfile):
+            if call.get("method") in (None, "wait_for_message"):
+                continue
             answer = {"result": call["params"]} if call["method"] in TOOLS else {"error": {"code": "invalid_argument"}}
             self.wfile.write(json.dumps({"t": "result", "rid": call["rid"], **answer}).encode() + b"\n")
 
@@ -128,6 +150,12 @@ def test_it_serves_by_itself_beside_a_daemon_that_is_too_old_to(mesh):
         session = old.session()
         assert tools_of(session) == list(TOOLS)
         assert session.send_message(to="ann", message="hello").keys() == {"to", "message", "message_id"}
+        strict = {"files": [], "expect_reply_seconds": 0, "final": True, "wake": True, "wait_for_previous": True}
+        assert session.send_message(to="ann", message="hello", **strict).keys() == {"to", "message", "message_id"}
+        harness = Harness(old)
+        harness.ask("initialize", **HANDSHAKE)
+        begin_wait(harness, "token")
+        assert harness.read()["params"] == {"progressToken": "token", "progress": 1}
         server = server_of(session)
         family = [server, *server.children()]
         session.process.kill()  # The test still holds the server's input open.

@@ -97,7 +97,7 @@ class TestAnswers:
         assert (state(lead, id), waited(lead, id)) == ("answered", ["done"])
 
     @pytest.mark.parametrize(
-        "arguments", [{"to": "#team"}, {"wake": False}, {"expect_reply_seconds": 0}, {"expect_reply_seconds": 604_801}]
+        "arguments", [{"to": "#team"}, {"wake": False}, {"expect_reply_seconds": -2}, {"expect_reply_seconds": 604_801}]
     )
     def test_what_cannot_be_a_request(self, ann, bob, arguments):
         ann.create_room(name="team")

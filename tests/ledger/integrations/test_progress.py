@@ -5,7 +5,7 @@ from mesh.ledger.integrations import manage, outbound, settlement
 from mesh.ledger.operator import alerts, deliveries, feed
 from mesh.protocol.adapters.connectors import Outcome, Posted, ServiceError
 from mesh.protocol.errors import TransitError
-from mesh.protocol.results import describe
+from mesh.protocol.results import with_hints
 from mesh.protocol.tools import TOOLS
 from tests.support.cast import Player
 
@@ -83,6 +83,6 @@ def test_a_failed_note_is_told_to_its_agent_and_is_the_operators_to_decide(bob, 
     assert [job.reply.text for job in claim()] == ["one"]
 
 
-def test_the_text_of_a_second_reply_says_that_its_words_were_not_posted(say):
-    first, second = (describe(TOOLS["chat_reply"], say(text)) for text in ("first", "second"))
-    assert "not posted" not in first and "not posted" in second and '"first"' in second
+def test_the_result_of_a_second_reply_says_that_its_words_were_not_posted(say):
+    first, second = (with_hints(TOOLS["chat_reply"], say(text)) for text in ("first", "second"))
+    assert "note" not in first and "not posted" in second["note"] and second["message"] == "first"

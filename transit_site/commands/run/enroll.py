@@ -35,7 +35,10 @@ class Enroll(CliCommand):
         granted = _exchange_code(hub, options.code)
         hub._replace(**granted).save(folder)
         step = "restart `transit daemon`" if earlier else "start `transit daemon`, and run `transit install`"
-        return Report({"host": granted["host"], "url": url}, f"Enrolled as {granted['host']}. Now {step}.")
+        text = f"Enrolled as {granted['host']}. Now {step}."
+        if certificate := hub.certificate_file(folder):
+            text += f"\nOther programs, such as curl, can trust the hub by {certificate}."
+        return Report({"host": granted["host"], "url": url, "certificate": certificate and str(certificate)}, text)
 
 
 def _replaceable_enrolment(folder: DataFolder, force: bool) -> bool:

@@ -70,6 +70,7 @@ def _taking_turns(folder: DataFolder) -> Iterator[None]:
 def _set_up(folder: DataFolder, address: Address, options: Options) -> Enrolment | None:
     record = read_record(folder.hub_record)
     record |= {"url": address.url, "public_url": options.public_url, "pin": address.pin}
+    record["certificate"] = str(address.certificate.chain.absolute()) if address.certificate else None
     write_record(folder.hub_record, record)
     with loading():
         django.setup()  # its settings read the record

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any, Protocol
 
 from mesh.client.daemon_client import call_daemon
-from mesh.client.enrolment import Enrolment, find_enrolment, has_ledger, require_enrolment
+from mesh.client.enrolment import Enrolment, find_enrolment, has_ledger, hubs_own_certificate, require_enrolment
 from mesh.client.folder import DataFolder, data_folder, read_record
 from mesh.protocol.errors import TransitError
 from mesh.protocol.tools import TOOLS
@@ -77,8 +77,8 @@ class LocalCaller:
         if self.folder.enrolment.exists() or not (record := read_record(self.folder.hub_record)):
             return require_enrolment(self.folder)
         # A hub that was started with --no-daemon has not enrolled its own machine.
-        certificate = self.folder.certificate.read_text() if record.get("pin") else ""
-        return Enrolment(record["url"], pinned_certificate=certificate)
+        certificate = hubs_own_certificate(self.folder)
+        return Enrolment(record["url"], pinned_certificate=certificate.read_text() if certificate else "")
 
     def _call_as_session(self, tool: str, arguments: dict[str, Any], show: Show | None) -> Result:
         try:

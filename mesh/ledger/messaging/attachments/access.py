@@ -23,6 +23,8 @@ from mesh.protocol.text import one_line, quoted
 
 ATTACHMENTS_PER_AGENT = 10_000
 _FILENAME_CODE_POINTS = 255
+# A daemon puts the path of its own copy in place of this.
+_OWN_CERTIFICATE = "To trust the hub at this url, give curl --cacert with the hub-certificate.pem from its operator."
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,127}/[\w.+-]{1,127}", re.ASCII)
 # These make a terminal or a file manager show the end of a name in another order than it has.
 _DIRECTION_OVERRIDES = re.compile("[\u202a-\u202e\u2066-\u2069]")
@@ -225,7 +227,8 @@ def _media_type(typed: str | None) -> str:
 
 
 def _link(url: str) -> dict[str, Any]:
-    return {"url": url, "expires_at": timestamp(timezone.now() + timedelta(seconds=tickets.LIFETIME_SECONDS))}
+    link = {"url": url, "expires_at": timestamp(timezone.now() + timedelta(seconds=tickets.LIFETIME_SECONDS))}
+    return link | {"note": _OWN_CERTIFICATE} if settings.TRANSIT_HUB.get("pin") else link
 
 
 def _not_yours(uid: str) -> TransitError:
