@@ -5,6 +5,7 @@ from typing import Any
 _NAVIGATION = {
     "": [
         ("Overview", "monitoring", ""),
+        ("Work", "checklist", "mesh/request/"),
         ("Conversations", "forum", "mesh/chat/"),
         ("Deliveries", "mail", "mesh/delivery/"),
     ],
@@ -39,7 +40,7 @@ UNFOLD: dict[str, Any] = {
     "SITE_URL": None,
     "SITE_SYMBOL": "sync_alt",
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": "/static/console/icon.svg"}],
-    "STYLES": ["/static/console/console.css"],
+    "STYLES": ["/static/console/console.css", "/static/console/team.css"],
     "COLORS": {"primary": {weight: f"oklch({shade} 258)" for weight, shade in _SHADES.items()}},
     "SIDEBAR": {
         "navigation": [

@@ -130,7 +130,7 @@ class LedgerAdmin(ModelAdmin):
             return self._report(request, form, outcome)
         title = f"{form.label}: {form.subject}" if form.subject else form.label
         context = {"form": form, "title": title, "origin": origin, "addresses": _addresses}
-        return self._page(request, "console/operation.html", context)
+        return self._page(request, form.template, context)
 
     def _report(self, request: HttpRequest, form: OperationForm, outcome: Outcome) -> HttpResponse:
         onward = url_of(outcome.subject or form.subject)

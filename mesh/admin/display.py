@@ -12,10 +12,21 @@ from mesh.protocol.ids import timestamp
 from mesh.protocol.text import one_line
 
 _TONES = {
-    "good": ("idle", "connected", "injected", "replied", "handled", "posted", "ok", "accepted"),
-    "active": ("busy", "read", "invited", "unread"),
-    "waiting": ("queued", "pending", "uncertain", "paused", "hold", "refusal", "reminder", "loop stopped", "blocked"),
-    "bad": ("dead", "failed", "failing"),
+    "good": ("idle", "connected", "injected", "replied", "handled", "posted", "ok", "accepted", "answered"),
+    "active": ("busy", "read", "invited", "unread", "open"),
+    "waiting": (
+        "queued",
+        "pending",
+        "uncertain",
+        "paused",
+        "hold",
+        "refusal",
+        "reminder",
+        "loop stopped",
+        "blocked",
+        "stalled",
+    ),
+    "bad": ("dead", "failed", "failing", "expired"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"))
@@ -41,6 +52,24 @@ def ago(moment: datetime | None) -> str:
     seconds = (timezone.now() - moment).total_seconds()
     words = next((f"{int(seconds // size)} {unit} ago" for size, unit in _UNITS if seconds >= size), "just now")
     return format_html('<time datetime="{0}" title="{0}">{1}</time>', timestamp(moment), words)
+
+
+def lasted(start: datetime, end: datetime | None = None) -> str:
+    """Gives the time from `start` until `end` or now, such as "2 h 5 min"."""
+    minutes = int(((end or timezone.now()) - start).total_seconds() // 60)
+    if minutes < 1:
+        return "under a minute"
+    hours, days = minutes // 60, minutes // 1440
+    parts = [(days, "d"), (hours % 24, "h")] if days else [(hours, "h"), (minutes % 60, "min")]
+    return " ".join(f"{count}\N{NO-BREAK SPACE}{unit}" for count, unit in parts if count)
+
+
+def left(end: datetime) -> str:
+    return lasted(timezone.now(), end)
+
+
+def checkout(agent: Agent) -> str:
+    return excerpt(" · ".join(filter(None, [agent.repo, agent.branch])), 60)
 
 
 def milliseconds(value: float | None) -> str:

@@ -30,6 +30,7 @@ class OperationForm(forms.Form):
     slug: ClassVar[str]
     label: str
     explanation: ClassVar[str] = ""
+    template: ClassVar[str] = "console/operation.html"
     dangerous: ClassVar[bool] = False
     instant: ClassVar[bool] = False  # Its button does it, with no page in between.
 

@@ -1,7 +1,8 @@
-"""The first page: is the mesh well, and if not, where to look."""
+"""The first page: what needs the operator, what the team has done, and whether the mesh is well."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from django.db.models import Case, Count, Q, QuerySet, When
@@ -9,11 +10,21 @@ from django.urls import reverse
 
 from mesh.ledger.agents.lookup import operator
 from mesh.ledger.agents.visibility import listed_to
+from mesh.ledger.delivery import stalls
 from mesh.ledger.operator import alerts, delivery_list, statistics
+from mesh.ledger.operator.team import attention, summary, work
 from mesh.ledger.operator.traffic import PERIODS, Tally, Traffic, read_traffic
 from mesh.models import Agent, Host
 
-_AGENTS, _MOST_WOKEN, _LATEST = 8, 5, 8
+_AGENTS, _MOST_WOKEN, _LATEST = 10, 5, 8
+_SPANS = {
+    "1h": ("hour", timedelta(hours=1)),
+    "12h": ("12 hours", timedelta(hours=12)),
+    "1d": ("day", timedelta(days=1)),
+    "3d": ("3 days", timedelta(days=3)),
+    "7d": ("7 days", timedelta(days=7)),
+}
+_A_NIGHT = "12h"
 
 
 class Concern(NamedTuple):
@@ -30,32 +41,42 @@ _CONCERNS = [
     Concern(alerts.failing_integrations, "bad", "integration/?show=failing", "failing integration"),
     Concern(alerts.duplicated_hosts, "bad", "host/?show=duplicated", "host with two daemons", "hosts with two daemons"),
     Concern(alerts.long_open, "waiting", "delivery/?view=long", "open over an hour", "open over an hour"),
-    Concern(alerts.agents_needing_attention, "waiting", "agent/?show=needs_attention", "blocked or failed agent"),
     Concern(alerts.suspected_loops, "waiting", "chat/?show=suspected_loops", "suspected loop"),
-    Concern(
-        alerts.agents_past_wake_limit,
-        "waiting",
-        "agent/?show=past_wake_limit",
-        "agent past the wake limit",
-        "agents past the wake limit",
-    ),
     Concern(alerts.contact_requests, "active", "contact/?show=requests", "contact request"),
     Concern(alerts.unread_by_operator, "active", "delivery/?view=unread", "message for you", "messages for you"),
 ]
 
 
-def overview(period: str) -> dict[str, Any]:
+def overview(query: Mapping[str, Any]) -> dict[str, Any]:
+    return _team(query.get("away", "")) | _mesh(query.get("period", ""))
+
+
+def _team(span: str) -> dict[str, Any]:
+    span = span if span in _SPANS else _A_NIGHT
+    words, length = _SPANS[span]
+    agents = work.with_open_requests(listed_to(operator()))
+    offline_last = Case(When(status=Agent.Status.OFFLINE, then=1), default=0)
+    return {
+        "needs": attention.find_needs(),
+        "span": span,
+        "span_words": words,
+        "spans": {name: words for name, (words, _) in _SPANS.items()},
+        "away": summary.sum_up(length),
+        "open": work.count_open(stalls.find_stalled()),
+        "agents": list(agents.order_by(offline_last, "-attention", "-owes", "address")[:_AGENTS]),
+    }
+
+
+def _mesh(period: str) -> dict[str, Any]:
     period = period if period in PERIODS else "hour"
     traffic, statuses = read_traffic(PERIODS[period]), statistics.agents_by_status()
     total = traffic.total
     live = Count("agents", filter=~Q(agents__status=Agent.Status.OFFLINE))
-    offline_last = Case(When(status=Agent.Status.OFFLINE, then=1), default=0)
     return {
         "period": period,
         "periods": list(PERIODS),
         "concerns": _concerns(),
         "hosts": list(Host.objects.current().annotate(live=live).order_by("name")),
-        "agents": list(listed_to(operator()).order_by(offline_last, "-seen_at")[:_AGENTS]),
         "live_agents": statuses["idle"] + statuses["busy"],
         "busy_agents": statuses["busy"],
         "queue": statistics.queue(),

@@ -38,7 +38,7 @@ class ConsoleSite(UnfoldAdminSite):
         return super().each_context(request) | {"may_act": may_act(request)}
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> TemplateResponse:
-        context = overview(request.GET.get("period", "")) | {"title": "Overview"}
+        context = overview(request.GET) | {"title": "Overview"}
         return self.page(request, "console/overview.html", context)
 
     def app_index(self, request: HttpRequest, app_label: str, extra_context: Any = None) -> HttpResponse:

@@ -63,7 +63,9 @@ class Daemon:
         self.hub_features = spool.fact("hub_features").split()  # as of the last link
         self.sent_log = SentLog(self.spool)
         self.outbox = Outbox(self.spool)
-        self.hub_link = HubLink(folder, enrolment, self.outbox)
+        policy = Policy(config, self.host)
+        spawning = wire.Spawning(policy.folders, list(harnesses.startable()))
+        self.hub_link = HubLink(folder, enrolment, self.outbox, spawning)
         self.names = Names(self.spool, self.sent_log, self.outbox)
         self.router = DeliveryRouter(self.names, self.sent_log, self.outbox, self.hub_link, clock)
         self.checkouts = CheckoutFinder(self._publish)
@@ -82,7 +84,6 @@ class Daemon:
         )
         self.callers = CallerIdentifier(self.registry, self.panes, self.guards, harnesses)
         self.calls = HubCalls(self.spool, self.hub_link)
-        policy = Policy(config, self.host)
         self.spawner = Spawner(
             self.host, policy, Tmux(folder), harnesses, self.spool, self.names, self.registry, self.calls
         )

@@ -67,7 +67,8 @@ class LinkEvents(Protocol):
 class HubLink:
     """Keeps the connection to the hub up, sends the outbox over it, and matches calls with their results."""
 
-    def __init__(self, folder: DataFolder, enrolment: Enrolment, outbox: Outbox) -> None:
+    def __init__(self, folder: DataFolder, enrolment: Enrolment, outbox: Outbox, spawning: wire.Spawning) -> None:
+        self._spawning = spawning
         self._folder = folder
         self._outbox = outbox
         self.enrolment = enrolment
@@ -188,7 +189,9 @@ class HubLink:
             assert isinstance(socket, HubConnection)
             self._pulse = socket.pulse
             socket.on_arrival = self.progress.crossed
-            hello = wire.Hello(wire.PROTO, __version__, self.enrolment.host, wire.FEATURES, self._is_yielding)
+            hello = wire.Hello(
+                wire.PROTO, __version__, self.enrolment.host, wire.FEATURES, self._is_yielding, self._spawning
+            )
             await socket.send_now([hello])
             greeted = asyncio.Event()
             await first_to_end(

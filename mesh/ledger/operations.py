@@ -20,6 +20,7 @@ from mesh.ledger.messaging import following, rooms, unrouted
 from mesh.ledger.operator import alerts, deliveries
 from mesh.ledger.operator.action_log import Actor
 from mesh.ledger.operator.catalogue import Access, Catalogue, Outcome
+from mesh.ledger.operator.team import work
 from mesh.ledger.spawning.agents import read_screen
 from mesh.models import Contact, Delivery, Host, Room
 from mesh.protocol import limits
@@ -282,6 +283,12 @@ def dismiss_alert(actor: Actor, alert: str, about: str) -> Outcome:
 @operation("request.list", Access.READ)
 def list_requests(actor: Actor) -> Outcome:
     return Outcome({"requests": following.every_open_request()})
+
+
+@operation("request.cancel", Access.WRITE)
+def cancel_request(actor: Actor, id: str) -> Outcome:
+    request = work.cancel(id, actor.name)
+    return Outcome({"id": str(request), "state": request.state}, f"Cancelled the request {request}.", request)
 
 
 @operation("screen", Access.READ)

@@ -65,6 +65,7 @@ class Agent(models.Model):
     attention_since = models.DateTimeField(default=timezone.now, help_text="When its attention last changed.")
     push = models.BooleanField(default=False, help_text="An adapter is there to take deliveries.")
     session_ended = models.BooleanField(default=False, help_text="Its daemon said so; the host is not merely away.")
+    started = models.BooleanField(default=False, help_text="When last reported, it ran in a window of Transit's.")
     harness = models.CharField(max_length=32, blank=True)
     cwd = models.TextField("folder", blank=True)
     title = models.TextField(blank=True)
@@ -115,6 +116,11 @@ class Agent(models.Model):
     @property
     def is_operator(self) -> bool:
         return self.kind == Agent.Kind.OPERATOR
+
+    @property
+    def has_window(self) -> bool:
+        """Says whether it is a started agent that runs, and so can be stopped and has a screen."""
+        return self.started and self.status != Agent.Status.OFFLINE
 
     @property
     def permissions(self) -> list[str]:

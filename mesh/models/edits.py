@@ -1,4 +1,10 @@
+from datetime import timedelta
+from typing import Self
+
 from django.db import models
+from django.utils import timezone
+
+from mesh.protocol import limits
 
 
 class Edit(models.Model):
@@ -14,6 +20,11 @@ class Edit(models.Model):
         return f"{self.agent} in {self.path}"
 
 
+class OverlapQuerySet(models.QuerySet["Overlap"]):
+    def recent(self) -> Self:
+        return self.filter(at__gt=timezone.now() - timedelta(seconds=limits.OVERLAP_SECONDS))
+
+
 class Overlap(models.Model):
     """An agent has been told that another edits the same file. The other has a row of its own."""
 
@@ -22,5 +33,7 @@ class Overlap(models.Model):
     file = models.CharField(max_length=32)
     at = models.DateTimeField()
 
+    objects = OverlapQuerySet.as_manager()
+
     def __str__(self) -> str:
-        return f"{self.agent} and {self.other} in {self.file}"
+        return f"{self.agent} and {self.other}"

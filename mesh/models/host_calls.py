@@ -14,6 +14,9 @@ class HostCall(models.Model):
     host = models.ForeignKey("Host", models.CASCADE, related_name="calls")
     link = models.CharField(max_length=32, help_text="The only link on which it may be taken.")
     caller = models.ForeignKey("Agent", models.CASCADE, related_name="+", db_index=False)
+    user = models.ForeignKey(
+        "User", models.SET_NULL, null=True, related_name="+", db_index=False, help_text="Who asked, in the console."
+    )
     call = models.TextField(help_text="What the daemon is given, as JSON.")
     message = models.TextField(blank=True, help_text="Sent to the agent once it has started.")
     state = models.CharField(max_length=8, choices=State.choices, default=State.WAITING.value)

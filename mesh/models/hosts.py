@@ -22,6 +22,7 @@ class Host(models.Model):
     token_hash = models.CharField(max_length=64, null=True, unique=True)
     daemon_version = models.CharField(max_length=80, blank=True)
     features = models.TextField(null=True, help_text="Those of its daemon's last hello, with spaces between them.")
+    spawning = models.JSONField(null=True, help_text="The `folders` and `harnesses` of its daemon's last hello.")
     # Names the daemon's current connection. The hub process that holds it keeps `seen_at` fresh.
     link = models.CharField(max_length=32, null=True)
     answered_link = models.CharField(max_length=32, null=True, help_text="The last link on which a daemon answered.")

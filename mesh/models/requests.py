@@ -30,6 +30,9 @@ class Request(models.Model):
         db_index=False,
         help_text="Null while its message is in no inbox.",
     )
+    parent = models.ForeignKey(
+        "self", models.SET_NULL, null=True, related_name="children", help_text="What its asker was working on."
+    )
     state = models.CharField(max_length=9, choices=State.choices, default=State.OPEN.value)
     answer = models.ForeignKey("Message", models.PROTECT, null=True, related_name="+", db_index=False)
     reported = models.CharField(max_length=80, blank=True, help_text="Why it has stalled so far, comma-separated.")
@@ -47,10 +50,18 @@ class Request(models.Model):
             models.Index(fields=["asker", "state"], name="requests_by_asker"),
             models.Index(fields=["recipient", "state"], name="requests_by_recipient"),
             models.Index(fields=["check_at"], condition=Q(check_at__isnull=False), name="requests_to_check"),
+            models.Index(fields=["state", "id"], name="requests_by_state"),
+            models.Index(fields=["state", "closed_at"], name="requests_by_end"),
+            models.Index(fields=["opened_at"], name="requests_by_start"),
         ]
 
     def __str__(self) -> str:
         return self.message.uid
+
+    @property
+    def is_unanswered(self) -> bool:
+        """Says whether an answer would count, on time or late."""
+        return self.state in (Request.State.OPEN, Request.State.EXPIRED)
 
     @property
     def reasons(self) -> list[str]:

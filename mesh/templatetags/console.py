@@ -15,6 +15,9 @@ register = template.Library()
 
 for shown in (display.ago, display.badge, display.excerpt, display.link, display.milliseconds, display.status):
     register.filter(shown)
+register.filter(display.checkout)
+register.filter(display.lasted)
+register.filter(display.left)
 register.filter(display.tone)
 register.filter(display.url_of)
 register.filter(printable)

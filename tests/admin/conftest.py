@@ -3,7 +3,7 @@
 import pytest
 
 from mesh.models import User
-from tests.ledger.conftest import alpha, ann, beta, bob, cat, ledger, operator  # noqa: F401
+from tests.ledger.conftest import alpha, ann, beta, bob, cat, clock, ledger, operator  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

@@ -9,12 +9,25 @@ from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.integrations import manage
 from mesh.ledger.membership import guests
 from mesh.ledger.messaging import rooms
-from mesh.models import Agent, Chat, Contact, Delivery, Host, Integration, Message, OutboundPost, Room, Settlement, User
+from mesh.models import (
+    Agent,
+    Chat,
+    Contact,
+    Delivery,
+    Host,
+    Integration,
+    Message,
+    OutboundPost,
+    Request,
+    Room,
+    Settlement,
+    User,
+)
 from mesh.protocol.ids import new_id
 from tests.support.cast import Player
 
 HOSTILE = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>\x1b[2J'
-LISTS = ["chat", "delivery", "agent", "host", "room", "guest", "contact", "integration", "user"]
+LISTS = ["request", "chat", "delivery", "agent", "host", "room", "guest", "contact", "integration", "user"]
 
 
 def delivery_of(id):
@@ -63,7 +76,9 @@ def stage(ann, bob, text, name="ops"):
 
 def every_page():
     rows = [
-        row for model in (Chat, Delivery, Agent, Host, Room, Contact, Integration, User) for row in model.objects.all()
+        row
+        for model in (Chat, Delivery, Agent, Host, Room, Contact, Integration, User, Request)
+        for row in model.objects.all()
     ]
     lists = [f"/admin/mesh/{name}/" for name in LISTS]
     return ["/admin/", "/admin/?period=week", "/admin/admin/logentry/", *lists, *map(page_of, rows)]

@@ -56,7 +56,7 @@ def test_no_page_makes_more_queries_as_the_mesh_grows(console, beta, ann, bob):
 def test_each_concern_links_to_as_many_rows_as_it_counts(console, ann, bob):
     stage(ann, bob, "hello")
     concerns = console.get("/admin/").context["concerns"]
-    assert [concern["count"] for concern in concerns] == [1] * 8
+    assert [concern["count"] for concern in concerns] == [1] * 7
     for concern in concerns:
         assert len(console.get(concern["url"]).context["cl"].result_list) == 1, concern
 
@@ -143,8 +143,7 @@ def test_a_page_offers_the_operations_that_apply(console, ann, bob):
 def test_an_agent_past_the_wake_limit_is_shown_on_the_overview_and_on_its_page(console, ann, bob, settings):
     settings.TRANSIT = settings.TRANSIT | {"wake_limit": 1}
     ann.tell(bob), ann.tell(bob)
-    [concern] = console.get("/admin/").context["concerns"]
-    assert (concern["count"], concern["words"]) == (1, "agent past the wake limit")
-    assert list(console.get(concern["url"]).context["cl"].result_list) == [bob.agent]
+    assert console.get("/admin/").context["needs"].past_wake_limit.rows == [bob.agent]
+    assert list(console.get("/admin/mesh/agent/?show=past_wake_limit").context["cl"].result_list) == [bob.agent]
     assert "past the wake limit of 1" in console.get(page_of(bob.agent)).text
     assert "wake limit" not in console.get(page_of(ann.agent)).text

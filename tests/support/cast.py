@@ -1,11 +1,13 @@
 """Agents for tests of the ledger in this process. They call tools as the hub would for them."""
 
+from django.utils import timezone
+
 from mesh.ledger.agents.callers import Caller, find_callers
 from mesh.ledger.delivery import due, receipts
 from mesh.ledger.handlers import run_tool
 from mesh.ledger.membership import census, hosts, presence
 from mesh.ledger.messaging import sending
-from mesh.models import Host
+from mesh.models import Agent, Host
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_id
 from mesh.protocol.sockets import wire
@@ -93,3 +95,10 @@ class Machine:
         entry = wire.RosterEntry(name, "pi", status=status, agent_id=uid, cwd="/project", named_by=named_by)
         [agent] = presence.apply_roster(self.pk, self.link, wire.Roster([entry], partial=True))
         return Player(agent)
+
+
+def become(player, status, attention="", detail="", push=True):
+    now = timezone.now()
+    changes = {"status": status, "attention": attention, "detail": detail, "push": push and status != "offline"}
+    changes |= {"since": now, "attention_since": now, "session_ended": status == "offline"}
+    Agent.objects.filter(pk=player.agent.pk).update(**changes)

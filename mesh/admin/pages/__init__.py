@@ -11,4 +11,5 @@ from mesh.admin.pages import (  # noqa: F401
     log,
     rooms,
     users,
+    work,
 )

@@ -1,25 +1,33 @@
-"""Fleet agents and their names."""
+"""Fleet agents: what each is doing, its name and its screen."""
 
 from typing import Any
 
 from django.contrib import admin
+from django.core.exceptions import PermissionDenied
 from django.db.models import Count, OuterRef, QuerySet, Subquery
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html
 
 from mesh.admin import display
-from mesh.admin.base import LedgerAdmin
+from mesh.admin.base import LedgerAdmin, may_act
 from mesh.admin.filters import among, tabs, where
 from mesh.admin.forms import OperationForm, name_field
+from mesh.admin.pages.started_agents import Start, Stop
 from mesh.admin.site import site
 from mesh.ledger.agents.visibility import Exposure, exposes
-from mesh.ledger.delivery import wake_limit
+from mesh.ledger.delivery import stalls, wake_limit
 from mesh.ledger.membership import contacts
 from mesh.ledger.operator import alerts, conversations, delivery_list
 from mesh.ledger.operator.catalogue import Outcome
-from mesh.models import Agent, Delivery
+from mesh.ledger.operator.team import work
+from mesh.ledger.spawning.agents import read_screen, why_not_start
+from mesh.models import Agent, Delivery, Request
 from mesh.protocol import presence
+from mesh.protocol.errors import TransitError
 
 _LATEST = 10
+_TWO_LINES = '<span class="t-two-lines">{}<span class="t-faint">{}</span></span>'
 
 
 class OnCurrentAgent(OperationForm):
@@ -64,11 +72,14 @@ class InboxAdmin(LedgerAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Agent]:
         waiting = Delivery.objects.filter(agent=OuterRef("pk"), open=True).values("agent").annotate(count=Count("pk"))
-        return self.model.objects.select_related("host").annotate(waiting=Subquery(waiting.values("count")))
+        agents = self.model.objects.select_related("host").annotate(waiting=Subquery(waiting.values("count")))
+        return work.with_open_requests(agents)
 
     def detail(self, request: HttpRequest, subject: Agent) -> dict[str, Any]:
         return contacts.list_contacts(subject) | {
             "chat": conversations.chat_with(subject),
+            "page": work.browse(Request.State.OPEN, stalls.find_stalled(), subject),
+            "can_start": subject.host and not why_not_start(subject.host),
             "wake_limit": wake_limit.limit(),
             "wakes_again_at": wake_limit.has_room_at(subject),
             "forwards": subject.aliases.order_by("address"),
@@ -84,7 +95,7 @@ class InboxAdmin(LedgerAdmin):
 @admin.register(Agent, site=site)
 class AgentAdmin(InboxAdmin):
     when_empty = "An agent appears when a harness session starts on a host. Connect yours with `transit install`."
-    list_display = ["address", "status_", "harness_", "working_on", "open_mail", "seen"]
+    list_display = ["address", "status_", "harness_", "working_on", "requests", "open_mail", "seen"]
     list_filter = [
         tabs(
             current=where(kind=Agent.Kind.FLEET, retired_at=None),
@@ -97,18 +108,50 @@ class AgentAdmin(InboxAdmin):
     ]
     search_fields = presence.SEARCHED
     search_help_text = "Address, harness, folder, title, repository or branch"
-    operations = [Rename, Release]
+    adding = Start
+    operations = [Rename, Release, Stop]
+
+    def get_urls(self) -> list[URLPattern]:
+        screen = path("<slug:key>/screen/", self.admin_site.admin_view(self.screen_view), name="mesh_agent_screen")
+        return [screen, *super().get_urls()]
+
+    def screen_view(self, request: HttpRequest, key: str) -> HttpResponse:
+        """A screen may show keys and source code, which are not for a viewer."""
+        if not may_act(request):
+            raise PermissionDenied
+        agent = self._find(request, key)
+        context = {"subject": agent, "title": f"Screen of {agent}"}
+        try:
+            if not agent.has_window:  # Somebody else may have its address by now.
+                raise TransitError("not_found", f"{agent} has no window; only an agent that Transit runs has a screen.")
+            context["text"] = read_screen(agent.address)["text"]
+        except TransitError as error:
+            context["problem"] = error.message
+        return self._page(request, "console/screen.html", context)
 
     @admin.display(description="Status", ordering="status")
     def status_(self, agent: Agent) -> str:
-        return display.status(agent)
+        if not agent.attention:
+            return display.status(agent)
+        detail = format_html(" · {}", display.excerpt(agent.detail, 30)) if agent.detail else ""
+        lasted = display.lasted(agent.attention_since)
+        return format_html(_TWO_LINES, display.status(agent), format_html("{}{}", lasted, detail))
 
     @admin.display(description="Harness", ordering="harness")
     def harness_(self, agent: Agent) -> str:
         return display.excerpt(agent.harness)
 
     def working_on(self, agent: Agent) -> str:
-        return display.excerpt(" · ".join(filter(None, [agent.detail, agent.title, agent.branch, agent.cwd])))
+        place = display.checkout(agent) if agent.repo else display.excerpt(agent.cwd)
+        return format_html(_TWO_LINES, place, display.excerpt(agent.title))
+
+    @admin.display(description="Open requests", ordering="owes")
+    def requests(self, agent: Any) -> str:
+        counts = [(agent.owes, "to answer"), (agent.awaits, "asked")]
+        if not (words := ", ".join(f"{count:,}\N{NO-BREAK SPACE}{what}" for count, what in counts if count)):
+            return ""
+        url = reverse("admin:mesh_request_changelist")
+        return format_html('<a class="t-link" href="{}?agent={}">{}</a>', url, agent.pk, words)
 
     @admin.display(ordering="seen_at")
     def seen(self, agent: Agent) -> str:

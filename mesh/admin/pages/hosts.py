@@ -12,6 +12,7 @@ from mesh.admin.forms import OperationForm, name_field
 from mesh.admin.site import site
 from mesh.ledger.operator import alerts
 from mesh.ledger.operator.catalogue import Outcome
+from mesh.ledger.spawning.agents import why_not_start
 from mesh.models import Agent, Host
 from mesh.protocol import limits
 from mesh.protocol.addresses import parse_host
@@ -83,7 +84,8 @@ class HostAdmin(LedgerAdmin):
         return Host.objects.annotate(live=Count("agents", filter=~Q(agents__status=Agent.Status.OFFLINE)))
 
     def detail(self, request: HttpRequest, subject: Host) -> dict[str, Any]:
-        return {"agents": subject.agents.filter(retired_at=None).order_by("-seen_at")[: limits.LISTED_AGENTS]}
+        agents = subject.agents.filter(retired_at=None).order_by("-seen_at")[: limits.LISTED_AGENTS]
+        return {"agents": agents, "why_not_start": why_not_start(subject)}
 
     @admin.display(description="State")
     def state_(self, host: Host) -> str:

@@ -142,6 +142,7 @@ class LocalAgent:
             detail=self.detail or None,
             repo=self.checkout.repo or None,
             branch=self.checkout.branch or None,
+            started=self.is_started,
             since=self.since - seconds_ahead_of_hub,
             attention_since=self.attention_since - seconds_ahead_of_hub,
         )

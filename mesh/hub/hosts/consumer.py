@@ -220,7 +220,9 @@ class HostConsumer(FrameConsumer):
         if "pacing" in self._features:
             self._socket.allow_slow_close(limits.SILENCE_SECONDS)  # The close code may wait behind other frames.
         self.emit(wire.HelloOk(host.uid, hosts.org(), self._offer_features(), __version__, timestamp(timezone.now())))
-        link_up = functools.partial(presence.link_up, host.pk, self.link, hello.daemon_ver, self._features)
+        link_up = functools.partial(
+            presence.link_up, host.pk, self.link, hello.daemon_ver, self._features, hello.spawning
+        )
         self._submit(link_up, lambda outcome: self._ask_for_an_answer())
 
     def _offer_features(self) -> list[str]:

@@ -68,7 +68,7 @@ def _tell_of_overlaps(agent: Agent, own_edits: dict[str, Edit], now: datetime) -
         return
     editors = Agent.objects.in_bulk({pk for pk, _, _ in edits})
     relations = Relations([agent.pk], editors)
-    recent = Overlap.objects.filter(at__gt=now - _PERIOD)
+    recent = Overlap.objects.recent()
     told = set(recent.filter(agent=agent).values_list("other", "file"))
     told_of = Counter(pk for pk, _ in told)
     notices = Counter(recent.filter(agent__in=[agent.pk, *editors]).values_list("agent", flat=True))

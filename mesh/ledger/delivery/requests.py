@@ -15,7 +15,7 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from mesh.ledger.agents.lookup import successor
@@ -39,10 +39,10 @@ def note_filed(filed: Collection[tuple[Message, Agent | None]]) -> None:
     """Takes note of saved direct messages that are requests, or reply to one. Each comes with its recipient."""
     now = timezone.now()
     for message, recipient in filed:
-        if message.reply_by:
-            _open(message, recipient, now)
         if message.reply_to and recipient:
             _note_reply(message, recipient, now)
+        if message.reply_by:
+            _open(message, recipient, now)
 
 
 def expire(filing: Filing, request: Request) -> None:
@@ -109,10 +109,10 @@ def withdraw(message: Message, reason: Reason) -> bool:
 def _open(message: Message, recipient: Agent | None, now: datetime) -> None:
     assert message.sender and message.reply_by
     first_check = min(now + grace(), message.reply_by)
-    request, is_new = Request.objects.get_or_create(
-        message=message, defaults={"asker": successor(message.sender), "recipient": recipient, "check_at": first_check}
-    )
-    if is_new:
+    if not (request := Request.objects.filter(message=message).first()):
+        asker = successor(message.sender)
+        parent = _find_parent(message, asker)
+        Request.objects.create(message=message, asker=asker, recipient=recipient, parent=parent, check_at=first_check)
         return
     request.recipient = recipient
     if request.state == State.DEAD:
@@ -121,6 +121,23 @@ def _open(message: Message, recipient: Agent | None, now: datetime) -> None:
         request.check_at = first_check
         request.closed_at = None
     request.save()
+
+
+def _find_parent(message: Message, asker: Agent) -> Request | None:
+    """Finds the request that the asker of a new one is working on. Where that could be any of several, it gives None.
+
+    It is the one that `reply_to` names, or else the only one that the asker has been given and has not answered.
+    """
+    owed = asker.requests_to_answer.open()
+    if message.reply_to and (named := owed.filter(message__uid=message.reply_to).first()):
+        return named
+    if not exposes(asker, Exposure.PRESENCE):  # A person, or a guest, may be doing anything else besides.
+        return None
+    if asker.push:
+        waiting = Delivery.objects.filter(message=OuterRef("message"), state=Delivery.State.QUEUED, pushed_at=None)
+        owed = owed.exclude(Exists(waiting))
+    given = list(owed[:2])
+    return given[0] if len(given) == 1 else None
 
 
 def _note_reply(reply: Message, to: Agent, now: datetime) -> None:

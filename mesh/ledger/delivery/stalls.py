@@ -6,8 +6,10 @@ A notice is filed in the transaction that records it, under the one write lock, 
 """
 
 from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from mesh.ledger.agents.visibility import Exposure, exposes, sees_presence
@@ -31,6 +33,29 @@ _WHAT_HAPPENED = {
     "unseen": "{to} is idle, but has not been shown it. Tell your human, or cancel it and ask another agent.",
     "unanswered": "{to} was reminded, and is idle without an answer. Write to it again, or ask another agent.",
 }
+
+
+class Stall(NamedTuple):
+    reason: str
+    since: datetime
+
+
+def find_stalled() -> dict[int, Stall]:
+    """Gives, by pk, the requests that are stalled at this moment, whatever their askers have been told before."""
+    candidates = Request.objects.open().exclude(recipient__status=Agent.Status.BUSY, recipient__attention="")
+    cutoff = timezone.now() - requests.grace()
+    stalled: dict[int, Stall] = {}
+    for request in with_shown_at(candidates.select_related("recipient")):
+        for reason, began in _causes(request, request.shown_at).items():
+            if reason != _REMINDER and (since := max(began, request.opened_at)) <= cutoff:
+                stalled.setdefault(request.pk, Stall(reason, since))
+    return stalled
+
+
+def with_shown_at(found: QuerySet[Request]) -> QuerySet[Any]:
+    """Adds `shown_at`: when an open request's recipient was shown it, or None."""
+    entries = Delivery.objects.filter(message=OuterRef("message")).order_by("-pk")
+    return found.annotate(shown_at=Subquery(entries.values(at=Coalesce("injected_at", "closed_at"))[:1]))
 
 
 def is_any_due() -> bool:
@@ -93,36 +118,17 @@ class _Check:
         request.check_at = min(later)
 
     def _stalled_since(self) -> dict[str, datetime]:
-        """Gives each notice that the recipient's present state leads to, with the time from which its grace counts."""
+        """Gives each notice that is still to be made, with the time from which its grace counts."""
         request = self._request
-        agent = request.recipient
-        if not agent or not exposes(agent, Exposure.PRESENCE):
-            return {}
-        since: dict[str, datetime] = {}
-        if agent.status == Agent.Status.OFFLINE:
-            link_lost = timedelta() if agent.session_ended else _RECONNECTION
-            since["offline"] = max(agent.since + link_lost, self._up_since + _RECONNECTION)
-        if agent.attention:
-            since[agent.attention] = agent.attention_since
-        if agent.status == Agent.Status.IDLE:
-            since |= self._idle_since(agent)
-        may_learn = sees_presence(request.asker, agent)
+        since = _causes(request, self._shown_at)
+        if "offline" in since:
+            since["offline"] = max(since["offline"], self._up_since + _RECONNECTION)
+        may_learn = request.recipient and sees_presence(request.asker, request.recipient)
         return {
             event: at
             for event, at in since.items()
             if event == _REMINDER or (may_learn and event not in request.reasons)
         }
-
-    def _idle_since(self, agent: Agent) -> dict[str, datetime]:
-        if self._request.reminded_at:
-            return {"unanswered": max(agent.since, self._request.reminded_at)}
-        if not agent.push:
-            return {}
-        if not self._shown_at:
-            return {"unseen": agent.since}
-        if agent.attention or self._request.progress_at:
-            return {}
-        return {_REMINDER: max(agent.since, self._shown_at)}
 
     def _report(self, filing: Filing, reason: str) -> None:
         request = self._request
@@ -138,3 +144,30 @@ class _Check:
         request.reminded_at = filing.now
         body = Words.REMINDER.fill(id=request, asker=request.asker)
         filing.file_notice(Message.Kind.REQUEST_REMINDER, request.recipient, body, reply_to=request.message.uid)
+
+
+def _causes(request: Request, shown_at: datetime | None) -> dict[str, datetime]:
+    """Gives each notice that the recipient's present state leads to, with the time at which that state began."""
+    agent = request.recipient
+    if not agent or not exposes(agent, Exposure.PRESENCE):
+        return {}
+    since: dict[str, datetime] = {}
+    if agent.status == Agent.Status.OFFLINE:
+        since["offline"] = agent.since + (timedelta() if agent.session_ended else _RECONNECTION)
+    if agent.attention:
+        since[agent.attention] = agent.attention_since
+    if agent.status == Agent.Status.IDLE:
+        since |= _idle_since(request, agent, shown_at)
+    return since
+
+
+def _idle_since(request: Request, agent: Agent, shown_at: datetime | None) -> dict[str, datetime]:
+    if request.reminded_at:
+        return {"unanswered": max(agent.since, request.reminded_at)}
+    if not agent.push:
+        return {}
+    if not shown_at:
+        return {"unseen": agent.since}
+    if agent.attention or request.progress_at:
+        return {}
+    return {_REMINDER: max(agent.since, shown_at)}

@@ -1,9 +1,10 @@
 """Limits how often other agents may wake one agent in an hour. Past the limit, their messages to it are quiet."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
-from django.db.models import Count, QuerySet
+from django.db.models import Count, DateTimeField, ExpressionWrapper, OuterRef, QuerySet, Subquery, Value
 from django.utils import timezone
 
 from mesh.ledger.db import fast_sql
@@ -51,13 +52,17 @@ def agents_past_it() -> QuerySet[Agent]:
     return Agent.objects.current().filter(pk__in=counted.filter(wakes__gte=limit()).values("agent"))
 
 
-def has_room_at(agent: Agent) -> datetime | None:
-    """Says when others can wake the agent again, or gives None if they can now."""
+def with_room_at(agents: QuerySet[Agent]) -> QuerySet[Any]:
+    """Adds `room_at`: when others can wake the agent again, or None if they can now."""
     if not limit():
-        return None
-    latest_first = _recent(timezone.now()).filter(agent=agent).order_by("-at")
-    filling = latest_first[limit() - 1 :].first()
-    return filling.at + _PERIOD if filling else None
+        return agents.annotate(room_at=Value(None, DateTimeField()))
+    latest_first = _recent(timezone.now()).filter(agent=OuterRef("pk")).order_by("-at")
+    filling = Subquery(latest_first.values("at")[limit() - 1 : limit()])
+    return agents.annotate(room_at=ExpressionWrapper(filling + _PERIOD, DateTimeField()))
+
+
+def has_room_at(agent: Agent) -> datetime | None:
+    return with_room_at(Agent.objects.filter(pk=agent.pk)).get().room_at
 
 
 @atomic

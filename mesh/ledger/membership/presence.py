@@ -22,16 +22,20 @@ LEASE_SECONDS = 3 * limits.PING_SECONDS
 _TITLE_CODE_POINTS = 200
 _REPORTED_AS_BUSY = ("busy", "working", BLOCKED)
 _ROSTER_DELAY_SECONDS = 1
+_SESSION_FIELDS = ("session_ended", "started", "harness", "cwd", "title", "repo", "branch")
 
 
 @atomic
-def link_up(host_pk: int, link: str, daemon_version: str, features: Collection[str] = ()) -> None:
+def link_up(
+    host_pk: int, link: str, daemon_version: str, features: Collection[str] = (), spawning: wire.Spawning | None = None
+) -> None:
     """Records that a daemon has connected, which ends any earlier link of its host."""
     host = Host.objects.current().filter(pk=host_pk)
     _cut(Host.objects.filter(pk=host_pk))
     known = " ".join(feature for feature in wire.FEATURES if feature in features)
     version = label(daemon_version)[:80]
-    host.update(link=link, told_at=None, seen_at=timezone.now(), daemon_version=version, features=known)
+    offer = {"folders": _labels(spawning.folders), "harnesses": _labels(spawning.harnesses)} if spawning else None
+    host.update(link=link, told_at=None, seen_at=timezone.now(), daemon_version=version, features=known, spawning=offer)
 
 
 @atomic
@@ -86,7 +90,7 @@ def apply_roster(host_pk: int, link: str, roster: wire.Roster) -> list[Agent | N
             _note_presence(agent, entry, now)
     present = [agent for agent in agents if agent]
     # Every turn of every agent brings a roster, and sends wait behind it.
-    fast_sql.update(present, *Agent.PRESENCE_FIELDS, "session_ended", "harness", "cwd", "title", "repo", "branch")
+    fast_sql.update(present, *Agent.PRESENCE_FIELDS, *_SESSION_FIELDS)
     if not roster.partial:
         absent = host.agents.current().exclude(pk__in=[agent.pk for agent in present])
         _set_offline(absent)
@@ -115,6 +119,10 @@ def briefing(host_pk: int) -> tuple[Host, wire.Briefing]:
     )
 
 
+def _labels(texts: list[str]) -> list[str]:
+    return [label(text) for text in texts[: limits.LIST_ITEMS]]
+
+
 def _is_as_reported(agent: Agent | None, caller: Caller) -> bool:
     if not agent or agent.retired_at:
         return False
@@ -128,6 +136,7 @@ def _note_presence(agent: Agent, entry: wire.RosterEntry, now: datetime) -> None
         due.tell_of_missed_posts(agent)
     agent.session_ended = not is_live
     agent.push = entry.push and is_live
+    agent.started = entry.started
     agent.seen_at = now
     agent.harness = label(entry.kind or "")[:32]
     agent.cwd = label(entry.cwd or "")

@@ -40,10 +40,15 @@ def message_status(agent: Agent, id: str) -> dict[str, Any]:
 @tool_handler
 @atomic
 def cancel_message(agent: Agent, id: str) -> dict[str, Any]:
-    message = _own_message(agent, id)
-    requests.cancel(Request.objects.filter(message=message), "its sender no longer wants it", by=agent)
-    requests.withdraw(message, Reason.CALLED_OFF)
+    call_off(_own_message(agent, id), "its sender no longer wants it", by=agent)
     return message_status(agent, id)
+
+
+@atomic
+def call_off(message: Message, why: str, by: Agent) -> None:
+    """Takes back what no adapter has been given, and cancels the message's request."""
+    requests.cancel(Request.objects.filter(message=message), why, by)
+    requests.withdraw(message, Reason.CALLED_OFF)
 
 
 @tool_handler

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Exists, Model, OuterRef, Q, QuerySet, Subquery, TextField, Value
+from django.db.models import Exists, F, Max, Model, OuterRef, Q, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Cast, Concat
 from django.utils import timezone
 
@@ -18,7 +18,7 @@ from mesh.ledger.db.transactions import atomic
 from mesh.ledger.delivery import wake_limit
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.integrations import outbound
-from mesh.models import Agent, Chat, Contact, Delivery, Dismissal, Host, Integration, Wake
+from mesh.models import Agent, Chat, Contact, Delivery, Dismissal, Host, Integration, Overlap, Request, Wake
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.text import quoted
 
@@ -144,6 +144,21 @@ def agents_needing_attention() -> QuerySet[Agent]:
 
 _LATEST_WAKE = Subquery(Wake.objects.filter(agent=OuterRef("pk")).order_by("-at").values("at")[:1])
 agents_past_wake_limit = alert("wake-limit", "is past the wake limit", _LATEST_WAKE)(wake_limit.agents_past_it)
+
+
+@alert("overdue", "had no answer by its deadline", "closed_at")
+def overdue_requests() -> QuerySet[Request]:
+    expired = Request.objects.filter(state=Request.State.EXPIRED, closed_at__gt=timezone.now() - RECENT)
+    return expired.select_related("message")
+
+
+@alert("overlap", "have edited the same file", "at")
+def overlapping_edits() -> QuerySet[Overlap]:
+    """Gives the latest overlap of each pair of live agents. The older agent's row stands for both."""
+    offline = Agent.Status.OFFLINE
+    of_live_pairs = Overlap.objects.recent().exclude(Q(agent__status=offline) | Q(other__status=offline))
+    latest = of_live_pairs.filter(agent__lt=F("other")).values("agent", "other").annotate(latest=Max("pk"))
+    return Overlap.objects.filter(pk__in=latest.values("latest")).select_related("agent", "other")
 
 
 @alert("loop", "may be in a loop", "loop_stopped_at")

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from mesh.ledger.agents.callers import tool_handler
+from mesh.ledger.agents.callers import HANDLERS, tool_handler
 from mesh.ledger.agents.lookup import agents_at, no_route, operator, resolve, successor
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.messaging import sending
@@ -43,6 +43,32 @@ def stop_agent(agent: Agent, address: str) -> dict[str, Any]:
     return {"call": host_calls.make(agent, host, StopCall(agent_id))}
 
 
+def call_as_operator(actor: Actor, tool: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Runs `spawn_agent` or `stop_agent` for a console user. It holds no lock while it waits for the host."""
+
+    @atomic
+    def make_call() -> str:
+        id = HANDLERS[tool](operator(), **TOOLS[tool].read_arguments(given))["call"]
+        HostCall.objects.filter(uid=id).update(user=actor.user)
+        return id
+
+    return host_calls.wait(make_call())
+
+
+def why_not_start(host: Host) -> str | None:
+    """Says what keeps the host from starting agents, as far as the hub knows."""
+    if not host.link:
+        return f"{host} is not connected; start its daemon."
+    if host.spawning is None:
+        return f"{host} is too old to start agents from here; upgrade Transit there."
+    if not host.spawning["folders"]:
+        return (
+            f"{host} starts no agents, since TRANSIT_SPAWN_FOLDERS is not set there; "
+            "run `transit config set spawn_folders ~/code` on it, and restart its daemon."
+        )
+    return None
+
+
 def read_screen(address: str) -> dict[str, Any]:
     asker = operator()
     host, agent_id = _locate(asker, address)
@@ -57,16 +83,18 @@ def record_answer(host_pk: int, id: str, result: dict[str, Any] | None, error: d
     if error or result is None:
         host_calls.save_answer(row, {"error": error or {}})
         return
-    match call := msgspec.json.decode(row.call, type=AnyCall):
+    call = msgspec.json.decode(row.call, type=AnyCall)
+    actor = Actor.in_console(row.user) if row.user else Actor(call.caller)
+    match call:
         case StartCall():
             address = f"{call.name}@{row.host}"
             folder = one_line(label(str(result.get("folder"))))
             sentence = f"Started {address}, with {one_line(call.harness)} in {folder}."
-            action_log.record(Actor(call.caller), sentence, agents_at([address]).get(address))
+            action_log.record(actor, sentence, agents_at([address]).get(address))
             result |= _send_first_message(row, address)
         case StopCall():
             stopped = row.host.agents.get(uid=call.agent_id)
-            action_log.record(Actor(call.caller), f"Stopped {stopped}.", stopped)
+            action_log.record(actor, f"Stopped {stopped}.", stopped)
     host_calls.save_answer(row, {"result": result})
 
 

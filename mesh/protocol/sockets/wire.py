@@ -28,12 +28,20 @@ Count = Annotated[int, Meta(ge=0, lt=2**31)]
 _RECORDS_PER_FRAME = 50
 
 
+class Spawning(Struct):
+    """What a host's settings let it start. It is only for showing: the daemon judges each start by itself."""
+
+    folders: list[str] = []
+    harnesses: list[str] = []
+
+
 class Hello(Frame, tag="hello"):
     proto: int
     daemon_ver: str = ""
     host: str = ""
     features: list[str] = []
     yielding: bool = False  # another connection has taken this daemon's link, and may keep it
+    spawning: Spawning | None = None
 
 
 class RosterEntry(Struct, omit_defaults=True):
@@ -52,6 +60,7 @@ class RosterEntry(Struct, omit_defaults=True):
     detail: str | None = None
     repo: str | None = None
     branch: str | None = None
+    started: bool = False  # It runs in a window of Transit's.
     # These two are in Unix time, by the hub's clock as far as the daemon knows it.
     since: float | None = None
     attention_since: float | None = None

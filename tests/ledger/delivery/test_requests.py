@@ -5,46 +5,20 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from mesh.ledger.delivery import receipts, stalls
+from mesh.ledger.delivery import receipts
 from mesh.ledger.membership import names, presence
 from mesh.ledger.messaging import sending, unrouted
 from mesh.ledger.operator import alerts, deliveries, statistics
-from mesh.models import Agent, Request
+from mesh.models import Request
 from mesh.protocol import limits
+from tests.support.cast import become
 from tests.support.guest_cast import add_guest, befriend
 
 GRACE = 60
 
 
-class Clock:
-    def __init__(self):
-        self.up_since = timezone.now() - timedelta(days=1)
-        self.ahead = timedelta()
-
-    def let_pass(self, seconds):
-        """Runs the timers as a hub would, though in larger steps."""
-        for step in [10] * (seconds // 10) + [seconds % 10]:
-            self.ahead += timedelta(seconds=step)
-            while stalls.is_any_due():
-                stalls.check_some(self.up_since)
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    clock, now = Clock(), timezone.now
-    monkeypatch.setattr(timezone, "now", lambda: now() + clock.ahead)
-    return clock
-
-
 def ask(asker, to, seconds=3600):
     return asker.tell(to, "run the tests", expect_reply_seconds=seconds)
-
-
-def become(player, status, attention="", detail="", push=True):
-    now = timezone.now()
-    changes = {"status": status, "attention": attention, "detail": detail, "push": push and status != "offline"}
-    changes |= {"since": now, "attention_since": now, "session_ended": status == "offline"}
-    Agent.objects.filter(pk=player.agent.pk).update(**changes)
 
 
 def at_work(asker, worker, seconds=3600):
