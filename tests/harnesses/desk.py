@@ -67,6 +67,10 @@ class Driver:
     def delegate(self, task):
         """The model's `Call` that starts a subagent, or None if the harness has none."""
 
+    def bare(self, prompt):
+        """A prompt as the model got it, without what the harness adds to every one."""
+        return prompt
+
     def opened(self, window):
         """Does whatever a user has to before a window is reachable."""
 

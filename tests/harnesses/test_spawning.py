@@ -11,13 +11,22 @@ import pytest
 from tests.harnesses.desk import Desk
 from tests.harnesses.drivers.claude import Claude
 from tests.harnesses.drivers.codex import Codex
-from tests.harnesses.drivers.plugins import Omp, OpenCode, Pi
+from tests.harnesses.drivers.copilot import Copilot
+from tests.harnesses.drivers.plugins import Kilo, Omp, OpenCode, Pi
 from tests.harnesses.model import Say
 from tests.harnesses.pins import PINS, cache_folder
 from tests.harnesses.terminal import until
 from tests.support.basics import TRANSIT, unique
 
-MODELS = {Claude: "claude-mock", Codex: "other", Pi: "mock/m", Omp: "mock/m", OpenCode: "mock/other"}
+MODELS = {
+    Claude: "claude-mock",
+    Codex: "other",
+    Pi: "mock/m",
+    Omp: "mock/m",
+    OpenCode: "mock/other",
+    Kilo: "mock/other",
+    Copilot: "other",
+}
 
 
 class Workshop(Desk):

@@ -35,7 +35,12 @@ class Copilot(Driver):
         return [*self.command(), "--continue"]
 
     def headless_command(self, prompt):
-        return [*self.command(), "--prompt", prompt]
+        # Copilot keeps its provider's variables from the commands that it runs.
+        variables = [f"{name}={value}" for name, value in self.env().items()]
+        return ["env", *variables, *self.command(), "--prompt", prompt]
+
+    def bare(self, prompt):
+        return prompt.rpartition("</current_datetime>")[2].strip()
 
     def tool(self, name, /, **arguments):
         return Call(f"transit-{name}", arguments)

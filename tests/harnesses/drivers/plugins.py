@@ -126,4 +126,8 @@ class Kilo(OpenCode):
     disabled = (*OpenCode.disabled, "CODEBASE_INDEXING", "PRESENCE", "SESSION_INGEST")
 
     def configure(self, **more):
-        super().configure(**{"permission": {"bash": "allow"}} | more)
+        # On a busy machine, a snapshot takes so long that Kilo asks whether to go on.
+        super().configure(**{"permission": {"bash": "allow"}, "snapshot": False} | more)
+
+    def bare(self, prompt):
+        return prompt.partition("<environment_details>")[0].rstrip()

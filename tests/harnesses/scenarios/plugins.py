@@ -33,7 +33,7 @@ class PluginScenarios(Scenarios):
         first = next(request for request in desk.model.requests if "finished-42" in request.text)
         role, text = first.said[-1]
         assert role == "user"
-        assert re.fullmatch(rf'<transit from="[^"]+" id="{id}".*</transit>', text, re.DOTALL)
+        assert re.fullmatch(rf'<transit from="[^"]+" id="{id}".*</transit>', desk.driver.bare(text), re.DOTALL)
 
     def test_a_run_of_one_prompt_acknowledges_its_mail_before_it_ends(self, desk):
         desk.model.when("one-prompt", desk.driver.shell("touch started; until [ -e release ]; do sleep 0.2; done"))
@@ -57,7 +57,8 @@ class PluginScenarios(Scenarios):
         desk.hears(id)
         desk.becomes(window, "idle")
         window.submit("my next prompt")
-        assert desk.hears("my next prompt").said[-1] == ("user", "my next prompt")
+        role, text = desk.hears("my next prompt").said[-1]
+        assert (role, desk.driver.bare(text)) == ("user", "my next prompt")
         assert catch_up(desk, window) == [id]
 
     def test_a_message_that_the_model_has_read_is_not_pushed_as_well(self, desk):

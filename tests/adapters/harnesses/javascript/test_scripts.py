@@ -1,5 +1,6 @@
 """Runs the JavaScript tests beside this file, on the scripts as they are installed."""
 
+import itertools
 import shutil
 import subprocess
 from pathlib import Path
@@ -20,7 +21,8 @@ SUITES = sorted(Path(__file__).parent.glob("*.test.js"))
 @pytest.mark.parametrize("suite", SUITES, ids=lambda suite: suite.name)
 def test_the_scripts(suite, tmp_path):
     launch = Launch("transit", DataFolder(tmp_path))
-    for file in (*plugin_files("opencode", tmp_path, launch, {}), *plugin_files("pi", tmp_path, launch, {})):
+    plugins = [plugin_files(source, tmp_path, launch, {}) for source in ("copilot", "opencode", "pi")]
+    for file in itertools.chain(*plugins):
         file.path.parent.mkdir(exist_ok=True)
         file.path.write_text(file.text)
     done = subprocess.run(["node", shutil.copy(suite, tmp_path)], capture_output=True, text=True, timeout=120)
