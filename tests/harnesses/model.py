@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from tests.harnesses.model_apis import APIS
 
 _numbers = itertools.count(1)
+# Claude Code and Copilot CLI ask for a summary with their tools attached.
+_SUMMARIES_WITH_TOOLS = ("Respond with TEXT ONLY", "The history is being compacted")
 
 
 @dataclass
@@ -34,8 +36,8 @@ class Request:
         self.model = body.get("model") or path.rpartition("/")[2].partition(":")[0]
         self.said, self.results = api.read(body)
         self.text = "\n".join(text for role, text in self.said if role != "assistant")
-        # A title or a summary is no part of the conversation. Only Claude Code asks for one with its tools attached.
-        self.is_aside = not body.get("tools") or "Respond with TEXT ONLY" in self.text
+        # A title or a summary is no part of the conversation.
+        self.is_aside = not body.get("tools") or any(words in self.text for words in _SUMMARIES_WITH_TOOLS)
 
 
 @dataclass
