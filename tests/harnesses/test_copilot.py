@@ -4,11 +4,12 @@ from tests.harnesses.drivers.starting import run_once
 from tests.harnesses.model import Call, Say
 from tests.harnesses.scenarios import plugins
 from tests.harnesses.scenarios.common import Scenarios, catch_up
+from tests.harnesses.scenarios.verbatim import VerbatimScenarios
 from tests.harnesses.terminal import until
 from tests.support.basics import unique
 
 
-class TestCopilot(Scenarios):
+class TestCopilot(Scenarios, VerbatimScenarios):
     driver = Copilot
 
     def test_the_model_is_given_the_skill_and_the_instructions_and_the_user_sees_the_mail(self, desk):

@@ -9,6 +9,7 @@ from tests.harnesses.drivers.plugins import Kilo, OpenCode
 from tests.harnesses.model import Call, Say
 from tests.harnesses.scenarios.common import catch_up
 from tests.harnesses.scenarios.plugins import PluginScenarios
+from tests.harnesses.scenarios.verbatim import VerbatimScenarios
 from tests.harnesses.terminal import TIMEOUT, until
 from tests.support.agents import befriend
 from tests.support.http import fetch, free_port
@@ -122,7 +123,7 @@ class TestOpenCode(PluginScenarios):
         assert window.address in desk.call(window, "whoami")
 
 
-class TestKilo(TestOpenCode):
+class TestKilo(TestOpenCode, VerbatimScenarios):
     driver = Kilo
 
 

@@ -39,7 +39,7 @@ class CopilotInstaller(Installer):
             OwnFile(home / "instructions/transit.instructions.md", f'---\napplyTo: "**"\n---\n{INSTRUCTIONS}\n'),
             skill_file(home),
         ]
-        # The setting turns on more than extensions, so it takes the user's word. Once on, it is left on.
+        # The setting turns on more than extensions, so it takes the user's word. A later install keeps it.
         if self._is_experimental() or self.is_named:
             parts.append(Value(self._settings, ("experimental",), True, is_shared=True))
         return parts
