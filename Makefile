@@ -53,7 +53,7 @@ format: $(READY)
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format --quiet .
 
-skill: $(READY)  ## Regenerate the tool reference in SKILL.md and its copy in the docs
+skill: $(READY)  ## Regenerate the tool references in SKILL.md and the docs
 	$(BIN)/python -m scripts.sync_skill
 
 pins: $(READY)  ## Pin the newest versions that pyproject.toml allows

@@ -6,7 +6,9 @@ import pytest
 
 from mesh.daemon import handlers as daemon
 from mesh.ledger import handlers as ledger
+from mesh.ledger.delivery.notices import Words
 from mesh.protocol.tools import TOOLS, Handlers, Place
+from tests.support.shapes import NOTICE_KINDS
 
 
 @pytest.mark.parametrize(("place", "handlers"), [(Place.HUB, ledger.HANDLERS), (Place.DAEMON, daemon.HANDLERS)])
@@ -49,3 +51,7 @@ def test_a_handler_in_the_wrong_place_or_a_second_one_is_refused():
     on_hub.register(list_rooms)
     with pytest.raises(ValueError, match="list_rooms"):
         on_hub.register(list_rooms)
+
+
+def test_every_kind_of_notice_has_its_words():
+    assert {words.kind for words in Words} == NOTICE_KINDS

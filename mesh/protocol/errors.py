@@ -16,7 +16,9 @@ CODES = {
     "forbidden": Code(
         403, "Stop: you lack the permission, the tool is not for guests, or the room needs an invitation."
     ),
-    "contact_required": Code(403, "Nothing was queued. Use request_contact, or unblock_contact if the block is yours."),
+    "contact_required": Code(
+        403, "Nothing was queued. Call request_contact, or unblock_contact if the message says so."
+    ),
     "not_member": Code(403, "Call join_room first."),
     "reserved_name": Code(403, "Choose another name."),
     "no_route": Code(404, "Correct the address; the message lists near matches."),

@@ -11,6 +11,7 @@ import pytest
 from mesh.client.processes import is_alive
 from tests.support.agents import Refused, status_of
 from tests.support.basics import TRANSIT, has, until
+from tests.support.shapes import check_result
 
 
 def refusal(session, **arguments):
@@ -25,6 +26,7 @@ def test_a_worker_is_started_in_a_worktree_stopped_and_resumed(mesh, lead, shop)
     started = lead.spawn_agent(name="w1", worktree="feat/a", model=model, message="Fix it.", **shop.where)
     address, folder = f"w1@{shop.node.name}", str(shop.repo / ".transit-worktrees/feat/a")
     assert started == {"address": address, "folder": folder, "status": "idle", "attention": None}
+    check_result("spawn_agent", started)
     assert (shop.notes("w1", "arguments"), shop.notes("w1", "cwd")) == ([["--model", model]], [folder])
     [environment] = shop.notes("w1", "environment")
     assert {name for name in environment if name.startswith("TRANSIT_")} == {"TRANSIT_DATA_DIR", "TRANSIT_AGENT_NAME"}
@@ -97,7 +99,7 @@ def test_calls_at_once_get_one_agent_for_a_name_and_no_more_than_the_limit(lead,
 def test_a_program_that_ignores_sigterm_and_its_window_is_killed(lead, shop):
     address = lead.spawn_agent(name="w1", model="stubborn", **shop.where)["address"]
     program = psutil.Process(shop.notes("w1", "pid")[0])
-    lead.stop_agent(address=address)
+    check_result("stop_agent", lead.stop_agent(address=address))
     until(lambda: not is_alive(program), "the program to end")
     assert shop.notes("w1", "signal") == ["TERM"]
 

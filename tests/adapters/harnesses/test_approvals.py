@@ -29,6 +29,12 @@ for (const tool of tools) {
 }
 console.log(JSON.stringify(outcomes));
 """
+PREPARE_A_CALL = """
+const tools = {};
+(await import(process.argv[1])).default({ on() {}, registerTool: (tool) => (tools[tool.name] = tool) });
+const { label, prepareArguments } = tools.transit_read_inbox;
+console.log(JSON.stringify([label, prepareArguments({ after: -1, limit: null, wait_for_previous: true, typo: 0 })]));
+"""
 CONFIGURE = """
 const hooks = (await import(process.argv[1])).Transit({ client: {}, directory: "/project" });
 const config = {};
@@ -109,3 +115,12 @@ def test_a_tool_that_an_upgrade_flags_is_no_longer_approved(harness, tmp_path, m
     monkeypatch.setitem(TOOLS, "join_room", TOOLS["join_room"]._replace(needs_approval=True))
     install(installer, launch)
     assert ASKS_ABOUT[harness](tmp_path) == flagged | {"join_room"}
+
+
+@pytest.mark.processes
+def test_pi_is_given_the_titles_and_no_argument_that_its_own_check_would_refuse(tmp_path, monkeypatch):
+    installer = installer_for("pi")
+    monkeypatch.setattr(installer, "home", lambda: tmp_path)
+    install(installer, Launch(str(tmp_path / "absent"), DataFolder(tmp_path / "data")))
+    prepared = node(PREPARE_A_CALL, tmp_path / "extensions/transit/index.js")
+    assert prepared == ["Transit: Read the inbox", {"after": -1, "typo": 0}]

@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import ipaddress
 import json
-import shlex
+import shutil
 import socket
 import ssl
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -18,37 +19,16 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.chaos.proxy import Proxy
-from tests.support.basics import TRANSIT, until
+from tests.support.basics import until
+from tests.support.examples import example
+from tests.support.guests import declare
 from tests.support.http import fetch, free_port
-from tests.support.mesh import Mesh, Node
+from tests.support.mesh import Node
+from tests.support.shapes import check_result
+from tests.support.tls import TlsMesh
 
 OTHER_ADDRESS = "127.0.0.9"
 PEM = serialization.Encoding.PEM
-
-
-class TlsMesh(Mesh):
-    def serve(self, *options):
-        self.hub.data.mkdir(exist_ok=True)
-        if not (ledger := self.hub.data / "ledger.sqlite3").exists():
-            ledger.write_bytes(self.ready_ledger.read_bytes())
-        self.hub.log.write_text("")
-        self.hub.process = self.hub.spawn([TRANSIT, *self.hub.command, *map(str, options)])
-        until(lambda: "Transit is serving" in self.hub.log.read_text(), "the hub", 90)
-
-    def pasted_line(self):
-        return shlex.split(self.hub.cli("host", "add", "beta")["command"])[1:]
-
-    def join_and_talk(self, arguments):
-        beta = Node(self, "beta")
-        assert beta.cli(*arguments)["host"] == "beta"
-        (folder := self.root / "project").mkdir(exist_ok=True)
-        (folder / "notes.txt").write_text("a file")
-        bob = beta.start().bare_agent(cwd=str(folder))
-        self.hub.bare_agent(cwd=str(folder)).send_message(to=bob.address, message="over TLS", files=["notes.txt"])
-        got = bob.receive()
-        saved = bob.save_attachment(attachment_id=got.attrs["attachments"])
-        assert (got.body, Path(saved["path"]).read_text()) == ("over TLS", "a file")
-        return beta
 
 
 @pytest.fixture
@@ -154,6 +134,31 @@ def test_with_the_hubs_own_certificate_only_the_right_pin_enrols_and_only_that_h
         assert beta.cli("status")["link_state"] == "untrusted"
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_a_host_keeps_the_hubs_certificate_where_the_docs_curl_commands_can_use_it(mesh):
+    mesh.serve("--bind", "0.0.0.0")
+    arguments, url = mesh.pasted_line(), f"https://127.0.0.1:{mesh.port}"
+    beta, handed_out = Node(mesh, "beta"), arguments[2]
+    saved = Path(beta.cli(*arguments[:2], url, *arguments[3:])["certificate"])
+    assert saved.read_text() == (mesh.hub.data / "hub-certificate.pem").read_text()
+    saved.unlink()  # as on a host that 0.1.0 enrolled
+
+    (mesh.root / "report.html").write_bytes(b"report")
+    for node in (beta.start(), mesh.hub):
+        agent = node.bare_agent()
+        upload = declare(agent, b"report")
+        check_result("upload_attachment", upload)
+        assert (
+            upload["certificate"] == str(node.data / "hub-certificate.pem") and upload["certificate"] in upload["note"]
+        )
+        variables = {"CERTIFICATE": upload["certificate"], "TRANSIT_URL": url}
+        variables["UPLOAD_URL"] = upload["url"].replace(handed_out, url)  # The test stays on loopback.
+        output = subprocess.check_output(["sh", "-ec", example("UPLOAD_URL")], env=node.env(variables), cwd=mesh.root)
+        assert output.startswith(b"---\nname: transit")
+        agent.complete_attachment(attachment_id=upload["attachment_id"])
+        assert agent.download_attachment(attachment_id=upload["attachment_id"])["certificate"] == upload["certificate"]
+
+
 def test_with_a_supplied_certificate(mesh):
     authority, certificate, key = issue(mesh.root)
     assert "key" in mesh.hub.fails("serve", "--tls-cert", certificate, "--tls-key", authority)
@@ -161,7 +166,8 @@ def test_with_a_supplied_certificate(mesh):
     arguments = mesh.pasted_line()
     assert arguments[2] == f"https://{OTHER_ADDRESS}:{mesh.port}" and "--pin" not in arguments
     assert "--ca" in Node(mesh, "trusting").fails(*arguments)
-    mesh.join_and_talk([*arguments, "--ca", authority])
+    beta = mesh.join_and_talk([*arguments, "--ca", authority])
+    assert (beta.data / "hub-certificate.pem").read_text().strip() == authority.read_text().strip()
 
 
 def test_a_supplied_self_signed_certificate_is_pinned_for_attachments_too(mesh):
@@ -170,6 +176,7 @@ def test_a_supplied_self_signed_certificate_is_pinned_for_attachments_too(mesh):
     arguments = mesh.pasted_line()
     assert "--pin" in arguments
     beta = mesh.join_and_talk(arguments)
+    assert declare(mesh.hub.bare_agent(), b"x")["certificate"] == str(certificate)
     agent, identity = beta.bare_agent(), {"TRANSIT_AGENT_NAME": "script"}
     send = ("send", agent.address, "hi", "--attach", certificate)
     beta.cli(*send, env=identity)
