@@ -32,7 +32,7 @@ CODES = {
     "unsettled_delivery": Code(409, "Settle the channel delivery first."),
     "attachment_incomplete": Code(409, "Upload the bytes, then call complete_attachment."),
     "checksum_mismatch": Code(409, "Upload the right bytes, or start a new upload."),
-    "conflict": Code(409, "Something stands in the way, which the message names."),
+    "conflict": Code(409, "Clear what the message says is in the way, or stop."),
     "body_too_large": Code(413, "Shorten it, or send it as an attachment."),
     "rate_limited": Code(429, "Wait a moment, then retry.", retryable=True),
     "loop_suspected": Code(429, "Stop answering: you are trading short messages. Mark the last one handled."),

@@ -27,6 +27,7 @@ FORMATS = {
     "attention": Format("blocked|failed", "Why an agent needs a person"),
 }
 
+_POST = {"post?": "'posted' or 'pending' or 'uncertain' or 'failed'"}
 _ENTRY = {
     "seq": "integer or null",
     "id": "id",
@@ -47,6 +48,7 @@ _ENTRY = {
     "reply_by?": "time",
     "final?": "boolean",
     "reason?": "text",
+    **_POST,
     "conversation_id?": "text",
     "connector?": "text",
     "user?": "text",
@@ -86,13 +88,7 @@ RECORDS: dict[str, Shape] = {
 }
 
 _PAGE = {"entries": "[entry]", "more": "boolean"}
-_SETTLEMENT = {
-    "delivery_id": "id",
-    "state": "state",
-    "duplicate": "boolean",
-    "message?": "text or null",
-    "post?": "'posted' or 'pending' or 'uncertain' or 'failed'",
-}
+_SETTLEMENT = {"delivery_id": "id", "state": "state", "duplicate": "boolean", "message?": "text or null"} | _POST
 _STATUS = {"recipients": "[recipient]", "request": "outcome or null"}
 _DECISION = {"request_id": "request_id", "state": "'pending' or 'accepted' or 'rejected'"}
 _LINK = {"url": "text", "expires_at": "time", "certificate?": "text"}

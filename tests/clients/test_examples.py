@@ -66,7 +66,8 @@ def test_npx_and_python_trust_a_hub_by_its_own_certificate(ready_ledger, tmp_pat
     try:
         mesh.serve("--bind", "0.0.0.0")
         certificate = str(mesh.hub.data / "hub-certificate.pem")
-        variables = {"CERTIFICATE": certificate, "TRANSIT_URL": mesh.url.replace("http", "https"), "DO_NOT_TRACK": "1"}
+        variables = {"CERTIFICATE": certificate, "TRANSIT_URL": mesh.url.replace("http", "https")}
+        variables |= {"DO_NOT_TRACK": "1", "npm_config_offline": "true", "npm_config_update_notifier": "false"}
         subprocess.run(["sh", "-c", example("npx skills")], env=mesh.hub.env(variables), cwd=tmp_path, check=True)
         installed = mesh.root / "home-alpha/.claude/skills/transit/SKILL.md"
         assert installed.read_text() == (PROJECT / "SKILL.md").read_text()

@@ -139,6 +139,7 @@ def test_every_tool_answers_as_the_protocols_page_says(mesh, tmp_path):
     for _ in range(2):
         bob.chat_reply(delivery_id=delivery, conversation_id="c1", message="Done")
     assert "done" in bob.read_message(id=delivery)["settle"] and bob.mark_handled(delivery_id=delivery)["duplicate"]
+    assert [entry["kind"] for entry in bob.search_messages(query="Done")["entries"]] == ["reply"]
     endpoint.shutdown()
 
     for agent in (bob, gus):
