@@ -22,21 +22,34 @@ _SPECS = (
     _from_folder("codex"),
     _from_folder("copilot"),
     # The rest have no adapter. Transit only recognises them: in a pane, and among the processes above a caller.
+    _from_folder("kimi"),
     HarnessSpec("aider", "Aider", ("aider",)),
     HarnessSpec("amp", "Amp", ("amp",), ("/@sourcegraph/amp/",)),
-    HarnessSpec("cline", "Cline", ("cline",), ("/node_modules/cline/", "/@cline/")),
+    HarnessSpec("cline", "Cline", ("cline",), ("/node_modules/cline/", "/@cline/"), acts_on_typed_text=True),
     HarnessSpec("crush", "Crush", ("crush",)),
     HarnessSpec("cursor", "Cursor", ("cursor-agent",), ("/cursor-agent/",)),
     HarnessSpec("droid", "Droid", ("droid",)),
     HarnessSpec("goose", "Goose", ("goose",)),
-    HarnessSpec("kimi", "Kimi Code", ("kimi", "kimi-code"), ("/@moonshot-ai/kimi-code/",)),
     HarnessSpec("kiro", "Kiro CLI", ("kiro-cli",)),
     HarnessSpec("vibe", "Mistral Vibe", ("vibe",)),
     # In these two, `*` marks the mode that approves everything, and `!` the one that runs shell commands.
     HarnessSpec(
-        "gemini", "Gemini CLI", ("gemini",), ("/gemini-cli/",), prompt=PromptShape(more_marks="*!", wraps_unframed=True)
+        "gemini",
+        "Gemini CLI",
+        ("gemini",),
+        ("/gemini-cli/",),
+        prompt=PromptShape(more_marks="*!", wraps_unframed=True, working=r"\(esc to cancel, \d"),
+        acts_on_typed_text=True,
+        pulls=True,
     ),
-    HarnessSpec("qwen", "Qwen Code", ("qwen",), ("/qwen-code/",), prompt=PromptShape(more_marks="*!")),
+    HarnessSpec(
+        "qwen",
+        "Qwen Code",
+        ("qwen",),
+        ("/qwen-code/",),
+        prompt=PromptShape(more_marks="*!", working=r"esc to cancel\)|^\s*Enter to steer"),
+        acts_on_typed_text=True,
+    ),
 )
 HARNESSES = {spec.name: spec for spec in _SPECS}
 

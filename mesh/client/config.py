@@ -14,6 +14,7 @@ from mesh.protocol.limits import MIB
 from mesh.protocol.text import quoted
 
 _LARGEST_FILE = MIB
+_ON, _OFF = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
 class Kind(NamedTuple):
@@ -72,6 +73,12 @@ def _parse_addresses(text: str) -> str:
         raise ValueError from None
 
 
+def _parse_switch(text: str) -> bool:
+    if text.lower() not in _ON + _OFF:
+        raise ValueError
+    return text.lower() in _ON
+
+
 _TEXT = Kind(str, "text")
 _ORIGIN = Kind(parse_origin, "a URL with no path, such as https://transit.example.com")
 
@@ -123,6 +130,8 @@ SETTINGS = {
         Setting("attachment_quota_bytes", 1024 * MIB, _number(0, 2**50, whole=True)),
     )
 }
+# This one belongs to a single `transit mcp`, and so is read only from its environment.
+TMUX_WAKE = Setting("tmux_wake", False, Kind(_parse_switch, "true or false"))
 
 
 def find_setting(typed: str, where: str = "") -> Setting:

@@ -27,6 +27,7 @@ def caller_hints(**more: object) -> dict[str, object]:
     known = {
         "name": os.environ.get("TRANSIT_AGENT_NAME", ""),
         "pane_id": os.environ.get("HERDR_PANE_ID", ""),
+        "tmux_wake": os.environ.get("TRANSIT_TMUX_WAKE", ""),
         "cwd": cwd,
     }
     # Neither a variable nor a folder's name need be valid Unicode.

@@ -39,6 +39,10 @@ def executable(process: psutil.Process) -> str:
     return ""
 
 
+def is_transit_mcp(process: psutil.Process) -> bool:
+    return " ".join(command_line(process)).endswith("transit mcp")
+
+
 def program_names(process: psutil.Process) -> set[str]:
     """Gives the name that the kernel has for it, and the one that it was started by.
 

@@ -60,6 +60,18 @@ def started_at(process: "psutil.Process") -> float:
     return start_stamp(process)
 
 
+def foreground_group(pid: int) -> int | None:
+    """Gives the process group that gets what is typed at this process's terminal, or None if that cannot be told."""
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        if not IS_MACOS:
+            with open(f"/proc/{pid}/stat", "rb") as stat:  # noqa: PTH123
+                return int(stat.read().rpartition(b")")[2].split()[5])
+        import subprocess
+
+        return int(subprocess.run(["/bin/ps", "-o", "tpgid=", "-p", str(pid)], capture_output=True, check=False).stdout)
+    return None
+
+
 def advice_on_connecting(problem: str) -> str:
     """Gives what this system adds to the usual advice, for a text that holds its reason for a failed connection."""
     if IS_MACOS and os.strerror(errno.EHOSTUNREACH) in problem:

@@ -12,6 +12,8 @@ from mesh.client.folder import DataFolder
 from mesh.daemon.allowances import Allowances
 from mesh.daemon.delivery.router import DeliveryRouter
 from mesh.daemon.hub_link import HubLink
+from mesh.daemon.panes.tmux_watcher import TmuxWatcher
+from mesh.daemon.panes.unread import UnreadMail
 from mesh.daemon.panes.watcher import PaneWatcher
 from mesh.daemon.sending.guards import SendGuards
 from mesh.daemon.sending.sender import Sender
@@ -32,6 +34,7 @@ from mesh.daemon.spool.database import Spool
 from mesh.daemon.spool.outbox import Outbox
 from mesh.daemon.spool.sent_log import SentLog
 from mesh.protocol.adapters.fallback import Fallback
+from mesh.protocol.adapters.line import PaneFinder
 from mesh.protocol.errors import invalid
 from mesh.protocol.sockets import frames, wire
 from mesh.protocol.tools import TEAMS
@@ -51,6 +54,7 @@ class Daemon:
         fallback: Fallback,
         harnesses: KnownHarnesses,
         clock: Callable[[], float] = time.monotonic,
+        find_tmux_pane: PaneFinder | None = None,
     ) -> None:
         self.folder = folder
         self.host = enrolment.host
@@ -79,9 +83,11 @@ class Daemon:
         self.sender = Sender(
             self.spool, self.sent_log, self.outbox, self.hub_link, self.names, self.guards, self.router
         )
+        self.unread = UnreadMail(self.spool, self.names, self._ask_hub_as, lambda: wire.TMUX_LINE in self.hub_features)
         self.panes = PaneWatcher(
-            fallback, harnesses, config["delivery_mode"], folder, self.spool, self.registry, self.router
+            fallback, harnesses, config["delivery_mode"], folder, self.spool, self.registry, self.router, self.unread
         )
+        self.tmux_panes = TmuxWatcher(find_tmux_pane, harnesses, folder, self.registry, self.unread)
         self.callers = CallerIdentifier(self.registry, self.panes, self.guards, harnesses)
         self.calls = HubCalls(self.spool, self.hub_link)
         self.spawner = Spawner(
@@ -142,7 +148,7 @@ class Daemon:
             "connected": self.hub_link.connected,
             "spool": len(self.sender),
             "agents": [
-                describe(agent, self.host) | {"adapter": agent.adapter}
+                describe(agent, self.host) | {"adapter": agent.woken_by}
                 for agent in sorted(self.registry.present(), key=lambda agent: agent.name)
             ],
             "windows": {self.address(agent): agent.start.id for agent in self.registry.starts.running() if agent.start},
@@ -156,12 +162,26 @@ class Daemon:
             "link_error": self.hub_link.error or self.hub_link.trouble(),
             "link_stalled_seconds": self.hub_link.progress.stalled_seconds(),
             "duplicated": self.hub_link.is_duplicated,
-            "problems": self.spool.problems() + self.sender.problems + self.panes.problems(),
+            "problems": self.spool.problems()
+            + self.sender.problems
+            + self.panes.problems()
+            + self.tmux_panes.problems(),
         }
+
+    async def _ask_hub_as(
+        self, agent: LocalAgent, method: str, params: dict[str, Any], extra_seconds: float
+    ) -> dict[str, Any]:
+        return await self.hub_link.call(self.address(agent), agent.id, method, params, extra_seconds)
+
+    def _roster_entry(self, agent: LocalAgent) -> wire.RosterEntry:
+        entry = agent.roster_entry(self.hub_link.seconds_ahead_of_hub)
+        if entry.by_line and wire.TMUX_LINE not in self.hub_features:
+            entry.push = entry.by_line = False  # That hub would send deliveries, which nothing here takes.
+        return entry
 
     def _publish_all(self) -> None:
         # The roster queues behind the spool, so the hub hears of names and receipts before it delivers anything.
-        entries = [agent.roster_entry(self.hub_link.seconds_ahead_of_hub) for agent in self.registry.present()]
+        entries = [self._roster_entry(agent) for agent in self.registry.present()]
         for start in range(0, len(entries) or 1, _ROSTER_ENTRIES_PER_FRAME):
             self.outbox.add(wire.Roster(entries[start : start + _ROSTER_ENTRIES_PER_FRAME], partial=bool(start)))
 
@@ -173,4 +193,4 @@ class Daemon:
 
     def _publish(self, agent: LocalAgent) -> None:
         if self.hub_link.connected and agent.id in self.names.by_id:
-            self.outbox.add(wire.Roster([agent.roster_entry(self.hub_link.seconds_ahead_of_hub)], partial=True))
+            self.outbox.add(wire.Roster([self._roster_entry(agent)], partial=True))

@@ -37,6 +37,8 @@ async def call_tool(daemon: Daemon, agent: LocalAgent | None, tool: Tool, given:
     if Place.DAEMON in tool.runs_on:
         return await HANDLERS[tool.name](daemon, agent, **arguments)
     params = tool.without_defaults(arguments)
+    if tool.name == "read_inbox":
+        return await _read(daemon, agent, tool.name, params)
     if tool.asks_host:
         return await ask_hub(daemon, agent, tool.name, params, limits.HOST_CALL_SECONDS)
     result = await ask_hub(daemon, agent, tool.name, params, arguments["timeout_seconds"] if tool.waits else 0)
@@ -52,6 +54,16 @@ async def ask_hub(
     address, id = (daemon.address(agent), agent.id) if agent else (OPERATOR, wire.OPERATOR_ID)
     with daemon.allowances.hub_calls.using(id):
         return await daemon.hub_link.call(address, id, method, params, extra_seconds)
+
+
+async def _read(
+    daemon: Daemon, agent: LocalAgent | None, method: str, params: dict[str, Any], extra_seconds: float = 0
+) -> Result:
+    """Asks the hub for entries of the agent's inbox. The tmux line is not typed for what it has read."""
+    with daemon.unread.reading(agent, is_whole=not params.get("reply_to")) as read:
+        result = await ask_hub(daemon, agent, method, params, extra_seconds)
+        read += result["entries"]
+    return result
 
 
 @HANDLERS.register
@@ -81,7 +93,7 @@ async def whoami(daemon: Daemon, agent: LocalAgent | None) -> Result:
         "host": daemon.host,
         "kind": "fleet",
         "connected": daemon.hub_link.connected,
-        "adapter": agent.adapter,
+        "adapter": agent.woken_by,
         "permissions": list(PERMISSIONS),
     }
 
@@ -191,7 +203,7 @@ async def wait_for_message(daemon: Daemon, agent: LocalAgent | None, **arguments
 
     queue.begin_wait(wait)
     try:
-        result = await ask_hub(daemon, agent, "wait_for_message", arguments, arguments["timeout_seconds"])
+        result = await _read(daemon, agent, "wait_for_message", arguments, arguments["timeout_seconds"])
         entries = result["entries"]
     except BaseException:
         end_wait(is_shown=False)

@@ -14,6 +14,7 @@ from mesh.daemon.sockets.adapters import AdapterConsumer
 from mesh.daemon.sockets.tools import ClientConsumer
 from mesh.daemon.spool.database import Spool
 from mesh.protocol.adapters.fallback import Fallback
+from mesh.protocol.adapters.line import PaneFinder
 from mesh.protocol.errors import TransitError
 from mesh.runtime import processes
 from mesh.runtime.sockets import serving
@@ -25,16 +26,20 @@ _FORGET_SECONDS = 60
 _SENT_LOG_SWEEP_SECONDS = 3600
 
 
-def run(folder: DataFolder, config: dict[str, Any], fallback: Fallback, harnesses: KnownHarnesses) -> None:
+def run(
+    folder: DataFolder, config: dict[str, Any], fallback: Fallback, find_pane: PaneFinder, harnesses: KnownHarnesses
+) -> None:
     require_enrolment(folder)
     processes.prepare_to_serve()
     folder.create()
     if not processes.take_lock(folder.daemon_lock, timeout_seconds=10 if processes.is_supervised() else 2):
         raise TransitError("conflict", f"A daemon is already running in {folder.root}; see `transit status`.")
-    uvloop.run(_serve(folder, config, fallback, harnesses))
+    uvloop.run(_serve(folder, config, fallback, find_pane, harnesses))
 
 
-async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback, harnesses: KnownHarnesses) -> None:
+async def _serve(
+    folder: DataFolder, config: dict[str, Any], fallback: Fallback, find_pane: PaneFinder, harnesses: KnownHarnesses
+) -> None:
     loop = asyncio.get_running_loop()
     stop = asyncio.Event()
     tasks = Tasks()
@@ -42,7 +47,9 @@ async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback,
         loop.add_signal_handler(number, stop.set)
     if processes.is_supervised():
         processes.when_supervisor_ends(lambda: signal.raise_signal(signal.SIGTERM))
-    daemon = Daemon(folder, Spool(folder.spool), require_enrolment(folder), config, fallback, harnesses)
+    daemon = Daemon(
+        folder, Spool(folder.spool), require_enrolment(folder), config, fallback, harnesses, find_tmux_pane=find_pane
+    )
 
     async def sweep_sessions() -> None:
         daemon.registry.sweep()
@@ -62,6 +69,7 @@ async def _serve(folder: DataFolder, config: dict[str, Any], fallback: Fallback,
     ):
         tasks.keep_running(daemon.hub_link.run, daemon)
         tasks.keep_running(daemon.panes.run)
+        tasks.keep_running(daemon.tmux_panes.run)
         tasks.keep_running(daemon.spawner.run)
         tasks.keep_running(daemon.calls.keep_answering)
         tasks.start(every(_SWEEP_SECONDS, sweep_sessions))

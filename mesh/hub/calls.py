@@ -11,6 +11,7 @@ from mesh.hub.app import READERS, hub
 from mesh.hub.wakeups.subscriptions import wait_for
 from mesh.ledger.agents.callers import Caller
 from mesh.ledger.db import wakeups
+from mesh.ledger.delivery import unpushed
 from mesh.ledger.handlers import authorise, run_tool
 from mesh.ledger.messaging.attachments import access, files
 from mesh.ledger.messaging.sending import Outgoing, Rejection
@@ -71,6 +72,23 @@ async def discard_uploads(caller: Caller, ids: list[str]) -> None:
     async with turn_of(caller):
         for name in await hub.write(access.discard_uploads, caller, ids):
             await asyncio.to_thread(files.delete, name)
+
+
+async def watch_inbox(caller: Caller, known: list[str] | None) -> list[str]:
+    """Gives the ids of the open entries that call for the tmux line, once they differ from those that are known."""
+    deadline = time.monotonic() + limits.WATCH_SECONDS
+    async with turn_of(caller, is_wait=True):
+        agent = await hub.read(authorise, caller, TOOLS["read_inbox"])
+    with hub.wakeups.watching(wakeups.ENTRIES, wakeups.DELIVERIES, pk=agent.pk) as changed:
+        while True:
+            async with turn_of(caller, is_wait=True):
+                ids, has_unmarked = await hub.read(unpushed.waiting_for, agent.pk)
+                if has_unmarked:
+                    await hub.write(unpushed.announce, agent.pk)
+            left = deadline - time.monotonic()
+            if ids != known or left <= 0:
+                return ids
+            await wait_for(changed, min(left, _LOOK_AGAIN_SECONDS))
 
 
 @contextlib.asynccontextmanager

@@ -108,6 +108,7 @@ class Carrier:
             self._next_tick = time.monotonic() + _TICK_SECONDS
             self._give_up_on_overdue()
             self._prefer_daemon()
+            self._reconnect()
 
     def _pause(self) -> float:
         if self._unread_waits:
@@ -251,6 +252,13 @@ class Carrier:
             if daemon := self._dialler.to_daemon():
                 stand_in.close()
                 self._use(daemon)
+
+    def _reconnect(self) -> None:
+        """Connects to a daemon that has restarted, where that cannot wait for the next call."""
+        if self._initialize and not self._upstream and self._dialler.stays_connected:
+            with contextlib.suppress(OSError):
+                if self._dialler.is_daemon_worth_a_try() and (daemon := self._dialler.to_daemon()):
+                    self._use(daemon)
 
     def _use(self, upstream: Upstream) -> Upstream:
         self._upstream = upstream

@@ -71,7 +71,10 @@ class Dialler:
     def __init__(self, folder: DataFolder, harnesses: Collection[HarnessSpec]) -> None:
         self._folder = folder
         self._harnesses = harnesses
-        self._opening = encode_call(1, "mcp", {}, caller_hints())
+        hints = caller_hints()
+        self._opening = encode_call(1, "mcp", {}, hints)
+        # A daemon types the tmux line only for a `transit mcp` that is connected.
+        self.stays_connected = bool(hints["tmux_wake"] or hints["pane_id"])
         self._tried_socket: tuple[int, int] | None = None
         self._tried_at = 0.0
 

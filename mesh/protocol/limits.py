@@ -18,6 +18,8 @@ LIST_ITEMS = 100  # in an argument
 
 PAGE_ENTRIES = 50
 PAGE_ENTRIES_MAX = 200
+WATCHED_ENTRIES = 50  # The daemon hears of this many of an inbox's newest, for the tmux line.
+WATCH_SECONDS = 60
 PAGE_BYTES = 64 * KIB
 SEARCHED_WORDS = 32
 LISTED_AGENTS = 200

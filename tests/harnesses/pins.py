@@ -52,6 +52,7 @@ PINS = {
         Pin("omp", "omp", "@oh-my-pi/pi-coding-agent", "18.2.3", runtime="bun@1.5.0", scripts=False),
         Pin("qwen", "qwen", "@qwen-code/qwen-code", "0.24.4", runtime="node@22", scripts=False),
         Pin("gemini", "gemini", "@google/gemini-cli", "0.72.0", scripts=False),
+        Pin("kimi", "kimi", "@moonshot-ai/kimi-code", "2.1.0", runtime="node@22", scripts=False),
     )
 }
 

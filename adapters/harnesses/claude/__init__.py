@@ -1,6 +1,6 @@
 """Claude Code: a plugin whose hooks and monitor keep one adapter beside each `claude` process."""
 
-from mesh.protocol.adapters.harnesses import HarnessSpec, StartShape
+from mesh.protocol.adapters.harnesses import HarnessSpec, PromptShape, StartShape
 
 SPEC = HarnessSpec(
     name="claude",
@@ -16,5 +16,6 @@ SPEC = HarnessSpec(
         "rewake": f"{__name__}.roles:rewake_hook",
     },
     hook=f"{__name__}.notes:note_hook_event",
+    prompt=PromptShape(working=r"· esc to interrupt|^\s*esc to interrupt|^[·✢✳✶✻✽*] \S+…"),
     start=StartShape(resume="--resume"),
 )

@@ -1,6 +1,6 @@
 """Codex: an adapter that Codex runs as a second MCP server, and that pushes through `codex queue`."""
 
-from mesh.protocol.adapters.harnesses import HarnessSpec, StartShape
+from mesh.protocol.adapters.harnesses import HarnessSpec, PromptShape, StartShape
 
 SPEC = HarnessSpec(
     name="codex",
@@ -11,5 +11,6 @@ SPEC = HarnessSpec(
     installer=f"{__name__}.installer:CodexInstaller",
     listen=f"{__name__}.server:listen",
     session_meta_field="threadId",
+    prompt=PromptShape(working=r"• esc to interrupt\)"),
     start=StartShape(resume="resume", interrupt=f"{__name__}.interrupting:interrupt_turn"),
 )

@@ -9,6 +9,7 @@ SPEC = HarnessSpec(
     packages=("/@github/copilot",),
     installer=f"{__name__}.installer:CopilotInstaller",
     hook=f"{__name__}.hooks:answer_hook",
+    acts_on_typed_text=True,
     # Unlike --resume, this also opens a session that ended before it had anything to save.
     start=StartShape(resume="--session-id"),
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from adapters.harnesses.herdr.api import NO_ANSWER, NOT_RUNNING, HerdrError, call
-from adapters.harnesses.herdr.drafts import draft_on
+from adapters.harnesses.prompts import draft_on, is_the_line
 from mesh.protocol.adapters.fallback import Location, NoAnswer, NotInjected, Pane
 from mesh.protocol.errors import TransitError
 from mesh.protocol.presence import BLOCKED
@@ -142,7 +142,7 @@ class Herdr:
         """A harness that is slow to read a paste takes Herdr's Enter for part of it."""
         with suppress(NotInjected, HerdrError):
             agent = await self._agent_of(pane)
-            if not agent.hold and _ONLY_AN_ENVELOPE.fullmatch(await self._draft(agent)):
+            if not agent.hold and _is_only_ours(await self._draft(agent)):
                 await call(self._socket, "agent.send_keys", {"target": agent.pane_id, "keys": ["enter"]})
 
     async def _draft(self, agent: _Agent) -> str:
@@ -184,3 +184,7 @@ class Herdr:
             return all(agent.session_id != pane.session_id for agent in await self._agents())
         except NoAnswer:
             return False
+
+
+def _is_only_ours(draft: str) -> bool:
+    return bool(_ONLY_AN_ENVELOPE.fullmatch(draft)) or is_the_line(draft)

@@ -8,7 +8,7 @@ SPEC = HarnessSpec(
     programs=("pi",),
     packages=("/pi-coding-agent/",),
     installer=f"{__name__}.installer:PiInstaller",
-    prompt=PromptShape(is_any_frame=True),
+    prompt=PromptShape(is_any_frame=True, working=r"^(──)? ?[⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏] "),
     start=StartShape(resume="--session"),
 )
 
@@ -18,6 +18,6 @@ OMP_SPEC = HarnessSpec(
     programs=("omp",),
     packages=("/pi-coding-agent/",),
     installer=f"{__name__}.installer:OmpInstaller",
-    prompt=PromptShape(opening="╰─ "),
+    prompt=PromptShape(opening="╰─ ", working=r"^\s*[⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏] "),
     start=StartShape(resume="--resume"),
 )

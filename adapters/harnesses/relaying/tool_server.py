@@ -7,6 +7,7 @@ import psutil
 
 from mesh.client.folder import DataFolder
 from mesh.client.handshakes import is_handshake_over
+from mesh.client.processes import is_transit_mcp
 from mesh.client.system import started_at
 
 _QUIET_SECONDS = 0.3
@@ -62,5 +63,5 @@ class ToolServer:
 def _is_young_server(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error):
         is_young = time.time() - started_at(process) < _LONGEST_START_SECONDS
-        return is_young and " ".join(process.cmdline()).endswith("transit mcp")
+        return is_young and is_transit_mcp(process)
     return False

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mesh.client.folder import DataFolder
 from mesh.client.pins import pinned_name
+from mesh.daemon.panes.line_typer import LineTyper
 from mesh.daemon.panes.typing_adapter import TypingAdapter
 from mesh.daemon.sessions.model import LocalAgent, Session, is_same_folder
 from mesh.daemon.sessions.processes import Ancestor, KnownHarnesses, Process
@@ -27,6 +28,9 @@ class TrackedPane:
     stand_in: Session | None = None
     predecessor: Session | None = None  # This stood in for the same agent, when the multiplexer gave that another id.
     typing_adapter: TypingAdapter | None = None
+    tool_server_pid: int | None = None  # Once it has run `transit mcp`, it may get the line in place of bodies.
+    is_starting: bool = False  # It may yet start `transit mcp`, so no body is typed.
+    line_typer: LineTyper | None = None
     adapter_seen_at: float = field(default_factory=time.monotonic)
 
     @property

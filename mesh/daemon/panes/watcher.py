@@ -1,17 +1,22 @@
 """Agents in a multiplexer's panes. A pane's agent has a stand-in session, until one of its own registers."""
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from mesh.client.folder import DataFolder
+from mesh.client.handshakes import is_handshake_over
 from mesh.daemon.delivery.queue import DeliveryQueue
 from mesh.daemon.delivery.router import DeliveryRouter
+from mesh.daemon.panes.fallback_line import FallbackLinePane, survey
+from mesh.daemon.panes.line_typer import LineTyper
 from mesh.daemon.panes.matching import TrackedPane, TrackedPanes
 from mesh.daemon.panes.typing_adapter import TypingAdapter, TypingLog
+from mesh.daemon.panes.unread import UnreadMail
 from mesh.daemon.sessions.model import LocalAgent, Session
 from mesh.daemon.sessions.processes import Ancestor, KnownHarnesses, Process
 from mesh.daemon.sessions.registry import Arrival, Registry
@@ -42,11 +47,15 @@ class PaneWatcher:
         spool: Spool,
         registry: Registry,
         router: DeliveryRouter,
+        mail: UnreadMail,
     ) -> None:
         self._fallback = fallback
         self._harnesses = harnesses
         self._registry = registry
         self._router = router
+        self._mail = mail
+        self._folder = folder
+        self._tool_servers: dict[int, str] = {}  # the pane of each `transit mcp` that is connected, by its pid
         self._types_for_natives = delivery_mode == "prefer"
         self._tracked = TrackedPanes(folder, registry, harnesses)
         self._typing_log = TypingLog(spool)
@@ -64,6 +73,15 @@ class PaneWatcher:
             except Exception as failure:
                 self._problem = as_transit_error(failure).message
             await asyncio.sleep(_POLL_SECONDS)
+
+    @contextlib.contextmanager
+    def serving(self, pid: int, pane_id: str) -> Iterator[None]:
+        """Lasts as long as the connection of a `transit mcp`."""
+        self._tool_servers[pid] = pane_id
+        try:
+            yield
+        finally:
+            self._tool_servers.pop(pid, None)
 
     async def agent_in(self, pane_id: str, ancestors: list[Ancestor]) -> LocalAgent | None:
         """Gives the pane's agent, unless the caller is a second harness started inside it."""
@@ -128,7 +146,10 @@ class PaneWatcher:
             for tracked in self._tracked.all():
                 if session := self._occupant(tracked, natives.get(tracked, [])):
                     self._follow_name(session, tracked.pane.name, earlier_names.get(tracked))
-                    self._give_typing_adapter(tracked, session)
+                if tracked.line_typer and not tracked.line_typer.serves(session):
+                    _stop_line(tracked)
+                if session:
+                    self._give_push(tracked, session)
 
     async def _track(self, panes: Sequence[Pane]) -> None:
         by_session_id = self._tracked.by_session_id
@@ -175,6 +196,7 @@ class PaneWatcher:
         return session
 
     def _leave(self, tracked: TrackedPane) -> None:
+        _stop_line(tracked)
         self._departed[tracked.traits] = dataclasses.replace(tracked, typing_adapter=None)
         if len(self._departed) > _DEPARTED_KEPT:
             del self._departed[next(iter(self._departed))]
@@ -205,27 +227,64 @@ class PaneWatcher:
             except TransitError as error:
                 logger.warning("%s keeps its name: %s", agent.name, error.message)
 
+    def _give_push(self, tracked: TrackedPane, session: Session) -> None:
+        """Gives a session that has no adapter a typing adapter, or the line if its harness would act on a body."""
+        if tracked.line_typer:
+            return
+        spec = self._harnesses.spec(session.harness)
+        if spec and spec.acts_on_typed_text and not tracked.tool_server_pid:
+            self._look_for_tool_server(tracked)
+        if tracked.tool_server_pid and tracked.typing_adapter:
+            self._registry.disconnect(session, tracked.typing_adapter)
+            tracked.typing_adapter = None
+        if session.agent and session.agent.adapter:
+            tracked.adapter_seen_at = time.monotonic()
+            return
+        may_type = self._types_for_natives or not spec or not spec.has_adapter or spec.pulls
+        has_lost_adapter = time.monotonic() - tracked.adapter_seen_at > _RECONNECT_SECONDS
+        if not may_type or not (session is tracked.stand_in or session.pulls or has_lost_adapter):
+            return
+        if tracked.tool_server_pid:
+            self._give_line(tracked, session, tracked.tool_server_pid)
+        elif not tracked.is_starting:
+            self._give_typing_adapter(tracked, session)
+
+    def _look_for_tool_server(self, tracked: TrackedPane) -> None:
+        if tracked.shell_pid:
+            tracked.tool_server_pid, tracked.is_starting = survey(tracked.shell_pid, self._harnesses)
+        connected = (pid for pid, pane_id in self._tool_servers.items() if pane_id in tracked.pane_ids)
+        tracked.tool_server_pid = next(connected, tracked.tool_server_pid)
+
+    def _give_line(self, tracked: TrackedPane, session: Session, tool_server_pid: int) -> None:
+        def has_tools() -> bool:
+            return is_handshake_over(self._folder, tool_server_pid, since=0) is not False
+
+        pane = FallbackLinePane(self._fallback, tracked)
+        tracked.line_typer = LineTyper(session, pane, self._registry, self._mail, has_tools)
+
     def _give_typing_adapter(self, tracked: TrackedPane, session: Session) -> None:
         def queue() -> DeliveryQueue:
             assert session.agent
             return self._router.queue(session.agent)
 
-        if session.agent and session.agent.adapter:
-            tracked.adapter_seen_at = time.monotonic()
-            return
-        may_type = self._types_for_natives or not self._harnesses.has_adapter(session.harness)
-        has_lost_adapter = time.monotonic() - tracked.adapter_seen_at > _RECONNECT_SECONDS
-        if may_type and (session is tracked.stand_in or has_lost_adapter):
-            tracked.typing_adapter = TypingAdapter(self._fallback, tracked.pane, queue, self._typing_log)
-            self._registry.connect(session, tracked.typing_adapter)
+        tracked.typing_adapter = TypingAdapter(self._fallback, tracked.pane, queue, self._typing_log)
+        self._registry.connect(session, tracked.typing_adapter)
+
+
+def _stop_line(tracked: TrackedPane) -> None:
+    if tracked.line_typer:
+        tracked.line_typer.stop()
+        tracked.line_typer = None
 
 
 def _problem_of(tracked: TrackedPane) -> str | None:
+    if tracked.line_typer:
+        return tracked.line_typer.problem()
     pane = tracked.pane
     agent = tracked.stand_in.agent if tracked.stand_in else None
     if tracked.typing_adapter and tracked.typing_adapter.was_held_by_draft(_DRAFT_REPORT_SECONDS):
         return f"Mail waits because Herdr's pane {pane.pane_id} shows unsent text in its prompt; send or clear that."
-    if agent and not agent.adapter:
+    if agent and not agent.adapter and not tracked.is_starting:
         return (
             f"Mail for {agent.name} waits, because {pane.harness} runs in Herdr's pane {pane.pane_id} without its "
             f"adapter and delivery_mode is require; run `transit install {pane.harness}` and restart it, "

@@ -54,7 +54,8 @@ class CallerIdentifier:
         for ancestor in ancestors:
             if sessions := self._registry.in_process(ancestor.process):
                 # A harness for which Transit has no adapter may be run by somebody else's, which registers for it.
-                is_outer_harness = is_in_a_harness and self._harnesses.has_adapter(sessions[0].harness)
+                is_a_harness = self._harnesses.has_adapter(sessions[0].harness) or sessions[0].line
+                is_outer_harness = is_in_a_harness and is_a_harness
                 return [] if is_outer_harness else sessions
             if ancestor.has_adapter:
                 break

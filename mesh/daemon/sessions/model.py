@@ -96,7 +96,12 @@ class LocalAgent:
 
     @property
     def push(self) -> bool:
-        return bool(self.adapter)
+        return bool(self.woken_by)
+
+    @property
+    def woken_by(self) -> str | None:
+        """Names its adapter, or else the multiplexer through which it gets the tmux line."""
+        return self.adapter or (self.session and self.session.line) or None
 
     @property
     def folder(self) -> str:
@@ -136,6 +141,7 @@ class LocalAgent:
             pane_id=self.session.pane_id if self.session else "",
             status=self.status,
             push=self.push,
+            by_line=self.push and not self.adapter,
             generation=self.generation,
             keeps_quiet=bool(self.queue and self.queue.keeps_quiet),
             attention=self.attention or None,
@@ -164,6 +170,8 @@ class Session:
     detail: str = ""
     title: str = ""
     pane_id: str = ""
+    line: str = ""  # the multiplexer through which it gets the tmux line
+    pulls: bool = False  # It has registered with the feature `pulls`.
     announced_calls: list[tuple[float, str, dict[str, object]]] = field(default_factory=list)
 
     @property

@@ -50,6 +50,7 @@ class Ancestor(NamedTuple):
     process: Process
     is_harness: bool
     has_adapter: bool  # It is a harness that `transit install` can connect.
+    harness: str = ""  # its spec's name
 
 
 class KnownHarnesses:
@@ -65,6 +66,9 @@ class KnownHarnesses:
     def specs(self) -> Iterable[HarnessSpec]:
         return self._specs.values()
 
+    def spec(self, harness: str) -> HarnessSpec | None:
+        return self._specs.get(harness)
+
     def has_adapter(self, harness: str) -> bool:
         return harness in self._specs and self._specs[harness].has_adapter
 
@@ -79,8 +83,9 @@ class KnownHarnesses:
                 process = psutil.Process(pid)
                 if os.geteuid() not in process.uids()[:2]:
                     break
-                spec = self._recognise(process)
-                chain.append(Ancestor(Process(pid, start_stamp(process)), bool(spec), bool(spec and spec.has_adapter)))
+                found = Process(pid, start_stamp(process))
+                spec = self.recognise(process)
+                chain.append(Ancestor(found, bool(spec), bool(spec and spec.has_adapter), spec.name if spec else ""))
                 pid = process.ppid()
         return chain
 
@@ -112,7 +117,7 @@ class KnownHarnesses:
             return False
         return spec.shared_server_argument in _command_line(process)
 
-    def _recognise(self, process: psutil.Process) -> HarnessSpec | None:
+    def recognise(self, process: psutil.Process) -> HarnessSpec | None:
         words = command_line(process) or [""]
         programs = [*program_names(process), words[0]]
         if PurePath(words[0]).name.startswith(INTERPRETERS) and "-c" not in words[:3]:

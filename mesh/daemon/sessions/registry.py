@@ -119,6 +119,12 @@ class Registry:
             self._router.detach(agent)
             self._publish(agent)
 
+    def set_line(self, session: Session, multiplexer: str) -> None:
+        """Notes through what the session gets the tmux line, or with "" that it gets none."""
+        session.line = multiplexer
+        if session.is_live and session.agent:
+            self._publish(session.agent)
+
     def report(
         self,
         session: Session,

@@ -70,7 +70,10 @@ class AdapterConsumer(FrameConsumer):
         self._session = session
         self._line = line
         self._capability = secrets.token_hex(16)
-        self._daemon.registry.connect(session, line)
+        session.pulls = protocol.PULLS in frame.features
+        if not session.pulls:
+            self._daemon.registry.connect(session, line)
+        self._daemon.tmux_panes.match_sessions()
         answer = protocol.Registered(
             agent.name, self._daemon.address(agent), agent.generation, self._capability, warning
         )
@@ -136,6 +139,9 @@ class AdapterConsumer(FrameConsumer):
             raise TransitError("forbidden", "pid must be the connecting process or an ancestor of the same user.")
         process, cwd = ancestors[depth].process, label(frame.cwd)
         replaced = self._daemon.registry.find(harness, frame.replaces)
+        if replaced and process not in (replaced.process, replaced.last_process):
+            replaced = None
+        stand_in = self._daemon.tmux_panes.dismiss_stand_in(process)
         is_shared = self._daemon.harnesses.is_shared_server(harness, process)
         arrival = Arrival(
             harness,
@@ -145,7 +151,7 @@ class AdapterConsumer(FrameConsumer):
             frame.title,
             _status(frame.status),
             asked_name=label(frame.name).strip().lower(),
-            replaces=replaced if replaced and process in (replaced.process, replaced.last_process) else None,
+            replaces=replaced or stand_in,
             pinned_name=pinned_name(self._daemon.folder, cwd) or "",
             attention=frame.attention,
             detail=frame.detail,

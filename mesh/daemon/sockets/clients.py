@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+from collections.abc import AsyncIterator
 
 from mesh.daemon.app import Daemon
 from mesh.daemon.delivery.handover import Handover
@@ -30,6 +31,13 @@ class Client:
         allowances = self._daemon.allowances
         with allowances.calls.using(self._pid), allowances.call_bytes.using(self._pid, size):
             return await self._run(call)
+
+    @contextlib.asynccontextmanager
+    async def as_tool_server(self, hints: local.Hints) -> AsyncIterator[None]:
+        """Lasts while this client is a harness's `transit mcp`, by which that harness may get the tmux line."""
+        with self._daemon.panes.serving(self._pid, hints.pane_id):
+            async with self._daemon.tmux_panes.serving(self._ancestors if hints.tmux_wake else [], hints):
+                yield
 
     @functools.cached_property
     def _ancestors(self) -> list[Ancestor]:

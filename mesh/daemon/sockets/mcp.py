@@ -33,7 +33,8 @@ class McpSession:
     async def serve(self, connection: LocalConnection) -> None:
         lines = await asyncio.shield(_loaded_sdk())
         try:
-            await lines.serve_lines(connection.next_line, connection.write, self._call, self._ended)
+            async with self._client.as_tool_server(self._hints):
+                await lines.serve_lines(connection.next_line, connection.write, self._call, self._ended)
         finally:
             for handover in self._handovers.values():
                 handover.settle(is_shown=False)

@@ -20,7 +20,7 @@ from mesh.daemon.spawning.calls import HubCalls
 from mesh.daemon.spawning.commands import command_for, find_program
 from mesh.daemon.spawning.ending import end_window, wait_until
 from mesh.daemon.spawning.policy import Policy
-from mesh.daemon.spawning.tmux import Tmux, TmuxError
+from mesh.daemon.spawning.tmux import Tmux
 from mesh.daemon.spool.database import Spool
 from mesh.protocol import limits
 from mesh.protocol.adapters.harnesses import HarnessSpec, load_entry_point
@@ -30,6 +30,7 @@ from mesh.protocol.sockets.host_calls import AnyCall, ScreenCall, StartCall, Sto
 from mesh.protocol.spawning import parse_branch
 from mesh.protocol.text import one_line, quoted
 from mesh.runtime.tasks import settle
+from mesh.runtime.tmux import TmuxError
 
 Json = dict[str, Any]
 

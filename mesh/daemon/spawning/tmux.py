@@ -6,14 +6,12 @@ import json
 import logging
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 from mesh.client.folder import DataFolder, write_private
-from mesh.protocol.errors import TransitError
-from mesh.protocol.text import label, one_line
 from mesh.runtime.processes import user_umask
+from mesh.runtime.tmux import TmuxError, run_tmux
 
 logger = logging.getLogger(__name__)
 
@@ -24,11 +22,6 @@ _LONGEST_SOCKET_PATH = 100
 _TIMEOUT_SECONDS = 15
 _NOT_FOR_A_WINDOW = ("TRANSIT_", "HERDR_PANE_ID")
 _DEAD_PANE_NOTE = "Pane is dead"
-
-
-class TmuxError(TransitError):
-    def __init__(self, problem: str) -> None:
-        super().__init__("not_set_up", f"tmux failed ({one_line(label(problem))}); mend that on the host, and retry.")
 
 
 class Tmux:
@@ -97,24 +90,7 @@ class Tmux:
         return self._folder.root / f"{id}.order"
 
     async def _run(self, command: list[str]) -> str:
-        try:
-            done = await asyncio.to_thread(
-                subprocess.run,
-                command,
-                cwd=self._folder.root,
-                env=_environment(),
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_TIMEOUT_SECONDS,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise TmuxError(str(error)) from None
-        except subprocess.TimeoutExpired:
-            raise TmuxError(f"no answer in {_TIMEOUT_SECONDS} s") from None
-        if done.returncode:
-            raise TmuxError(done.stderr.decode(errors="replace").strip())
-        return done.stdout.decode(errors="replace")
+        return await run_tmux(command, _TIMEOUT_SECONDS, self._folder.root, _environment())
 
 
 def _environment() -> dict[str, str]:

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from mesh import __version__
 from mesh.hub.app import hub
-from mesh.hub.calls import CALLS_UNDER_WAY, call_tool, discard_uploads, turn_of
+from mesh.hub.calls import CALLS_UNDER_WAY, call_tool, discard_uploads, turn_of, watch_inbox
 from mesh.hub.hosts import upstream
 from mesh.hub.hosts.answers import read_answer
 from mesh.hub.hosts.authority import HostClaims
@@ -40,6 +40,7 @@ from mesh.runtime.links import Pulse
 
 _UNCOMMITTED_FRAMES = 30_000
 _IDS = Argument("ids", "array", required=True, parse=parse_id)
+_KNOWN_IDS = Argument("known", "array")
 _QUERY = Argument("query")
 _ATTACHMENT_IDS = Argument("ids", "array", required=True)
 
@@ -302,6 +303,8 @@ class HostConsumer(FrameConsumer):
                 ids = await hub.read(due.still_queued, caller, _IDS.read(rpc.params.get("ids")))
             await self._downlink.flush()  # The answer tells the daemon that every earlier delivery has arrived.
             return {"ids": ids}
+        if rpc.method == "watch_inbox":
+            return {"ids": await watch_inbox(caller, _KNOWN_IDS.read(rpc.params.get("known")))}
         if rpc.method == "who":
             async with turn_of(caller):
                 query = _QUERY.read(rpc.params.get("query"))

@@ -187,7 +187,7 @@ class Lane:
 
 
 class Dispatcher:
-    """Keeps a lane for each agent with push on one host's link."""
+    """Keeps a lane for each agent with an adapter on one host's link."""
 
     def __init__(self, emit: Emit) -> None:
         self._emit = emit
@@ -201,12 +201,13 @@ class Dispatcher:
         for entry, agent in zip(roster.agents, agents, strict=True):
             uid = agent.uid if agent else entry.agent_id or ""
             lane = self._lanes.get(uid)
-            if lane and agent and agent.push and (lane.agent, lane.generation) == (agent, entry.generation):
+            has_adapter = agent and agent.push and not entry.by_line
+            if lane and agent and has_adapter and (lane.agent, lane.generation) == (agent, entry.generation):
                 lane.update(agent)
                 continue
             if lane:
                 self._lanes.pop(uid).close()
-            if agent and agent.push and len(self._lanes) < limits.LIVE_AGENTS_PER_HOST:
+            if agent and has_adapter and len(self._lanes) < limits.LIVE_AGENTS_PER_HOST:
                 self._lanes[uid] = Lane(agent, entry, self._emit)
 
     def lane(self, uid: str | None, address: str = "") -> Lane | None:

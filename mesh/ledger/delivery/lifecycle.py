@@ -6,6 +6,7 @@
     new_dead                            dead
     new_posted                          handled, in no inbox
     mark_pushed      queued             the same, and with an adapter until that refuses it
+    mark_announced   queued             the same; its agent is woken by the tmux line, and reads it by itself
     mark_injected    queued             injected; closed, unless its kind must be settled
                      injected, read     the same, with one more reminder counted
     mark_refused     any open state     the same, and due again later
@@ -74,6 +75,7 @@ class Reason(StrEnum):
     CONTACT_REQUIRED = "contact_required"
     WITHDRAWN = "withdrawn"
     IN_BACKLOG = "room.backlog"
+    TMUX_LINE = "tmux_line"  # This one says why a delivery is still queued.
 
 
 class Batch:
@@ -114,6 +116,10 @@ def new_posted(post: Message) -> Delivery:
 
 def mark_pushed(deliveries: QuerySet[Delivery]) -> None:
     deliveries.filter(state=State.QUEUED, pushed_at=None).update(pushed_at=timezone.now())
+
+
+def mark_announced(deliveries: QuerySet[Delivery]) -> None:
+    deliveries.filter(state=State.QUEUED).update(reason=Reason.TMUX_LINE)
 
 
 def mark_injected(batch: Batch, delivery: Delivery, redelivery: int | None) -> None:

@@ -70,9 +70,11 @@ def cancel(requests: QuerySet[Request], why: str, by: Agent | None = None) -> No
     filing = Filing()
     for request in requests.filter(state=State.OPEN).select_related("message", "asker", "recipient").order_by("pk"):
         message, asker, recipient = request.message, request.asker, request.recipient
+        was_announced = message.deliveries.filter(reason=Reason.TMUX_LINE).exists()
         is_withdrawn = withdraw(message, Reason.CALLED_OFF)
         _close(request, State.CANCELLED)
-        if recipient and not recipient.retired_at and (not is_withdrawn or _may_have_read(recipient, request)):
+        may_know = not is_withdrawn or was_announced or (recipient and _may_have_read(recipient, request))
+        if recipient and not recipient.retired_at and may_know:
             body = Words.CALLED_OFF.fill(id=message, asker=message.from_address, why=why)
             filing.file_notice(Message.Kind.REQUEST_CANCELLED, recipient, body, reply_to=message.uid)
         if asker != by and may(asker, Right.SEE_DEAD_LETTERS) and not asker.retired_at:

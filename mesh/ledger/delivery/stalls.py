@@ -30,7 +30,7 @@ _WHAT_HAPPENED = {
     "offline": "{to} is offline. The request waits for its next session; to move on, cancel it and ask another agent.",
     "blocked": "{to} waits for a person in its own window{detail}. Tell your human, or ask another agent.",
     "failed": "the last turn of {to} failed{detail}. Write to it again, tell your human, or ask another agent.",
-    "unseen": "{to} is idle, but has not been shown it. Tell your human, or cancel it and ask another agent.",
+    "unseen": "{to} is idle, with no sign of having seen it. Tell your human, or cancel it and ask another agent.",
     "unanswered": "{to} was reminded, and is idle without an answer. Write to it again, or ask another agent.",
 }
 
@@ -166,8 +166,10 @@ def _idle_since(request: Request, agent: Agent, shown_at: datetime | None) -> di
         return {"unanswered": max(agent.since, request.reminded_at)}
     if not agent.push:
         return {}
+    if request.progress_at:  # It has seen the request, even if it has left the entry open.
+        return {}
     if not shown_at:
         return {"unseen": agent.since}
-    if agent.attention or request.progress_at:
+    if agent.attention:
         return {}
     return {_REMINDER: max(agent.since, shown_at)}

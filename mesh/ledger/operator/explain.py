@@ -58,6 +58,8 @@ def _why_queued(delivery: Delivery, agent: Agent) -> str:
         return f"It waits for {agent}, which has no live session."
     if not agent.push:
         return f"It waits for {agent} to read its inbox, as no adapter pushes to it; `transit doctor` there says why."
+    if delivery.reason == Reason.TMUX_LINE:
+        return _why_unread(delivery, agent)
     if delivery.reason:
         tried = f"{delivery.attempts} of {limits.DELIVERY_ATTEMPTS} attempts used"
         return f"The adapter of {agent} put it off ({delivery.reason}; {tried}), and it will be tried again."
@@ -71,6 +73,13 @@ def _why_queued(delivery: Delivery, agent: Agent) -> str:
     if agent.status == Agent.Status.BUSY:
         return f"{agent} is busy, and takes it at its next safe point."
     return f"It waits for the adapter of {agent} to confirm that the session has it."
+
+
+def _why_unread(delivery: Delivery, agent: Agent) -> str:
+    waits = f"waits for {agent} to read its inbox and close it"
+    if not delivery.wake:
+        return f"It is quiet{_why_quiet(delivery)}, so no line is typed for it. It {waits}."
+    return f"It {waits}. A line typed at its empty prompt tells it to; `transit doctor` there says what is in the way."
 
 
 def _why_quiet(delivery: Delivery) -> str:

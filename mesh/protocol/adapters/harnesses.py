@@ -12,6 +12,8 @@ class PromptShape(NamedTuple):
     opening: str = ""  # The prompt's line starts with this, and has no mark.
     wraps_unframed: bool = False  # Further lines are indented below the mark, with no edge under them.
     is_any_frame: bool = False  # A frame is the prompt even with no mark in it, and with many lines below it.
+    # A pattern for a line of the screen that shows a running turn. Without it, nothing is typed in tmux.
+    working: str = ""
 
 
 class StartShape(NamedTuple):
@@ -48,6 +50,8 @@ class HarnessSpec(NamedTuple):
 
     session_meta_field: str = ""  # The field of a tool call's `_meta` in which it names the calling session.
     prompt: PromptShape = PromptShape()
+    acts_on_typed_text: bool = False  # It reads or attaches an `@file` in what is pasted.
+    pulls: bool = False  # Its installer sets up nothing that takes deliveries.
     start: StartShape | None = None  # Without it, `spawn_agent` does not start the harness.
 
     @property

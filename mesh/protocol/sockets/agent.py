@@ -13,6 +13,8 @@ HARNESS_LENGTH = 24
 COUNTS_REFUSALS = "counts_refusals"
 # The feature by which an adapter says that it can show a delivery without starting a turn.
 QUIET = "quiet"
+# The feature by which a client says that it only speaks for the session, and takes no deliveries.
+PULLS = "pulls"
 
 SessionId = Annotated[str, Meta(min_length=1, max_length=limits.LABEL_CODE_POINTS)]
 

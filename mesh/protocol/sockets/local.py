@@ -14,6 +14,7 @@ class Hints(Struct):
 
     name: str = ""  # TRANSIT_AGENT_NAME
     pane_id: str = ""  # HERDR_PANE_ID
+    tmux_wake: str = ""  # TRANSIT_TMUX_WAKE, as it was typed
     session_id: str = ""  # from the harness, where one process holds several sessions
     cwd: str = ""
     as_operator: bool = False

@@ -11,7 +11,8 @@ from mesh.protocol.sockets.frames import Frame, Ping, Pong, Vocabulary
 PROTO = 1
 PATH = "/api/daemon/ws"
 ENROL_PATH = "/api/daemon/enroll"
-FEATURES = ["batch", "briefing", "census", "pacing", "spawning", "teams"]
+TMUX_LINE = "tmux_line"
+FEATURES = ["batch", "briefing", "census", "pacing", "spawning", "teams", TMUX_LINE]
 OPERATOR_ID = "operator"
 
 CLOSE_REVOKED = 4001
@@ -54,6 +55,7 @@ class RosterEntry(Struct, omit_defaults=True):
     named_by: str | None = None
     agent_id: Word | None = None
     push: bool = True
+    by_line: bool = False  # Its push is the tmux line, so it is sent no deliveries.
     generation: int = 0
     keeps_quiet: bool | None = None  # Its adapter has the feature `quiet`. A daemon that gives it hears `quiet_held`.
     attention: str | None = None

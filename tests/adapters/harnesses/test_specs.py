@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from adapters.harnesses import HARNESSES
-from adapters.harnesses.herdr.drafts import draft_on
+from adapters.harnesses.prompts import draft_on
 from mesh.client.folder import DataFolder
 from mesh.daemon.sessions.processes import KnownHarnesses, may_be_a_person
 from mesh.mcp.callers import session_hints

@@ -1,6 +1,7 @@
 import logging
 
 from adapters.harnesses import HARNESSES, fallback_for
+from adapters.harnesses.tmux.pane import find_pane
 from mesh.client.config import load_config
 from mesh.client.folder import data_folder
 from mesh.daemon import service
@@ -18,4 +19,4 @@ class RunDaemon(CliCommand):
         logging.getLogger("mesh").setLevel(logging.WARNING if is_supervised() else logging.INFO)
         folder = data_folder()
         config = load_config(folder)
-        service.run(folder, config, fallback_for(config), KnownHarnesses(HARNESSES.values()))
+        service.run(folder, config, fallback_for(config), find_pane, KnownHarnesses(HARNESSES.values()))

@@ -12,6 +12,7 @@ import pytest
 from adapters.harnesses.herdr.api import socket_path
 from mesh.client.daemon_client import call_daemon
 from mesh.client.folder import DataFolder
+from mesh.protocol.adapters.line import LINE
 from tests.adapters.harnesses.herdr.fake import Agent, FakeHerdr, HangUp, Refusal
 from tests.support.agents import BareSession, status_of
 from tests.support.basics import TRANSIT, has, unique, until
@@ -294,7 +295,7 @@ def test_agents_outlast_a_confused_herdr_and_come_back_with_a_stopped_one(desk):
 
 class TestIdentity:
     def test_a_caller_is_its_panes_agent_even_after_the_pane_has_moved(self, desk):
-        pane = desk.herdr.open(name=unique("pane"), shell_pid=os.getpid())
+        pane = desk.herdr.open("amp", unique("pane"), shell_pid=os.getpid())
         caller = desk.node.session({"HERDR_PANE_ID": pane.pane_id})
         assert has(caller.whoami(), {"address": f"{pane.name}@beta", "adapter": "herdr"})
         pane.move()
@@ -333,6 +334,28 @@ class TestIdentity:
         with (output := folder / "output").open("wb") as file:
             desk.node.spawn(command, {"HERDR_PANE_ID": pane.pane_id}, stdout=file).wait(60)
         assert json.loads(output.read_text()).get("error", {}).get("code") == (None if is_own else "no_identity")
+
+
+class TestTheLine:
+    @pytest.mark.parametrize("is_told_of", [True, False], ids=["connected", "only found among the processes"])
+    def test_a_harness_that_acts_on_typed_text_gets_it_in_place_of_bodies(self, desk, is_told_of):
+        pane = Agent("gemini", unique("pane"))
+        harness = desk.node.session({"HERDR_PANE_ID": pane.pane_id} if is_told_of else None)
+        pane.shell_pid = None if is_told_of else harness.process.pid
+        pane.draft = "half a thought"
+        desk.herdr.agents.append(pane)
+        [agent] = desk.until(lambda: desk.live(pane), "the pane's agent")
+        pane.address = agent["address"]
+        ids = [desk.send(pane, "see @secret.txt"), desk.send(pane, "and more")]
+        until(lambda: "unsent text" in desk.problems(), "doctor to tell of the draft")
+        pane.draft = ""
+        until(lambda: pane.typed, "the line")
+        assert desk.live(pane)[0]["push"] and [desk.state(id) for id in ids] == ["queued", "queued"]
+        if is_told_of:
+            assert harness.bodies() == ["see @secret.txt", "and more"]
+            desk.send(pane)
+            until(lambda: pane.typed[1:], "another line")
+        assert pane.typed == [LINE] * (2 if is_told_of else 1)
 
 
 class TestNames:

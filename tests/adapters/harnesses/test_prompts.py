@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters.harnesses.herdr.drafts import draft_on
+from adapters.harnesses.prompts import draft_on
 
 RULE = "─" * 30
 HISTORY = f"> an earlier prompt\nAn answer:\n{RULE}\n> a quotation\n* a bullet\nDone.\n\n"
