@@ -5,7 +5,8 @@ import os
 import shutil
 import tempfile
 
-_FOREIGN = ("CLAUDE", "CODEX", "COPILOT", "HERDR", "KILO", "OMP_", "OPENCODE", "PI_", "TRANSIT", "XDG_")
+_HARNESSES = ("CLAUDE", "CODEX", "COPILOT", "GEMINI", "KILO", "OMP_", "OPENCODE", "PI_", "QWEN")
+_FOREIGN = (*_HARNESSES, "HERDR", "TRANSIT", "XDG_")
 
 for _name in [name for name in os.environ if name.startswith(_FOREIGN)]:
     del os.environ[_name]

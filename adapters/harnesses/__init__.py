@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mesh.protocol.adapters.harnesses import HarnessSpec, PromptShape, load_entry_point
+from mesh.protocol.adapters.harnesses import HarnessSpec, load_entry_point
 
 if TYPE_CHECKING:
     from adapters.harnesses.installing.installer import Installer
@@ -21,6 +21,8 @@ _SPECS = (
     _from_folder("kilo"),
     _from_folder("codex"),
     _from_folder("copilot"),
+    _from_folder("qwen"),
+    _from_folder("gemini"),
     # The rest have no adapter. Transit only recognises them: in a pane, and among the processes above a caller.
     _from_folder("kimi"),
     HarnessSpec("aider", "Aider", ("aider",)),
@@ -32,24 +34,6 @@ _SPECS = (
     HarnessSpec("goose", "Goose", ("goose",)),
     HarnessSpec("kiro", "Kiro CLI", ("kiro-cli",)),
     HarnessSpec("vibe", "Mistral Vibe", ("vibe",)),
-    # In these two, `*` marks the mode that approves everything, and `!` the one that runs shell commands.
-    HarnessSpec(
-        "gemini",
-        "Gemini CLI",
-        ("gemini",),
-        ("/gemini-cli/",),
-        prompt=PromptShape(more_marks="*!", wraps_unframed=True, working=r"\(esc to cancel, \d"),
-        acts_on_typed_text=True,
-        pulls=True,
-    ),
-    HarnessSpec(
-        "qwen",
-        "Qwen Code",
-        ("qwen",),
-        ("/qwen-code/",),
-        prompt=PromptShape(more_marks="*!", working=r"esc to cancel\)|^\s*Enter to steer"),
-        acts_on_typed_text=True,
-    ),
 )
 HARNESSES = {spec.name: spec for spec in _SPECS}
 

@@ -4,14 +4,18 @@ import contextlib
 import http.server
 import itertools
 import json
+import re
 import threading
 from dataclasses import dataclass, field
 
+from adapters.harnesses.relaying.escaping import unescape
 from tests.harnesses.model_apis import APIS
 
 _numbers = itertools.count(1)
 # Claude Code and Copilot CLI ask for a summary with their tools attached.
 _SUMMARIES_WITH_TOOLS = ("Respond with TEXT ONLY", "The history is being compacted")
+# Qwen Code and Gemini CLI escape what they put into these. A model reads through that, and so does `Request.text`.
+_ESCAPING_FRAME = re.compile(r"<(cross_session_message|qwen:user-prompt-submit-context|hook_context)\b.*?</\1>", re.S)
 
 
 @dataclass
@@ -35,7 +39,8 @@ class Request:
         self.body = body
         self.model = body.get("model") or path.rpartition("/")[2].partition(":")[0]
         self.said, self.results = api.read(body)
-        self.text = "\n".join(text for role, text in self.said if role != "assistant")
+        self.raw_text = "\n".join(text for role, text in self.said if role != "assistant")
+        self.text = _ESCAPING_FRAME.sub(lambda frame: unescape(frame[0]), self.raw_text)
         # A title or a summary is no part of the conversation.
         self.is_aside = not body.get("tools") or any(words in self.text for words in _SUMMARIES_WITH_TOOLS)
 

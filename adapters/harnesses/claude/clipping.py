@@ -2,23 +2,19 @@
 
 import re
 
+from adapters.harnesses.relaying.escaping import flagged, split_envelope
 from mesh.protocol.envelope import disarm
 
 # Claude Code cuts at 500 and 3,000 UTF-16 units. The margin is for `disarm`.
 _LINE, _EVENT = 490, 2950
-_FOOTER = ("<reply ", "<redelivery ", "</transit>")
-_FLAG, _LAST_ATTRIBUTE = ' truncated="1"', ' schema="'
 
 
 def fit(envelope: str) -> str:
-    head, *body = envelope.split("\n")
-    footer: list[str] = []
-    while body and body[-1].startswith(_FOOTER):
-        footer.insert(0, body.pop())
-    kept = _beginning(body, room=_EVENT - _size("\n".join([head, _FLAG, *footer])))
+    head, body, footer = split_envelope(envelope)
+    kept = _beginning(body, room=_EVENT - _size("\n".join([flagged(head), "", *footer])))
     # Claude Code trims every line, and code without its indentation is not the message that was sent.
-    if _FLAG not in head and (kept != body or any(line.strip() and line[0].isspace() for line in body)):
-        head = head.replace(_LAST_ATTRIBUTE, _FLAG + _LAST_ATTRIBUTE)
+    if kept != body or any(line.strip() and line[0].isspace() for line in body):
+        head = flagged(head)
     if _size(head) > _LINE:
         head = re.sub(r'" (?=\w+=")', '"\n', head)
     # A cut can turn `<transitive` into the start of a tag.

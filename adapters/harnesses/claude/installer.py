@@ -74,9 +74,7 @@ def _listen(launch: Launch, *options: str) -> str:
 
 
 def _hooks(launch: Launch) -> dict[str, object]:
-    # Whatever goes wrong in Transit, the user's prompt goes ahead.
-    hook = launch.shell_command("adapter", "hook", "--harness", "claude")
-    record = {"type": "command", "command": f"{hook} || true", "timeout": 10}
+    record = {"type": "command", "command": launch.hook_command("claude"), "timeout": 10}
     lasting = {"type": "command", "timeout": _LONGEST_TIMEOUT_SECONDS}
     background = lasting | {"command": _listen(launch, "--role", "background"), "async": True}
     rewake = lasting | {"command": _listen(launch, "--role", "rewake"), "asyncRewake": True}

@@ -11,9 +11,8 @@ from typing import NamedTuple
 import psutil
 
 from adapters.harnesses.claude import SPEC
-from mesh.client.processes import command_words, executable, is_alive, program_names
-from mesh.client.system import started_at
-from mesh.protocol.errors import TransitError
+from adapters.harnesses.relaying.process import HarnessProcess, not_started_by
+from mesh.client.processes import command_words, executable, program_names
 
 _SHELLS = frozenset({"sh", "ash", "bash", "dash", "zsh", "ksh", "fish", "env"})
 _KIND_OF_DIALOG = re.compile(r"[a-zA-Z]+( [a-zA-Z]+){0,2}")  # Anything else might quote a command.
@@ -28,12 +27,7 @@ class Shown(NamedTuple):
     dialog: str = ""  # what it waits for, such as `permission prompt`
 
 
-class ClaudeProcess:
-    """A `claude` started inside another inherits its variables, so none of them is believed without a check."""
-
-    def __init__(self, process: psutil.Process) -> None:
-        self._process, self.pid = process, process.pid
-
+class ClaudeProcess(HarnessProcess):
     @classmethod
     def above(cls) -> "ClaudeProcess":
         ancestors = [process for process in psutil.Process().parents() if process.pid != 1]
@@ -43,23 +37,10 @@ class ClaudeProcess:
             is_claude = any(name.startswith("claude") for name in names) or SPEC.is_a_version(executable(process))
             if (process in claimed or is_claude) if claimed else not names <= _SHELLS:
                 return cls(process)
-        raise TransitError("no_identity", "Claude Code did not start this; run `transit install claude` instead.")
-
-    @property
-    def started(self) -> float:
-        return started_at(self._process)
-
-    @property
-    def cwd(self) -> str:
-        return self._process.cwd()
-
-    def is_running(self) -> bool:
-        return is_alive(self._process)
+        raise not_started_by(SPEC)
 
     def inbox_socket(self) -> Path | None:
-        path = Path(os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET", ""))
-        inherited = path.stem.isdigit() and int(path.stem) != self.pid
-        return path if path.name and not inherited else None
+        return self.socket_in("CLAUDE_CODE_MESSAGING_SOCKET")
 
     def waits_for_hooks(self) -> bool:
         """Whether it is a run of one prompt, which waits even for an `asyncRewake` hook to end."""

@@ -9,9 +9,10 @@ import time
 from adapters.harnesses.claude.adapter import ClaudeAdapter
 from adapters.harnesses.claude.notes import Notes
 from adapters.harnesses.claude.process import ClaudeProcess
-from adapters.harnesses.claude.routes import InboxSocket, MonitorOutput, Rewake
+from adapters.harnesses.claude.routes import InboxSocket, MonitorOutput
 from adapters.harnesses.relaying.ending import catch_termination
 from adapters.harnesses.relaying.link import Link, complain
+from adapters.harnesses.relaying.routes import HookOutput
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
 
@@ -53,7 +54,8 @@ def rewake_hook(folder: DataFolder) -> None:
     with claim:
         is_brief = claude.waits_for_hooks()
         # Ending with a message would block a prompt, but only prolongs a turn that is about to stop.
-        route = Rewake(armed=not is_brief or json.load(sys.stdin.buffer).get("hook_event_name") == "Stop")
+        armed = not is_brief or json.load(sys.stdin.buffer).get("hook_event_name") == "Stop"
+        route = HookOutput("Nothing failed: this is how Transit delivers messages.", armed)
         adapter = ClaudeAdapter(folder, claude, notes, route, log=lambda text: None)
         ended = catch_termination()
         if is_brief:
@@ -66,7 +68,7 @@ def rewake_hook(folder: DataFolder) -> None:
         sys.exit(_WAKE_STATUS)
 
 
-def _listen_briefly(folder: DataFolder, adapter: ClaudeAdapter, route: Rewake, ended: threading.Event) -> None:
+def _listen_briefly(folder: DataFolder, adapter: ClaudeAdapter, route: HookOutput, ended: threading.Event) -> None:
     """Registers the session, and stays only for mail that is already on its way, because Claude Code is waiting."""
     link = adapter.link
     deadline = time.monotonic() + _BRIEF_SECONDS

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from adapters.harnesses.relaying.escaping import unescape
 from adapters.harnesses.relaying.journal import Journal
 from adapters.harnesses.relaying.relay import Mark, marks_in
 
@@ -106,5 +107,5 @@ def _marks(content: object) -> list[Mark]:
     # Only a monitor's event is escaped. Elsewhere `&lt;transit` is somebody's attempt at a forgery.
     if marks := list(marks_in(content)):
         return marks
-    events = (event.replace("&lt;", "<").replace("&gt;", ">") for event in _MONITOR_EVENT.findall(content))
+    events = map(unescape, _MONITOR_EVENT.findall(content))
     return [mark for event in events for mark in marks_in(event)]

@@ -81,6 +81,10 @@ class Launch:
         variables = [f"{name}={value}" for name, value in self.environment.items()]
         return shlex.join(["/usr/bin/env", *variables, *self.command(*arguments)])
 
+    def hook_command(self, harness: str) -> str:
+        """A line for `sh` that never fails: whatever goes wrong in Transit, the user's prompt goes ahead."""
+        return self.shell_command("adapter", "hook", "--harness", harness) + " || true"
+
 
 def _interpreter() -> str:
     """Gives the same path whether this runs as `python` or as `python3`, so that no install looks stale for that."""

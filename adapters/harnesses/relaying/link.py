@@ -72,9 +72,11 @@ class Link:
         log: Callable[[str], None],
         clock: Callable[[], float] = time.monotonic,
         keeps_quiet: bool = False,
+        pulls: bool = False,
     ) -> None:
         self._clock = clock
         self._features = ["counts_refusals", *(["quiet"] if keeps_quiet else [])]
+        self._pulls = pulls
         self.identity = identity
         self.outstanding: list[Delivery] = []
         self.was_registered = False
@@ -133,6 +135,13 @@ class Link:
         for later in self.outstanding[self.outstanding.index(delivery) :]:
             self._answer(later, "deliver_nak", code=code if later == delivery else "hold", retryable=True)
 
+    def register_again(self, pulls: bool) -> None:
+        """Uses the same connection, so that the daemon has first read every answer that was sent on it."""
+        self._pulls = pulls
+        self._capability = ""
+        self.outstanding = []
+        self._register()
+
     def unregister(self) -> None:
         """Ends the session, though its process lives on."""
         self._send_signed("unregister")
@@ -165,7 +174,8 @@ class Link:
     def _register(self) -> None:
         fields = self.identity._asdict() | self._state
         given = {key: _text(value) if isinstance(value, str) else value for key, value in fields.items() if value}
-        self._send({"t": "register", "proto": 1, "features": self._features, **given})
+        features = ["pulls"] if self._pulls else self._features
+        self._send({"t": "register", "proto": 1, "features": features, **given})
 
     def _read(self, connection: socket.socket) -> None:
         try:

@@ -82,7 +82,7 @@ class TrackedPanes:
             return Origin(is_shared=True)
         above = list(takewhile(lambda each: self._pane_id_of(each.process) in (pane_id, None), above))
         is_native = self._harnesses.has_adapter(harness)
-        is_own = self._harnesses.is_panes_own(harness, [Ancestor(process, is_native, is_native), *above])
+        is_own = self._harnesses.is_panes_own(harness, [Ancestor(process, is_native, is_native, harness), *above])
         is_under_a_session = any(self._registry.in_process(each.process) for each in above)
         return Origin(pane_id) if is_own and not is_under_a_session else Origin(is_nested=True)
 

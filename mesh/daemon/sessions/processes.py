@@ -91,6 +91,7 @@ class KnownHarnesses:
 
     def is_panes_own(self, harness: str, ancestors: Sequence[Ancestor]) -> bool:
         """Tells whether no harness but the pane's own is among these processes, which are given nearest first."""
+        ancestors = self._without_relaunchers(ancestors)
         programs = [_programs(ancestor.process) for ancestor in ancestors]
         # A harness is often started by a script of the same name, such as npm's. That pair is one harness.
         launchers = sum(
@@ -109,6 +110,13 @@ class KnownHarnesses:
         if self.has_adapter(harness):
             return native <= 1 and not other
         return other <= 1 and not native
+
+    def _without_relaunchers(self, ancestors: Sequence[Ancestor]) -> list[Ancestor]:
+        kept: list[Ancestor] = []
+        for harness, processes in groupby(ancestors, key=lambda each: each.harness):
+            spec = self._specs.get(harness)
+            kept += [next(processes)] if spec and spec.relaunches else processes
+        return kept
 
     def is_shared_server(self, harness: str, process: Process) -> bool:
         """Tells whether the process runs the sessions of many windows. It has the first window's environment."""

@@ -40,6 +40,7 @@ class HarnessSpec(NamedTuple):
     programs: tuple[str, ...]  # The names of its executables.
     packages: tuple[str, ...] = ()  # Parts of its script's path, for when node or bun runs it.
     versions_folder: str = ""  # The end of the folder in which its executables are named after their versions.
+    relaunches: bool = False  # It starts itself again as its own child, and all those processes are one harness.
     shared_server_argument: str = ""  # A process with this argument runs the sessions of many windows.
 
     # Entry points. A harness without an installer has no adapter, and is reached by typing into its pane.

@@ -74,6 +74,20 @@ def copilot_asks_about(home):
     return {name for name in TOOLS if not copilot_allows(f"transit/{name}")}
 
 
+def gemini_asks_about(home):
+    assert "trust" not in read_settings(home / "settings.json")["mcpServers"]["transit"]
+    [rule] = [rule for rule in read_settings(home / "policies/transit.toml")["rule"] if "mcpName" in rule]
+    assert (rule["mcpName"], rule["decision"]) == ("transit", "allow")
+    return set(TOOLS) - set(rule["toolName"])
+
+
+def qwen_asks_about(home):
+    permissions = read_settings(home / "settings.json")["permissions"]
+    assert not set(permissions["ask"]) & set(permissions["allow"])
+    assert {f"mcp__transit__{name}" for name in TOOLS} <= {*permissions["ask"], *permissions["allow"]}
+    return {rule.removeprefix("mcp__transit__") for rule in permissions["ask"]}
+
+
 def pi_asks_about(home):
     outcomes = node(CALL_EACH_TOOL, home / "extensions/transit/index.js")
     asked = {name.removeprefix("transit_"): outcome for name, outcome in outcomes.items() if "question" in outcome}
@@ -94,10 +108,12 @@ ASKS_ABOUT = {
     "claude": claude_asks_about,
     "codex": codex_asks_about,
     "copilot": copilot_asks_about,
+    "gemini": gemini_asks_about,
     "kilo": opencode_asks_about,
     "omp": pi_asks_about,
     "opencode": opencode_asks_about,
     "pi": pi_asks_about,
+    "qwen": qwen_asks_about,
 }
 
 

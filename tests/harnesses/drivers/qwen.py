@@ -16,9 +16,9 @@ class Qwen(Driver):
             "general": {"enableAutoUpdate": False},
             "privacy": {"usageStatisticsEnabled": False},
             "permissions": {"allow": ["Bash", "Edit", "Write", "Agent"]},
-            "tools": {"approvalMode": "default"},
+            "tools": {"approvalMode": "default", "useRipgrep": False},
             "memory": {"enableManagedAutoMemory": False},
-            "ui": {"enableFollowupSuggestions": False},
+            "ui": {"enableFollowupSuggestions": False, "accessibility": {"enableLoadingPhrases": False}},
         }
         self.desk.write(".qwen/settings.json", settings)
 

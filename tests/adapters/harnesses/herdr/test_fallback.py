@@ -313,6 +313,7 @@ class TestIdentity:
         ("kind", "chain", "is_own"),
         [
             ("gemini", ["gemini", "gemini"], True),
+            ("qwen", ["sh qwen", "qwen", "qwen"], True),
             ("gemini", ["gemini", "sh", "gemini"], False),
             ("gemini", ["gemini", "sh", "claude"], False),
             ("claude", ["claude", "sh"], True),

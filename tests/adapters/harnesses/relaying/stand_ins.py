@@ -1,15 +1,20 @@
 """The daemon's end of agent.sock, played by the test."""
 
+import io
 import json
 import queue
 import shutil
 import socket
 import tempfile
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
+from unittest import mock
+
+import psutil
 
 from adapters.harnesses.relaying.link import Delivery
+from adapters.harnesses.relaying.process import HarnessProcess
 from mesh.client.folder import DataFolder
 from mesh.protocol.envelope import Envelope
 from tests.support.basics import TIMEOUT
@@ -76,6 +81,17 @@ def running_daemon():
     finally:
         daemon.stop()
         shutil.rmtree(daemon.folder.root, ignore_errors=True)
+
+
+def run_hook(hook, folder, event):
+    """Runs a hook as if this process were the harness, and gives the JSON that it prints."""
+    with (
+        mock.patch.object(HarnessProcess, "nearest", lambda spec: HarnessProcess(psutil.Process())),
+        mock.patch("sys.stdin", io.TextIOWrapper(io.BytesIO(json.dumps(event).encode()))),
+        redirect_stdout(io.StringIO()) as output,
+    ):
+        hook(folder)
+    return json.loads(output.getvalue() or "{}")
 
 
 def append(path, *rows):
