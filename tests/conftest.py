@@ -60,7 +60,7 @@ def ready_ledger(pytestconfig):
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not ledger.exists():
-            environment = {"TRANSIT_DATA_DIR": str(folder), "HOME": os.environ["HOME"]}
+            environment = {"TRANSIT_DATA_DIR": str(folder), "HOME": os.environ["HOME"], "TRANSIT_OAUTH": "true"}
             subprocess.run([*MANAGE, "migrate", "--verbosity", "0"], env=environment, check=True)
             with contextlib.closing(sqlite3.connect(folder / "ledger.sqlite3")) as migrated:
                 (draft := folder / "draft").unlink(missing_ok=True)

@@ -4,7 +4,11 @@ import os
 
 from transit_site.backends import database
 from transit_site.settings import *  # noqa: F403
-from transit_site.settings import DATABASES, TRANSIT_FOLDER
+from transit_site.settings import DATABASES, INSTALLED_APPS, TRANSIT, TRANSIT_FOLDER
+
+# Apps and routes cannot come and go within a process. Hubs that tests start have OAuth off unless they ask for it.
+TRANSIT["oauth"] = True
+INSTALLED_APPS.append("oauth2_provider")
 
 TRANSIT_FOLDER.create()
 if server := os.environ.get("TEST_POSTGRES_URL"):

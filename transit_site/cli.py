@@ -62,6 +62,7 @@ GROUPS = {
         "name": Command("List, rename, release and pin names", "administer.name:NameCommand"),
         "room": Command("Manage rooms and their members", "administer.room:RoomCommand"),
         "agent": Command("Manage guests and their tokens", "administer.agent:AgentCommand"),
+        "oauth": Command("List and revoke OAuth clients", "administer.oauth:OAuthCommand"),
         "contact": Command("Decide contact requests", "administer.contact:ContactCommand"),
         "integration": Command("Connect chat services and webhooks", "administer.integration:IntegrationCommand"),
         "delivery": Command("See what became of messages", "administer.delivery:DeliveryCommand"),

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.conf import settings
+
 _NAVIGATION = {
     "": [
         ("Overview", "monitoring", ""),
@@ -14,6 +16,7 @@ _NAVIGATION = {
         ("Hosts", "dns", "mesh/host/"),
         ("Rooms", "tag", "mesh/room/"),
         ("Guests", "badge", "mesh/guest/"),
+        ("OAuth clients", "key", "mesh/consent/"),
         ("Contacts", "handshake", "mesh/contact/"),
         ("Integrations", "cable", "mesh/integration/"),
     ],
@@ -34,6 +37,14 @@ _SHADES = {
     "950": "28% .09",
 }
 
+
+def _item(title: str, icon: str, path: str) -> dict[str, Any]:
+    item: dict[str, Any] = {"title": title, "icon": icon, "link": f"/admin/{path}"}
+    if path == "mesh/consent/":
+        item["permission"] = lambda request: settings.TRANSIT["oauth"]
+    return item
+
+
 UNFOLD: dict[str, Any] = {
     "SITE_TITLE": "Transit",
     "SITE_HEADER": "Transit",
@@ -44,8 +55,7 @@ UNFOLD: dict[str, Any] = {
     "COLORS": {"primary": {weight: f"oklch({shade} 258)" for weight, shade in _SHADES.items()}},
     "SIDEBAR": {
         "navigation": [
-            {"title": group, "items": [{"title": t, "icon": icon, "link": f"/admin/{path}"} for t, icon, path in pages]}
-            for group, pages in _NAVIGATION.items()
+            {"title": group, "items": [_item(*page) for page in pages]} for group, pages in _NAVIGATION.items()
         ]
     },
 }

@@ -9,6 +9,7 @@ from mesh.protocol import limits
 from mesh.protocol.addresses import is_loopback_url
 from transit_site.backends import channel_layers, database, secret_key
 from transit_site.console import UNFOLD  # noqa: F401
+from transit_site.oauth import issuer_at, provider_settings
 from transit_site.origins import own_host_names
 from transit_site.storage import storages
 
@@ -16,6 +17,8 @@ TRANSIT_FOLDER = data_folder()
 TRANSIT = load_config(TRANSIT_FOLDER)
 TRANSIT_HUB = read_record(TRANSIT_FOLDER.hub_record)
 TRANSIT_URL = TRANSIT_HUB.get("public_url") or TRANSIT["public_url"] or TRANSIT_HUB.get("url", "http://127.0.0.1:8470")
+TRANSIT_ISSUER = issuer_at(TRANSIT_URL)
+TRANSIT_MCP_URL = f"{TRANSIT_ISSUER}/mcp"
 TRANSIT_CONNECTORS = "adapters.connectors.CONNECTORS"
 
 DEBUG = False
@@ -47,7 +50,10 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "django_q",
+    # A hub without OAuth is spared the library and its migrations. Its tables, once made, stay as they are.
+    *(["oauth2_provider"] if TRANSIT["oauth"] else []),
 ]
+OAUTH2_PROVIDER = provider_settings(TRANSIT_ISSUER, TRANSIT_MCP_URL)
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",

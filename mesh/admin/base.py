@@ -129,7 +129,7 @@ class LedgerAdmin(ModelAdmin):
         if form.is_bound and (outcome := form.attempt()):
             return self._report(request, form, outcome)
         title = f"{form.label}: {form.subject}" if form.subject else form.label
-        context = {"form": form, "title": title, "origin": origin, "addresses": _addresses}
+        context = {"form": form, "title": title, "origin": origin, "addresses": suggested_addresses}
         return self._page(request, form.template, context)
 
     def _report(self, request: HttpRequest, form: OperationForm, outcome: Outcome) -> HttpResponse:
@@ -173,6 +173,6 @@ def _way_back(request: HttpRequest) -> str | None:
     return wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else None
 
 
-def _addresses() -> list[str]:
+def suggested_addresses() -> list[str]:
     agents = listed_to(operator()).order_by("-seen_at").values_list("address", flat=True)[:_SUGGESTED]
     return [*sorted(agents), *(room.address for room in Room.objects.current().order_by("name")[:_SUGGESTED])]

@@ -11,15 +11,30 @@ from unfold.forms import AuthenticationForm
 from mesh.ledger.operator import sign_in
 from mesh.protocol.errors import TransitError
 
+_WAY_BACK = "transit_way_back"
+_WAY_BACK_SECONDS = 15 * 60
+
 
 @never_cache
 @require_GET
 def enter(request: HttpRequest, token: str) -> HttpResponse:
     if user := sign_in.use_link(token):
         auth.login(request, user)
+        if way_back := request.get_signed_cookie(_WAY_BACK, None, max_age=_WAY_BACK_SECONDS):
+            return redirect(way_back)
     elif not request.user.is_authenticated:
         messages.error(request, "That link is used or expired; get a new one with `transit admin`.")
     return redirect("admin:index")
+
+
+def remember_way_back(request: HttpRequest, response: HttpResponse) -> None:
+    """Has a sign-in link lead to this page, as a password does. It is a cookie, so a stranger makes the hub no row."""
+    options = {"max_age": _WAY_BACK_SECONDS, "httponly": True, "samesite": "Lax", "secure": request.is_secure()}
+    response.set_signed_cookie(_WAY_BACK, request.get_full_path(), **options)
+
+
+def forget_way_back(response: HttpResponse) -> None:
+    response.delete_cookie(_WAY_BACK)
 
 
 class SignInForm(AuthenticationForm):

@@ -113,6 +113,7 @@ SETTINGS = {
         Setting("spawn_by", None, Kind(_parse_addresses, "addresses with commas between them, or *")),
         Setting("spawn_limit", 8, _number(0, 1000, whole=True)),
         Setting("public_url", None, _ORIGIN),
+        Setting("oauth", False, Kind(_parse_switch, "true or false")),
         Setting("database_url", None, _url("postgres", "postgresql"), secret=True),
         Setting("redis_url", None, _url("redis", "rediss", "unix"), secret=True),
         Setting("storage_url", None, _url("s3"), secret=True),

@@ -15,7 +15,7 @@ from mesh.ledger import retention
 from mesh.ledger.agents import directory
 from mesh.ledger.agents.lookup import find_agent, find_room, operator
 from mesh.ledger.integrations import manage, outbound, registry
-from mesh.ledger.membership import contacts, guests, hosts, names
+from mesh.ledger.membership import consents, contacts, guests, hosts, names
 from mesh.ledger.messaging import following, rooms, unrouted
 from mesh.ledger.operator import alerts, deliveries
 from mesh.ledger.operator.action_log import Actor
@@ -25,6 +25,7 @@ from mesh.ledger.spawning.agents import read_screen
 from mesh.models import Contact, Delivery, Host, Room
 from mesh.protocol import limits
 from mesh.protocol.addresses import is_loopback_url
+from mesh.protocol.text import quoted_words
 
 OPERATIONS = Catalogue()
 operation = OPERATIONS.operation
@@ -156,6 +157,19 @@ def _with_token(credential: dict[str, Any], sentence: str) -> Outcome:
     if certificate := hubs_own_certificate(settings.TRANSIT_FOLDER):
         notes.append(f"The hub has a certificate of its own, so give the guest its {certificate} to trust.")
     return Outcome(credential, sentence, find_agent(credential["address"]), notes)
+
+
+@operation("oauth.list", Access.READ)
+def list_consents(actor: Actor) -> Outcome:
+    return Outcome({"consents": consents.list_consents()})
+
+
+@operation("oauth.revoke", Access.WRITE)
+def revoke_consent(actor: Actor, id: str) -> Outcome:
+    consent = consents.find(id)
+    consents.revoke(consent)
+    sentence = f"Revoked the OAuth client {quoted_words(consent.client_name)} of {consent.guest}."
+    return Outcome(consents.describe(consent), sentence, consent.guest)
 
 
 @operation("contact.list", Access.READ)

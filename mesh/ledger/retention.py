@@ -11,12 +11,12 @@ from django.db import connection
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from mesh.ledger.db import search_index
+from mesh.ledger.db import schema, search_index
 from mesh.ledger.db.transactions import atomic, in_batches
 from mesh.ledger.delivery import dead_letters, overlaps, wake_limit
 from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.integrations import inbound
-from mesh.ledger.membership import contacts
+from mesh.ledger.membership import consents, contacts
 from mesh.ledger.messaging.attachments import files
 from mesh.ledger.spawning import host_calls
 from mesh.models import Attachment, Contact, Delivery, Message, OutboundPost
@@ -30,12 +30,18 @@ _CHECKPOINT_PAUSE_SECONDS = 0.1
 
 
 def expire() -> None:
-    """Gives up the mail and the contact requests that have waited too long."""
+    """Gives up the mail and the contact requests that have waited too long, and forgets what has expired."""
     in_batches(dead_letters.expire_some)
     contacts.forget_stale_requests()
     wake_limit.forget_old_wakes()
     overlaps.forget_old_edits()
     inbound.release_stale()
+    consents.forget_expired()
+    # A command sees the setting as soon as it is made, but the tables come with the hub's next start.
+    if settings.TRANSIT["oauth"] and schema.has_oauth_tables():
+        from mesh.ledger.oauth import tokens
+
+        tokens.prune()
 
 
 def sweep(always_scrub: bool = False) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from mesh.models.agents import Agent, Alias
 from mesh.models.attachments import Attachment
+from mesh.models.consents import Consent
 from mesh.models.console import Dismissal, Submission
 from mesh.models.contacts import Block, Contact
 from mesh.models.deliveries import Attempt, Delivery, Wake
@@ -25,6 +26,7 @@ __all__ = [
     "AwaitedInjection",
     "Block",
     "Chat",
+    "Consent",
     "Contact",
     "Delivery",
     "Dismissal",

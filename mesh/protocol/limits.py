@@ -101,5 +101,15 @@ STALL_SECONDS = 30  # a link that is up, and gets nothing across for this long, 
 CALL_SECONDS = 30  # a daemon waits this long for the hub to answer a call
 SLOW_ANSWER_SECONDS = 100  # and up to this much longer while a bulky result is coming in
 
+OAUTH_CODE_SECONDS = 5 * 60
+OAUTH_ACCESS_SECONDS = 60 * 60
+OAUTH_REFRESH_SECONDS = 30 * DAY
+OAUTH_METADATA_BYTES = 16 * KIB  # of a client's registration or document
+OAUTH_FETCH_SECONDS = 5
+OAUTH_CLIENT_ID_CHARACTERS = 255
+OAUTH_REDIRECT_URIS = 20
+OAUTH_REDIRECT_URI_CHARACTERS = 500
+OAUTH_UNUSED_CLIENTS = 1000
+
 CONTACT_NOTE_CODE_POINTS = 500
 PENDING_CONTACT_REQUESTS = 50

@@ -13,7 +13,8 @@ from mesh.ledger.db import transactions
 from tests.adapters.connectors.fakes.telegram import FakeTelegram
 from tests.postgres.cluster import ClusterMesh, HubProcess
 from tests.postgres.services import PgBouncer, Postgres, Redis, new_database, query
-from tests.support.agents import Refused
+from tests.support import oauth
+from tests.support.agents import Guest, Refused
 from tests.support.basics import MANAGE, TIMEOUT, TRANSIT, until, uuid7
 from tests.support.channels import Channel
 from tests.support.http import fetch
@@ -236,7 +237,9 @@ def test_a_wrong_database_is_one_sentence_without_the_password(unstarted, postgr
 
 
 def test_a_backup_moves_a_hub_from_sqlite_to_postgresql_and_back(ready_ledger, postgres, redis):
-    with Mesh() as mesh:
+    with Mesh(TRANSIT_OAUTH="true") as mesh:
+        mesh.settings.pop("TRANSIT_OAUTH")  # The commands must copy its tables without being told of it.
+        desk = oauth.Client(oauth.web(mesh.url)).connect(oauth.signed_in(mesh))
         beta = mesh.host("beta")
         ann, bob = mesh.hub.bare_agent(), beta.bare_agent()
         source = mesh.source(bob.address)
@@ -250,7 +253,8 @@ def test_a_backup_moves_a_hub_from_sqlite_to_postgresql_and_back(ready_ledger, p
             mesh.backends, hub = backends, HubProcess(mesh, name)
             hub.command = mesh.hub.command
             hub.cli("restore", mesh.root / "hub.backup")
-            hub.start()
+            hub.start({"TRANSIT_OAUTH": "true"})
+            assert Guest(mesh.url, "", desk.token).whoami() and desk.refresh().status_code == 200
             assert surely(bob.search_messages, query="sqlite")["entries"][-1]["id"] == first["id"]
             assert source.deliver() == bob.receive().id
         mesh.backends = on_postgresql

@@ -3,6 +3,7 @@
 from mesh.admin.pages import (  # noqa: F401
     agents,
     chats,
+    consents,
     contacts,
     deliveries,
     guests,

@@ -64,7 +64,7 @@ class Change(_Rights, OnCurrentAgent):
 class Rotate(OnCurrentAgent, _ShowsToken):
     slug = "rotate"
     label = "Rotate token"
-    explanation = "The present token stops working at once. The inbox and the contacts stay."
+    explanation = "Its token stops working at once, as do those of OAuth clients. The inbox and the contacts stay."
 
     def perform(self, **fields: Any) -> Outcome:
         return self.call("agent.rotate", name=self.subject.address)

@@ -47,6 +47,14 @@ class WrongMethod(TransitError):
         return 405
 
 
+class Challenge(TransitError):
+    """A 401 that tells an OAuth client where to get a token."""
+
+    def __init__(self, message: str, parameters: str) -> None:
+        super().__init__("unauthorized", message)
+        self.parameters = parameters
+
+
 def require_method(method: str | None, allowed: Sequence[str]) -> None:
     if method not in allowed:
         raise WrongMethod(allowed)
@@ -59,6 +67,8 @@ def too_large(limit: int) -> TransitError:
 def error_headers(error: TransitError) -> dict[str, str]:
     if isinstance(error, WrongMethod):
         return {"allow": ", ".join(error.allowed)}
+    if isinstance(error, Challenge):
+        return {"www-authenticate": f"Bearer {error.parameters}"}
     return {"www-authenticate": "Bearer"} if error.status == 401 else {}
 
 

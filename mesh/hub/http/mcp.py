@@ -1,4 +1,4 @@
-"""`POST /mcp`: the tools, for whoever holds a guest's token."""
+"""`POST /mcp`: the tools, for whoever holds a guest's token or an OAuth client's."""
 
 import asyncio
 import functools
@@ -9,10 +9,9 @@ from typing import Any
 from mesh.hub.app import hub
 from mesh.hub.calls import CALLS_UNDER_WAY, call_tool
 from mesh.hub.http.asgi import Receive, Scope, Send, bearer_token, departure, endpoint
+from mesh.hub.http.credentials import Credential, authenticate
 from mesh.ledger.agents.callers import Caller
 from mesh.ledger.db import wakeups
-from mesh.ledger.membership import guests
-from mesh.models import Agent
 from mesh.protocol import limits
 from mesh.protocol.tools import Tool
 from mesh.runtime.sharing import Allowance, Turns
@@ -25,9 +24,9 @@ _turns = Turns(1)  # A flood of requests with one token thus queues here, and no
 async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
     token = bearer_token(scope)
     async with _turns.of(token):
-        guest = await hub.read(guests.authenticate, token)
+        credential = await hub.read(authenticate, token)
     transport = await asyncio.shield(_transport())
-    await transport.answer(scope, receive, send, functools.partial(_call, guest, token, receive))
+    await transport.answer(scope, receive, send, functools.partial(_call, credential, receive))
 
 
 @functools.cache
@@ -36,16 +35,18 @@ def _transport() -> "asyncio.Future[ModuleType]":
     return asyncio.ensure_future(asyncio.to_thread(importlib.import_module, "mesh.mcp.http"))
 
 
-async def _call(guest: Agent, token: str, receive: Receive, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+async def _call(credential: Credential, receive: Receive, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    guest = credential.guest
     with CALLS_UNDER_WAY.using(Caller.of(guest)):
         if not tool.waits:
             return await call_tool(Caller.of(guest), tool, arguments)
         with _waits.using(guest.pk):
-            return await _wait(guest, token, receive, tool, arguments)
+            return await _wait(credential, receive, tool, arguments)
 
 
-async def _wait(guest: Agent, token: str, receive: Receive, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Ends the wait if it outlasts the token that began it, or its client."""
+async def _wait(credential: Credential, receive: Receive, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Ends the wait if it outlasts the credential that began it, or its client."""
+    guest = credential.guest
     waiting = asyncio.ensure_future(call_tool(Caller.of(guest), tool, arguments))
     try:
         with hub.wakeups.watching(wakeups.AGENTS, pk=guest.pk) as changed, departure(receive, changed) as gone:
@@ -53,7 +54,7 @@ async def _wait(guest: Agent, token: str, receive: Receive, tool: Tool, argument
             while not gone.done():
                 await changed.wait()
                 changed.clear()
-                await hub.read(guests.authenticate, token)
+                await hub.read(credential.confirm)
                 if waiting.done():
                     return waiting.result()
             return {"entries": []}

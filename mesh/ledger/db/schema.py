@@ -13,6 +13,7 @@ from mesh.ledger.db.transactions import outage
 from mesh.models import Agent
 from mesh.protocol.errors import TransitError
 
+OAUTH_APP = "oauth2_provider"
 _SET_UP_LOCK = 0x7472616E736975
 
 
@@ -26,6 +27,11 @@ def connect() -> None:
 
 def applied_migrations(database: Any = connection) -> set[str]:
     return {name for app, name in MigrationRecorder(database).applied_migrations() if app == "mesh"}
+
+
+def has_oauth_tables(database: Any = connection) -> bool:
+    """Says whether OAuth has ever been on."""
+    return any(app == OAUTH_APP for app, _ in MigrationRecorder(database).applied_migrations())
 
 
 def has_served() -> bool:

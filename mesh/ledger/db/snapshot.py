@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from django.apps import apps
+from django.conf import settings
 from django.core.management.color import no_style
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -34,7 +36,7 @@ def save_snapshot(path: Path) -> None:
         with ledger.cursor() as cursor:
             cursor.execute("VACUUM INTO %s", [str(path)])
         return
-    with _opened(path) as file, _long_transaction(ledger, "REPEATABLE READ"):
+    with _opened(path) as file, _long_transaction(ledger, "REPEATABLE READ"), _all_apps_of(ledger):
         _copy(ledger, file)
 
 
@@ -48,7 +50,7 @@ def load_snapshot(path: Path) -> None:
         Host.objects.using(_FILE).update(link=None)
         Agent.objects.using(_FILE).exclude(host=None).update(status=Agent.Status.OFFLINE, push=False)
         if ledger.vendor != "sqlite":
-            with schema.setting_up(), _long_transaction(ledger, "READ COMMITTED"):
+            with schema.setting_up(), _long_transaction(ledger, "READ COMMITTED"), _all_apps_of(file):
                 require_no_ledger()
                 _copy(file, ledger)
             return
@@ -93,6 +95,16 @@ def _long_transaction(postgresql: BaseDatabaseWrapper, isolation: str) -> Iterat
     with transaction.atomic(), postgresql.cursor() as cursor:
         cursor.execute(f"SET TRANSACTION ISOLATION LEVEL {isolation}")
         cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        yield
+
+
+@contextlib.contextmanager
+def _all_apps_of(source: BaseDatabaseWrapper) -> Iterator[None]:
+    """Only the tables of installed apps are copied, and OAuth may be off by now, or on for the hub alone."""
+    with contextlib.ExitStack() as stack:
+        if schema.has_oauth_tables(source) and not apps.is_installed(schema.OAUTH_APP):
+            apps.set_installed_apps([*settings.INSTALLED_APPS, schema.OAUTH_APP])
+            stack.callback(apps.unset_installed_apps)
         yield
 
 

@@ -51,7 +51,9 @@ def change(typed: str, permissions: Iterable[str] | None = None, listed: bool | 
 
 @atomic
 def rotate(typed: str) -> dict[str, Any]:
-    return _issue_token(_find(typed))
+    guest = _find(typed)
+    guest.consents.all().delete()
+    return _issue_token(guest)
 
 
 @atomic

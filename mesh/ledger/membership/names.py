@@ -97,7 +97,7 @@ def retire(agent: Agent, reason: Reason) -> None:
     agent.token_hash = None
     agent.save(update_fields=["retired_at", "token_hash"])
     _set_offline(agent)
-    for related in (agent.aliases, agent.memberships, agent.requests_made):
+    for related in (agent.aliases, agent.memberships, agent.requests_made, agent.consents):
         related.all().delete()
     # To whoever asked, a request to an agent that has gone looks like one to any unknown address.
     agent.requests_received.exclude(state=Contact.State.ACCEPTED).update(addressee=None, shown=False)
