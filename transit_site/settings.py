@@ -34,7 +34,7 @@ if urlsplit(TRANSIT_URL).scheme == "https":
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     # Only browsers are redirected. Health checks, scrapers and daemons may use http, from behind the proxy.
     SECURE_SSL_REDIRECT, SECURE_SSL_HOST = True, urlsplit(TRANSIT_URL).netloc
-    SECURE_REDIRECT_EXEMPT = [r"^(?!admin|static/|$)"]
+    SECURE_REDIRECT_EXEMPT = [r"^(?!admin|oauth/authorize|static/|$)"]
     SECURE_HSTS_SECONDS = 0 if is_loopback_url(TRANSIT_URL) else 365 * limits.DAY
     # HSTS for subdomains, and preloading, bind a whole domain. That is for its owner to decide, at the proxy.
     SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]

@@ -13,7 +13,7 @@ from mesh.admin.base import may_act, suggested_addresses
 from mesh.admin.pages import guests
 from mesh.admin.site import site
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.oauth.authorizing import Authorization, SentBack
+from mesh.ledger.oauth.authorizing import Authorization, WrongRequest
 from mesh.ledger.operator.catalogue import Outcome
 from mesh.models import Agent
 from mesh.protocol.addresses import is_loopback_url
@@ -89,8 +89,8 @@ def _ask(request: HttpRequest) -> HttpResponse:
             message = "Only an operator can connect a client; open a link from `transit admin` in this browser."
             raise TransitError("forbidden", message)
         authorization = Authorization(request)
-    except SentBack as refusal:
-        return redirect(refusal.url)
+    except WrongRequest as error:
+        return _page(request, {"problem": error.message, "way_back": error.url, "returns_to": error.host}, 400)
     except TransitError as error:
         return _page(request, {"problem": error.message}, 403 if error.code == "forbidden" else 400)
     if "deny" in request.POST:

@@ -3,9 +3,10 @@
 import pytest
 from django.test import Client as Browser
 
-from mesh.hub.http import credentials, oauth
-from mesh.ledger.oauth import documents
+from mesh.hub.http import credentials
+from mesh.ledger.oauth import rates
 from mesh.protocol.errors import TransitError
+from mesh.protocol.guards import RateLimiter
 from tests.admin.conftest import console, quick_passwords  # noqa: F401
 from tests.ledger.conftest import alpha, ann, ledger  # noqa: F401
 from tests.support.oauth import Client
@@ -13,8 +14,13 @@ from tests.support.oauth import Client
 
 @pytest.fixture(autouse=True)
 def full_allowances():
-    oauth._registrations._buckets.clear()
-    documents._fetches._buckets.clear()
+    for rate in (rates.REGISTRATIONS, rates.FETCHES):
+        rate._limiter._buckets.clear()
+
+
+@pytest.fixture
+def allow_two(monkeypatch):
+    return lambda name: monkeypatch.setattr(getattr(rates, name), "_limiter", RateLimiter(0.001, 2000))
 
 
 @pytest.fixture

@@ -7,10 +7,8 @@ import pytest
 from django.utils import timezone
 from oauth2_provider.models import Application
 
-from mesh.hub.http import oauth
 from mesh.ledger.oauth import documents
 from mesh.protocol import limits
-from mesh.protocol.guards import RateLimiter
 from tests.oauth.conftest import acts_as, refusal
 from tests.support.oauth import CALLBACK, Client, Publisher
 
@@ -138,9 +136,9 @@ def test_an_answer_that_trickles_is_given_up(site, problem, monkeypatch):
         over.set()
 
 
-def test_fetches_and_registrations_have_a_rate(site, desk, problem, monkeypatch):
-    for module, limiter in ((documents, "_fetches"), (oauth, "_registrations")):
-        monkeypatch.setattr(module, limiter, RateLimiter(rate=0.001, burst_seconds=2000))
+def test_fetches_and_registrations_have_a_rate(site, desk, problem, allow_two):
+    allow_two("FETCHES")
+    allow_two("REGISTRATIONS")
     url = site.serve(lambda page: page.answer(b"", 404))
     assert ["too many" in problem(url) for _ in range(3)] == [False, False, True]
     assert site.connections == 2

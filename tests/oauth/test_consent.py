@@ -1,3 +1,4 @@
+import html
 import re
 
 import pytest
@@ -77,18 +78,22 @@ def test_denying_tells_the_client(console, desk):
         ({"resource": f"{settings.TRANSIT_URL}/api/wake"}, "invalid_target"),
     ],
 )
-def test_a_wrong_request_goes_back_to_the_client(console, desk, changes, error):
-    back = console.get(desk.consent_url(**changes)).url
+def test_a_wrong_request_redirects_nowhere_and_links_back_to_the_client(console, desk, changes, error):
+    page = console.get(desk.consent_url(**changes))
+    assert page.status_code == 400
+    back = html.unescape(re.search(r'href="([^"]*)">go back to client\.example<', page.text)[1])
     assert back.startswith(f"{CALLBACK}?")
     assert query_of(back).items() >= {"error": error, "state": "a b&c", "iss": settings.TRANSIT_URL}.items()
 
 
 def test_a_request_with_no_trusted_way_back_stays_on_the_hub(console, desk):
     uris = ["https://evil.example/callback", f"{CALLBACK}/more", f"{CALLBACK}#x", "https://client.example:x/callback"]
+    uris += [f"{CALLBACK}?next=evil", f"{CALLBACK};evil", "https://client.example:8443/callback"]
     wrong = [{"redirect_uri": uri} for uri in uris] + [{"client_id": id} for id in (None, "nobody", "\0")]
-    for url in [desk.consent_url(**changes) for changes in wrong] + [desk.consent_url() + "&x=%zz"]:
+    tails = ["&x=%zz", "&redirect_uri=https://evil.example/", "&client_id=other"]
+    for url in [desk.consent_url(**changes) for changes in wrong] + [desk.consent_url() + tail for tail in tails]:
         page = console.get(url)
-        assert page.status_code == 400 and 'role="alert"' in page.text, url
+        assert page.status_code == 400 and 'role="alert"' in page.text and "go back" not in page.text, url
     assert console.get(desk.consent_url(state="x" * 3000)).status_code == 414
 
 

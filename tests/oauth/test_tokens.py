@@ -70,6 +70,16 @@ def test_a_refresh_rotates_and_a_spent_token_ends_the_consent(console, desk):
         wait.confirm()
 
 
+def test_a_client_that_refreshes_too_often_must_wait_and_loses_nothing(console, desk, allow_two):
+    allow_two("TOKENS")
+    assert desk.connect(console, name="desk").refresh().status_code == 200
+    assert refusal(desk.refresh()) == (429, "temporarily_unavailable")
+    assert (acts_as(desk.token), RefreshToken.objects.count()) == ("desk@guest", 2)
+    assert Client(desk.http, desk.id).connect(console).refresh().status_code == 200
+    allow_two("TOKENS")
+    assert desk.refresh().status_code == 200
+
+
 @pytest.mark.parametrize("which", ["access_token", "refresh_token"])
 def test_a_client_revokes_its_own_consent_and_no_other(console, desk, which):
     other = Client(desk.http).connect(console)

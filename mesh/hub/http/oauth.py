@@ -1,8 +1,6 @@
 """The OAuth routes that clients call. The one for people, the consent page, is the console's."""
 
 import functools
-import threading
-import time
 from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -15,16 +13,11 @@ from oauth2_provider import views
 from mesh.hub.http.asgi import too_large
 from mesh.hub.http.credentials import RESOURCE_METADATA_PATH
 from mesh.hub.writer import guarded
-from mesh.ledger.oauth import clients, tokens
+from mesh.ledger.oauth import clients, rates, tokens
 from mesh.protocol import limits
 from mesh.protocol.errors import TransitError, invalid
-from mesh.protocol.guards import RateLimiter
 
 View = Callable[[HttpRequest], HttpResponse]
-
-# One address may register sixty clients, and then one every two seconds.
-_registrations = RateLimiter(rate=1 / 2, burst_seconds=120)
-_counting = threading.Lock()
 
 
 def _endpoint(usual_error: str) -> Callable[[View], View]:
@@ -51,11 +44,7 @@ def _endpoint(usual_error: str) -> Callable[[View], View]:
 
 @_endpoint("invalid_client_metadata")
 def register(request: HttpRequest) -> HttpResponse:
-    address = request.META.get("REMOTE_ADDR", "")
-    with _counting:
-        if not _registrations.allows(address, time.monotonic()):
-            raise TransitError("rate_limited", "Too many clients have registered from here; retry in a minute.")
-        _registrations.spend(address, time.monotonic())
+    rates.REGISTRATIONS.spend(request.META.get("REMOTE_ADDR", ""))
     return JsonResponse(clients.register(request.body), status=201)
 
 

@@ -1,6 +1,7 @@
 """A client's request for consent, and the redirect that answers it."""
 
 import re
+from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.http import HttpRequest
@@ -12,20 +13,24 @@ from oauthlib.oauth2 import AccessDeniedError, InvalidRequestError, OAuth2Error
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.oauth import clients, tokens
 from mesh.models import Agent
-from mesh.protocol.errors import invalid
+from mesh.protocol.errors import TransitError, invalid
 
 _S256_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 
 
-class SentBack(Exception):
-    """The request is wrong in a way that its client is told of, at `url`."""
+class WrongRequest(TransitError):
+    """The request is wrong in a way that its client can be told of, at `url`.
 
-    def __init__(self, url: str) -> None:
-        self.url = url
+    The operator chooses whether to go there. Anybody can register, so a redirect would lend the hub's name to any site.
+    """
+
+    def __init__(self, error: OAuth2Error, url: str) -> None:
+        super().__init__("invalid_argument", _what_is_wrong(error))
+        self.url, self.host = url, urlsplit(url).hostname
 
 
 class Authorization:
-    """A request that has been checked. One with no known client or redirect URI raises a `TransitError` instead."""
+    """A request that has been checked. A wrong one raises a `TransitError` instead."""
 
     def __init__(self, request: HttpRequest) -> None:
         self._request = request
@@ -36,10 +41,10 @@ class Authorization:
         try:
             self._scopes, self._checked = self._core.validate_authorization_request(request)
         except FatalClientError as failure:
-            reason = failure.oauthlib_error.description.rstrip(".")
-            raise invalid(f"The client's request is wrong ({reason}); start again from the client.") from None
+            raise invalid(_what_is_wrong(failure.oauthlib_error)) from None
         except OAuthToolkitError as failure:
-            raise SentBack(self._url_of(failure.oauthlib_error, failure.oauthlib_error.redirect_uri)) from None
+            cause = failure.oauthlib_error
+            raise WrongRequest(cause, self._url_of(cause, cause.redirect_uri)) from None
         except ValueError:
             raise invalid("The client's request is not properly encoded; start again from the client.") from None
         self.redirect_uri: str = self._checked["redirect_uri"]
@@ -47,7 +52,7 @@ class Authorization:
             self._check_challenge()
             tokens.check_resources(request.GET.getlist("resource"))
         except OAuth2Error as error:
-            raise SentBack(self._url_of(error, self.redirect_uri)) from None
+            raise WrongRequest(error, self._url_of(error, self.redirect_uri)) from None
 
     @atomic
     def allow(self, guest: Agent) -> str:
@@ -67,3 +72,8 @@ class Authorization:
         """The library leaves the issuer out of its errors, where RFC 9207 requires it too."""
         error.state = self._request.GET.get("state")
         return add_params_to_uri(redirect_uri, [*error.twotuples, ("iss", settings.TRANSIT_ISSUER)])
+
+
+def _what_is_wrong(error: OAuth2Error) -> str:
+    reason = (error.description or error.error).rstrip(".")
+    return f"The client's request is wrong ({reason}); start again from the client."

@@ -8,16 +8,14 @@ import asyncio
 import ipaddress
 import socket
 import ssl
-import threading
-import time
 
 import httpx
 from asgiref.sync import async_to_sync
 
 from mesh import __version__
+from mesh.ledger.oauth import rates
 from mesh.protocol import limits
 from mesh.protocol.errors import TransitError, invalid
-from mesh.protocol.guards import RateLimiter
 
 # A compressed answer could unpack to any size.
 _HEADERS = {"Accept": "application/json", "Accept-Encoding": "identity", "User-Agent": f"transit/{__version__}"}
@@ -25,17 +23,10 @@ _GLOBAL_IPV6 = ipaddress.ip_network("2000::/3")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _PROTOCOL_ASSIGNMENTS = ipaddress.ip_network("192.0.0.0/24")  # Python 3.11 calls most of these global.
 
-# Twenty at once, and then one every three seconds.
-_fetches = RateLimiter(rate=1 / 3, burst_seconds=60)
-_counting = threading.Lock()
-
 
 def fetch(client_id: str) -> bytes:
     url = _parse(client_id)
-    with _counting:
-        if not _fetches.allows("all", time.monotonic()):
-            raise TransitError("rate_limited", "The hub has fetched too many clients' documents; retry in a minute.")
-        _fetches.spend("all", time.monotonic())
+    rates.FETCHES.spend()
     try:
         return async_to_sync(_fetch)(url, ssl.create_default_context())
     except TimeoutError:

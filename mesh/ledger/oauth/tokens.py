@@ -17,7 +17,7 @@ from oauthlib.oauth2.rfc6749.errors import CustomOAuth2Error
 
 from mesh.ledger.db.transactions import atomic, in_batches
 from mesh.ledger.membership import consents
-from mesh.ledger.oauth import clients
+from mesh.ledger.oauth import clients, rates
 from mesh.models import Consent
 from mesh.protocol import limits
 from mesh.protocol.errors import TransitError
@@ -137,6 +137,7 @@ class Validator(OAuth2Validator):
 
     def save_bearer_token(self, token: dict[str, Any], request: Request, *rest: Any, **options: Any) -> None:
         check_resources([value for name, value in request.decoded_body if name == "resource"])
+        rates.TOKENS.spend(request.consent.uid)
         request.resource = None  # The library then takes that of the code, or of the refresh token.
         super().save_bearer_token(token, request)
         issued = RefreshToken.objects.filter(token_checksum=secret_hash(token["refresh_token"]))

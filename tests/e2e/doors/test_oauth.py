@@ -121,6 +121,7 @@ def test_it_is_turned_on_and_off_and_restored_and_loses_nothing(ready_ledger):
         restored.cli("restore", mesh.root / "hub.backup")
         restored.start(public | SETTINGS)
         check_discovery(http, "https://hub.example")
+        assert http.get("/oauth/authorize?a=b").headers["Location"].startswith("https://hub.example")
         assert [call_with(each.token, http).status_code for each in (kept, rotated)] == [200, 401]
         assert [each.refresh(resource="https://hub.example/mcp").status_code for each in (kept, rotated)] == [200, 400]
         restored.kill(signal.SIGTERM)
