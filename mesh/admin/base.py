@@ -95,6 +95,8 @@ class LedgerAdmin(ModelAdmin):
         ]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if request.method == "POST" and not may_act(request):
+            raise PermissionDenied
         context = {"title": self._heading, "adding": self.adding}
         return super().changelist_view(request, context | (extra_context or {}))
 
@@ -162,10 +164,12 @@ class LedgerAdmin(ModelAdmin):
 
 
 def _announce(request: HttpRequest, outcome: Outcome) -> None:
-    if not outcome.changed:
-        messages.info(request, " ".join(["Nothing was changed.", *outcome.notes]))
-        return
-    messages.success(request, " ".join([outcome.sentence, *outcome.notes]))
+    if outcome.result.get("ok") is False:
+        messages.error(request, outcome.sentence)
+    elif outcome.changed:
+        messages.success(request, " ".join([outcome.sentence, *outcome.notes]))
+    else:
+        messages.info(request, "Nothing was changed.")
 
 
 def _way_back(request: HttpRequest) -> str | None:

@@ -1,19 +1,21 @@
 """How values look, in lists and templates alike. Everything that goes in is escaped."""
 
+import re
 from datetime import datetime
 
 from django.db.models import Model
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
 
 from mesh.models import Agent
 from mesh.protocol.ids import timestamp
-from mesh.protocol.text import one_line
+from mesh.protocol.text import one_line, printable
 
 _TONES = {
-    "good": ("idle", "connected", "injected", "replied", "handled", "posted", "ok", "accepted", "answered"),
-    "active": ("busy", "read", "invited", "unread", "open"),
+    "good": ("idle", "connected", "injected", "replied", "handled", "posted", "ok", "accepted", "answered", "success"),
+    "active": ("busy", "read", "invited", "unread", "open", "info"),
     "waiting": (
         "queued",
         "pending",
@@ -25,10 +27,12 @@ _TONES = {
         "loop stopped",
         "blocked",
         "stalled",
+        "warning",
     ),
-    "bad": ("dead", "failed", "failing", "expired"),
+    "bad": ("dead", "failed", "failing", "expired", "error"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
+_LONGEST_EMOJI = 16  # in code points. One that was cut first would leave stray joiners.
 _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"))
 
 
@@ -82,8 +86,13 @@ def milliseconds(value: float | None) -> str:
 def excerpt(text: str | None, most: int = 110) -> str:
     if text is None:
         return format_html('<span class="t-faint">{}</span>', "erased")
-    line = one_line(text[: most + 1])
+    line = one_line(printable(text[: most + _LONGEST_EMOJI]))
     return format_html('<bdi class="t-excerpt">{}</bdi>', line[:most] + "…" * (len(line) > most))
+
+
+def with_code(sentence: str) -> str:
+    """Transit's own sentences put commands between backticks."""
+    return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", escape(printable(str(sentence)))))
 
 
 def url_of(subject: Model) -> str:

@@ -18,7 +18,12 @@ from mesh.protocol.addresses import parse_address, parse_name
 from mesh.protocol.errors import TransitError
 
 _NO_SUCH_CHOICE = "That is not among the choices, which may have changed; choose again."
-_OWN_WORDS = {"required": "This is needed; fill it in.", "invalid_choice": _NO_SUCH_CHOICE}
+_OWN_WORDS = {
+    "required": "This is needed; fill it in.",
+    "invalid_choice": _NO_SUCH_CHOICE,
+    "max_length": "This has %(show_value)d characters and the limit is %(limit_value)d; shorten it.",
+    "null_characters_not_allowed": "This holds a NUL character; remove it.",
+}
 _OWN_WORDS_FOR_SEVERAL = {"required": "Tick at least one.", "invalid_choice": _NO_SUCH_CHOICE}
 
 
@@ -29,7 +34,7 @@ class OperationForm(forms.Form):
 
     slug: ClassVar[str]
     label: str
-    explanation: ClassVar[str] = ""
+    explanation = ""
     template: ClassVar[str] = "console/operation.html"
     dangerous: ClassVar[bool] = False
     instant: ClassVar[bool] = False  # Its button does it, with no page in between.
@@ -43,7 +48,10 @@ class OperationForm(forms.Form):
         self.prepare()
         use_own_words(self)
         self._stored = self.stored()
-        self.initial = {**self.initial, **{name: self._stored[name] for name in self._stored if self._shows(name)}}
+        self.initial = {name: value for name, value in (self._stored or self.initial).items() if self._shows(name)}
+        for field in self.fields.values():
+            if isinstance(field.widget, forms.PasswordInput):
+                field.widget.render_value = True  # A secret that came back blank would be made anew, in silence.
         self.seen = request.POST.get(guard.SEEN) or guard.write_marks(self._stored)
 
     @classmethod
@@ -75,8 +83,10 @@ class OperationForm(forms.Form):
             return None
         if len(self.fields) == 1:
             return next(iter(self.fields))
-        blamed = (name for name, field in self.fields.items() if error.code in getattr(field, "error_codes", ()))
-        return next(blamed, None)
+        for name, field in self.fields.items():
+            if error.code in getattr(field, "error_codes", ()) or error.message.startswith(f"The {name} "):
+                return name
+        return None
 
     def call(self, operation: str, /, **arguments: Any) -> Outcome:
         return OPERATIONS.run(operation, arguments, self.actor)
@@ -96,7 +106,13 @@ class OperationForm(forms.Form):
 
     @property
     def problem(self) -> str:
-        return " ".join(str(error) for errors in self.errors.values() for error in errors)
+        """Gives the errors in one line, for a button that has no page on which each could stand at its field."""
+        said = []
+        for name, errors in self.errors.as_data().items():
+            for error in errors:
+                said += [f"{self[name].label}:"] if error.code in _OWN_WORDS else []
+                said += error.messages
+        return " ".join(said)
 
     def _perform_if_valid(self) -> Outcome | None:
         if not self.is_valid():
@@ -125,7 +141,7 @@ class OperationForm(forms.Form):
             if (typed[name] != seen[name] if name in seen and self._shows(name) else value)
         ]
         if not edited:
-            return Outcome({}, "Nothing was changed.", self.subject, changed=False)
+            return Outcome({}, subject=self.subject, changed=False)
         self.seen = guard.write_marks(stored)
         self.add_error(None, "This was changed while the form was open, so nothing was saved; check it and save again.")
         for name in changed_meanwhile:

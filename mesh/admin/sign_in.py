@@ -8,6 +8,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 from unfold.forms import AuthenticationForm
 
+from mesh.admin.display import with_code
+from mesh.admin.forms import use_own_words
 from mesh.ledger.operator import sign_in
 from mesh.protocol.errors import TransitError
 
@@ -38,6 +40,14 @@ def forget_way_back(response: HttpResponse) -> None:
 
 
 class SignInForm(AuthenticationForm):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        use_own_words(self)
+
+    def get_invalid_login_error(self) -> ValidationError:
+        advice = "The username or the password is wrong; try again, or get a link with `transit admin`."
+        return ValidationError(with_code(advice), "invalid_login")
+
     def clean(self) -> dict[str, Any]:
         if self.errors:
             return self.cleaned_data
@@ -45,7 +55,7 @@ class SignInForm(AuthenticationForm):
         try:
             sign_in.begin_try(username, self.request.META.get("REMOTE_ADDR", ""))
         except TransitError as error:
-            raise ValidationError(error.message, error.code) from None
+            raise ValidationError(with_code(error.message), error.code) from None
         cleaned = super().clean()
         sign_in.forgive(username)
         return cleaned

@@ -51,6 +51,10 @@ class ConsoleSite(UnfoldAdminSite):
             response.status_code = 429
         return response
 
+    def logout(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        """Django answers a GET, as from the browser's history, with a blank page."""
+        return super().logout(request, extra_context) if request.method == "POST" else redirect("admin:index")
+
     def page(self, request: HttpRequest, template: str, context: dict[str, Any]) -> TemplateResponse:
         request.current_app = self.name
         return TemplateResponse(request, template, self.each_context(request) | context)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 from django.conf import settings
+from django.utils import timezone
 
 from mesh.client.enrolment import hubs_own_certificate
 from mesh.ledger import retention
@@ -17,14 +18,15 @@ from mesh.ledger.agents.lookup import find_agent, find_room, operator
 from mesh.ledger.integrations import manage, outbound, registry
 from mesh.ledger.membership import consents, contacts, guests, hosts, names
 from mesh.ledger.messaging import following, rooms, unrouted
-from mesh.ledger.operator import alerts, deliveries
+from mesh.ledger.operator import action_log, alerts, deliveries
 from mesh.ledger.operator.action_log import Actor
 from mesh.ledger.operator.catalogue import Access, Catalogue, Outcome
 from mesh.ledger.operator.team import work
 from mesh.ledger.spawning.agents import read_screen
-from mesh.models import Contact, Delivery, Host, Room
+from mesh.models import Agent, Contact, Delivery, Host, Room
 from mesh.protocol import limits
 from mesh.protocol.addresses import is_loopback_url
+from mesh.protocol.errors import TransitError
 from mesh.protocol.text import quoted_words
 
 OPERATIONS = Catalogue()
@@ -63,7 +65,8 @@ def list_hosts(actor: Actor) -> Outcome:
 @operation("host.revoke", Access.WRITE)
 def revoke_host(actor: Actor, name: str) -> Outcome:
     host = hosts.revoke(name)
-    return Outcome({"host": host.name}, f"Revoked {host}.", host)
+    notes = [hosts.AFTER_REVOKING_OWN_HOST] if hosts.is_own(host) else []
+    return Outcome({"host": host.name}, f"Revoked {host}.", host, notes)
 
 
 @operation("name.list", Access.READ)
@@ -75,7 +78,7 @@ def list_names(actor: Actor) -> Outcome:
 def rename_agent(actor: Actor, address: str, new: str) -> Outcome:
     former = find_agent(address).address
     agent = unrouted.file_after(lambda: names.rename(address, new))
-    return Outcome({"address": agent.address}, f"Renamed {former} to {agent}.", agent)
+    return Outcome({"address": agent.address}, f"Renamed {former} to {agent}.", agent, changed=agent.address != former)
 
 
 @operation("name.release", Access.WRITE)
@@ -97,14 +100,21 @@ def list_rooms(actor: Actor) -> Outcome:
 
 @operation("room.add", Access.WRITE)
 def add_member(actor: Actor, name: str, address: str) -> Outcome:
+    room, was_member = _membership(name, address)
     added = rooms.add_member(name, address)
-    return Outcome(added, f"Added {added['address']} to {added['room']}.", find_room(name))
+    return Outcome(added, f"Added {added['address']} to {room}.", room, changed=not was_member)
 
 
 @operation("room.remove", Access.WRITE)
 def remove_member(actor: Actor, name: str, address: str) -> Outcome:
+    room, was_member = _membership(name, address)
     removed = rooms.remove_member(name, address)
-    return Outcome(removed, f"Removed {removed['address']} from {removed['room']}.", find_room(name))
+    return Outcome(removed, f"Removed {removed['address']} from {room}.", room, changed=was_member)
+
+
+def _membership(name: str, address: str) -> tuple[Room, bool]:
+    room = find_room(name)
+    return room, room.memberships.filter(agent=find_agent(address)).exists()
 
 
 @operation("room.log", Access.READ)
@@ -132,10 +142,12 @@ def list_guests(actor: Actor) -> Outcome:
 
 @operation("agent.set", Access.WRITE)
 def change_guest(actor: Actor, name: str, permissions: list[str] | None = None, listed: bool | None = None) -> Outcome:
+    before = guests.describe(guests.find(name))
     guest = guests.change(name, permissions, listed)
     listing = "listed" if guest.listed else "not listed"
     sentence = f"Gave {guest} the permissions {', '.join(guest.permissions)}; it is {listing}."
-    return Outcome(guests.describe(guest), sentence, guest)
+    after = guests.describe(guest)
+    return Outcome(after, sentence, guest, changed=after != before)
 
 
 @operation("agent.rotate", Access.WRITE)
@@ -179,24 +191,29 @@ def list_contact_requests(actor: Actor) -> Outcome:
 
 @operation("contact.accept", Access.WRITE)
 def accept_contact_request(actor: Actor, id: str) -> Outcome:
-    result = contacts.accept_contact_request(operator(), id)
-    request = Contact.objects.get(uid=result["request_id"])
-    return Outcome(result, f"Accepted the request of {request}.", request)
+    return _decide(contacts.accept_contact_request, id, "Accepted")
 
 
 @operation("contact.reject", Access.WRITE)
 def reject_contact_request(actor: Actor, id: str) -> Outcome:
-    result = contacts.reject_contact_request(operator(), id)
+    return _decide(contacts.reject_contact_request, id, "Rejected")
+
+
+def _decide(decide: Callable[[Agent, str], dict[str, Any]], id: str, verb: str) -> Outcome:
+    began = timezone.now()
+    result = decide(operator(), id)
     request = Contact.objects.get(uid=result["request_id"])
-    return Outcome(result, f"Rejected the request of {request}.", request)
+    is_new = request.decided_at is not None and request.decided_at >= began
+    return Outcome(result, f"{verb} the request of {request}.", request, changed=is_new)
 
 
 @operation("contact.add", Access.WRITE)
 def add_contact(actor: Actor, first: str, second: str) -> Outcome:
     agent = find_agent(first)
     other = find_agent(second)
-    contacts.befriend(agent, other)
-    return Outcome({"contacts": [agent.address, other.address]}, f"Made {agent} and {other} contacts.", agent)
+    is_new = contacts.befriend(agent, other)
+    result = {"contacts": [agent.address, other.address]}
+    return Outcome(result, f"Made {agent} and {other} contacts.", agent, changed=is_new)
 
 
 @operation("integration.add", Access.WRITE)
@@ -228,26 +245,32 @@ def show_integration(actor: Actor, name: str) -> Outcome:
 @operation("integration.set", Access.WRITE)
 def change_integration(actor: Actor, name: str, values: dict[str, str], target: str | None = None) -> Outcome:
     integration = manage.find_integration(name)
-    return Outcome(manage.change(name, values, target), f"Changed the settings of {integration}.", integration)
+    result = manage.change(name, values, target)
+    named = [f"target (to {result['target']})" if key == "target" else key for key in result["changed"]]
+    return Outcome(result, f"Changed {', '.join(named)} of {integration}.", integration, changed=bool(named))
 
 
 @operation("integration.test", Access.SLOW_WRITE)
 def test_integration(actor: Actor, name: str) -> Outcome:
     integration = manage.find_integration(name)
-    result = manage.test(name)
+    try:
+        result = manage.test(name)
+    except TransitError as error:
+        action_log.record(actor, f"Tested {integration}, which failed: {error.message}", integration)
+        raise
     return Outcome(result, f"Tested {integration}.", integration, result["findings"])
 
 
 @operation("integration.pause", Access.WRITE)
 def pause_integration(actor: Actor, name: str) -> Outcome:
     integration = manage.find_integration(name)
-    return Outcome(manage.pause(name), f"Paused {integration}.", integration)
+    return Outcome(manage.pause(name), f"Paused {integration}.", integration, changed=not integration.paused)
 
 
 @operation("integration.resume", Access.WRITE)
 def resume_integration(actor: Actor, name: str) -> Outcome:
     integration = manage.find_integration(name)
-    return Outcome(manage.resume(name), f"Resumed {integration}.", integration)
+    return Outcome(manage.resume(name), f"Resumed {integration}.", integration, changed=integration.paused)
 
 
 @operation("integration.remove", Access.WRITE)
@@ -267,19 +290,28 @@ def show_delivery(actor: Actor, id: str, to: str | None = None) -> Outcome:
     return Outcome(shown[0] | {"deliveries": shown})
 
 
-def _declare_delivery_change(name: str, change: Callable[[list[Delivery], str], list[Delivery]], sentence: str) -> None:
+def _declare_delivery_change(
+    name: str,
+    change: Callable[[list[Delivery], str], list[Delivery]],
+    sentence: str,
+    has_effect: Callable[[Delivery], bool] = lambda delivery: True,  # for a change that may be repeated
+) -> None:
     @operation(name, Access.WRITE)
     def change_deliveries(actor: Actor, id: str, to: str | None = None, pk: Count | None = None) -> Outcome:
         """The console names one delivery by its `pk`, since its recipient's address may be another agent's by now."""
-        changed = change(deliveries.find_deliveries(id, to, pk), actor.name)
+        found = deliveries.find_deliveries(id, to, pk)
+        is_new = any(map(has_effect, found))
+        changed = change(found, actor.name)
         summaries = [deliveries.summary(delivery) for delivery in changed]
-        return Outcome(summaries[0] | {"deliveries": summaries}, sentence.format(changed[0].message), changed[0])
+        result = summaries[0] | {"deliveries": summaries}
+        return Outcome(result, sentence.format(changed[0].message), changed[0], changed=is_new)
 
 
 _declare_delivery_change("delivery.requeue", deliveries.requeue, "Requeued {}.")
 _declare_delivery_change("delivery.cancel", deliveries.cancel, "Cancelled {}.")
 _declare_delivery_change("delivery.repost", outbound.repost, "Queued the reply to {} for posting again.")
-_declare_delivery_change("delivery.dismiss", deliveries.dismiss, "Dismissed {}.")
+_declare_delivery_change("delivery.dismiss", deliveries.dismiss, "Dismissed {}.", deliveries.can_be_dismissed)
+_declare_delivery_change("delivery.read", deliveries.mark_read, "Marked {} as read.", deliveries.is_unread)
 
 
 @operation("alert.list", Access.READ)
@@ -315,4 +347,5 @@ def prune(actor: Actor) -> Outcome:
     retention.expire()
     erased = retention.sweep(always_scrub=True)
     days = settings.TRANSIT["retention_days"]
-    return Outcome({"erased": erased, "retention_days": days}, f"Erased what was older than {days} days.")
+    sentence = f"Erased what was older than {days} days."
+    return Outcome({"erased": erased, "retention_days": days}, sentence, changed=any(erased.values()))

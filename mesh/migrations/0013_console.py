@@ -52,4 +52,20 @@ class Migration(migrations.Migration):
                 "constraints": [models.UniqueConstraint(fields=("alert", "subject"), name="dismissal_once")],
             },
         ),
+        migrations.AlterField(
+            model_name="attempt",
+            name="kind",
+            field=models.CharField(
+                choices=[
+                    ("hold", "Hold"),
+                    ("refusal", "Refusal"),
+                    ("reminder", "Reminder"),
+                    ("post", "Post"),
+                    ("action", "Action"),
+                    ("dead", "Dead"),
+                    ("handled", "Handled"),
+                ],
+                max_length=8,
+            ),
+        ),
     ]

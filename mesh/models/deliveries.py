@@ -87,6 +87,8 @@ class Attempt(models.Model):
         REMINDER = "reminder"
         POST = "post"
         ACTION = "action"
+        DEAD = "dead"  # These two keep how it had ended before a requeue.
+        HANDLED = "handled"
 
     delivery = models.ForeignKey(Delivery, models.CASCADE, related_name="timeline")
     kind = models.CharField(max_length=8, choices=Kind.choices)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mesh.protocol import limits
-from mesh.protocol.text import one_line, printable
+from mesh.protocol.text import one_line, without_controls
 
 SCHEMA = "transit/1"
 
@@ -123,11 +123,11 @@ def settle_hint(settled: bool) -> str:
 
 def disarm(body: str) -> str:
     """Escapes whatever in a body could pass for the frame."""
-    return _FRAME_TAG.sub("&lt;", printable(body))
+    return _FRAME_TAG.sub("&lt;", without_controls(body))
 
 
 def preview(body: str) -> str:
-    words = _MARKUP.sub("", printable(body)).split()
+    words = _MARKUP.sub("", without_controls(body)).split()
     return disarm(" ".join(words)[: limits.PREVIEW_CODE_POINTS]) or _EMPTY_PREVIEW
 
 

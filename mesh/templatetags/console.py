@@ -1,11 +1,9 @@
 """The console's ways of showing values, as template filters."""
 
-import re
 from datetime import datetime
 
 from django import template
-from django.utils.html import escape, format_html
-from django.utils.safestring import mark_safe
+from django.utils.html import format_html
 
 from mesh.admin import display, guard
 from mesh.protocol.ids import timestamp
@@ -20,6 +18,7 @@ register.filter(display.lasted)
 register.filter(display.left)
 register.filter(display.tone)
 register.filter(display.url_of)
+register.filter(display.with_code)
 register.filter(printable)
 
 
@@ -34,12 +33,6 @@ def clock(moment: datetime | str, precision: str = "seconds") -> str:
     """The page's script rewrites it in the reader's time zone."""
     exact = moment if isinstance(moment, str) else timestamp(moment)
     return format_html('<time datetime="{0}" title="{0}" data-clock="{1}">{0}</time>', exact, precision)
-
-
-@register.filter
-def with_code(sentence: str) -> str:
-    """Transit's own sentences put commands between backticks."""
-    return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", escape(sentence)))
 
 
 @register.filter

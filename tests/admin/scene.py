@@ -26,7 +26,7 @@ from mesh.models import (
 from mesh.protocol.ids import new_id
 from tests.support.cast import Player
 
-HOSTILE = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>\x1b[2J'
+HOSTILE = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>\x1b[2J\u202e'
 LISTS = ["request", "chat", "delivery", "agent", "host", "room", "guest", "contact", "integration", "user"]
 
 

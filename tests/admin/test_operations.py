@@ -23,7 +23,7 @@ def test_cancel_and_requeue_are_logged_with_who_did_them(console, ann, bob):
     console.post(page_of(delivery_of(sent), "requeue"))
     assert bob.due() == [sent]
     assert logged() == [("duty", f"Cancelled {sent}."), ("duty", f"Requeued {sent}.")]
-    assert [step.actor for step in delivery_of(sent).timeline.all()] == ["duty", "duty"]
+    assert [step.actor for step in delivery_of(sent).timeline.filter(kind="action")] == ["duty", "duty"]
 
 
 def test_a_dead_letter_that_cannot_be_requeued_says_why_and_is_dismissed(console, ann, bob, beta):

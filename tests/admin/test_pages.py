@@ -29,7 +29,7 @@ def test_markup_and_escapes_stay_text_on_every_page(console, ann, bob):
     for page in every_page():
         response = console.get(page)
         assert response.status_code == 200, page
-        assert not re.search("<img src=x|<script>window|\x1b", response.text), page
+        assert not re.search("<img src=x|<script>window|\x1b|\u202e", response.text), page
         assert "script-src 'self'" in response["Content-Security-Policy"]
         assert not re.search(r'(src|href)="(https?:)?//', response.text), page
 
@@ -77,7 +77,7 @@ def test_a_delivery_shows_why_it_waits_its_attempts_its_envelope_and_its_thread(
     ann.tell(bob, "unrelated")
     ann.refuse(answer, "draft_busy")
     page = console.get(page_of(delivery_of(answer)))
-    assert "put it off (draft_busy" in page.text
+    assert "put it off" in page.text and "somebody was typing" in page.text
     assert [step["event"] for step in page.context["timeline"]] == ["committed", "hold"]
     assert html.unescape(re.search("<pre>(.*?)</pre>", page.text, re.S)[1]) == deliveries.last_envelope(
         delivery_of(answer)

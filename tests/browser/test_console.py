@@ -72,7 +72,7 @@ def test_dead_letters_are_requeued_from_their_page_and_from_the_list(page, ann, 
     bob.acks = True
     page.get_by_role("button", name="Requeue").click()
     assert bob.receive().id == first
-    expect(page.locator(".t-timeline")).to_contain_text("requeued by operator")
+    expect(page.locator(".t-timeline")).to_contain_text("Requeued by operator")
     expect(page.locator("#detail")).to_contain_text("It is in the session of")
 
     visit(page, "/admin/mesh/delivery/?view=dead")
@@ -112,7 +112,7 @@ def test_a_user_signs_in_with_a_password(page):
     page.get_by_label("Username").fill("night-shift")
     page.get_by_label("Password").fill("a long way round the houses")
     page.get_by_role("button", name="Add user").click()
-    expect(page.get_by_text("Added the operator night-shift")).to_be_visible()
+    expect(page.get_by_text("Added the viewer night-shift")).to_be_visible()
     page.goto("/admin/mesh/user/add/")  # a page with no socket, which would notice the missing cookie
     page.context.clear_cookies()
     page.goto("/admin/")

@@ -6,7 +6,6 @@ import errno
 import math
 import os
 import re
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -14,7 +13,7 @@ from mesh.client.start_up import steady_streams
 from mesh.protocol import limits
 from mesh.protocol.errors import TransitError, storage_full
 from mesh.protocol.text import one_line
-from transit_site.commands.output import Report
+from transit_site.commands.output import Report, warn
 
 Options = argparse.Namespace
 Action = Callable[[Options], Report | None]
@@ -112,7 +111,7 @@ def exit_status(work: Callable[[], int], arguments: Sequence[str]) -> int:
         if os.environ.get("TRANSIT_TRACEBACK"):
             raise
         error = _explain(failure)
-    print(one_line(error.message), file=sys.stderr)
+    warn(one_line(error.message))
     if "--json" in arguments:
         with contextlib.suppress(BrokenPipeError, TransitError):  # standard error has said it
             Report({"error": error.as_dict()}).show(as_json=True)

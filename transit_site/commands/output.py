@@ -107,7 +107,7 @@ def _cell(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, list):
         return ", ".join(map(_cell, value))
-    return "-" if value in (None, "") else one_line(str(value))
+    return "-" if value in (None, "") else one_line(printable(str(value)))
 
 
 class Failure(Report):
@@ -117,4 +117,4 @@ class Failure(Report):
 
     def show(self, as_json: bool) -> None:
         super().show(as_json)
-        print(one_line(self._message), file=sys.stderr)
+        warn(one_line(self._message))

@@ -13,7 +13,7 @@ from mesh.protocol.adapters.fallback import Location, NoAnswer, NotInjected, Pan
 from mesh.protocol.errors import TransitError
 from mesh.protocol.presence import BLOCKED
 from mesh.protocol.sockets.agent import HARNESS_LENGTH
-from mesh.protocol.text import label, one_line, printable
+from mesh.protocol.text import label, one_line, without_controls
 
 # Herdr gives the agent five seconds to react, and only then can it say that the prompt has stalled.
 _REACTION_SECONDS = 6
@@ -110,7 +110,7 @@ class Herdr:
     async def inject(self, pane: Pane, envelope: str) -> None:
         # Without `wait`, Herdr answers before it has pressed Enter, and the next envelope would join this one.
         wait = {"until": ["working", "blocked", "idle", "done"], "timeout_ms": _REACTION_SECONDS * 1000}
-        prompt = {"target": pane.pane_id, "text": printable(envelope), "wait": wait}
+        prompt = {"target": pane.pane_id, "text": without_controls(envelope), "wait": wait}
         before = await self._screen(pane.pane_id)
         try:
             await call(self._socket, "agent.prompt", prompt, waits=_REACTION_SECONDS)

@@ -4,8 +4,8 @@ from typing import Any
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
-from django.views.decorators.http import require_POST
 
 from mesh.admin.base import act
 from mesh.admin.forms import OperationForm
@@ -22,6 +22,7 @@ class Dismiss(OperationForm):
         return self.call("alert.dismiss", **fields)
 
 
-@require_POST
 def dismiss(request: HttpRequest) -> HttpResponse:
+    if request.method != "POST":  # as after signing in again
+        return redirect("admin:index")
     return act(request, Dismiss(request), reverse("admin:index"))

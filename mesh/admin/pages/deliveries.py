@@ -11,7 +11,7 @@ from django.shortcuts import redirect
 from unfold.views import ChangeList
 
 from mesh.admin.base import LedgerAdmin
-from mesh.admin.forms import OperationForm
+from mesh.admin.forms import OperationForm, use_own_words
 from mesh.admin.site import site
 from mesh.ledger.agents.lookup import find_agent, operator
 from mesh.ledger.messaging.attachments import access
@@ -77,9 +77,16 @@ class Dismiss(_Change):
 
     @classmethod
     def offered_for(cls, subject: Delivery) -> bool:
-        if subject.state == Delivery.State.DEAD:
-            return not subject.dismissed_at
-        return any(post.is_troubled and not post.dismissed_at for post in posts_of(subject))
+        return deliveries.can_be_dismissed(subject)
+
+
+class MarkRead(_Change):
+    slug = "read"
+    label = "Mark as read"
+
+    @classmethod
+    def offered_for(cls, subject: Delivery) -> bool:
+        return deliveries.is_unread(subject)
 
 
 class _Several(OperationForm):
@@ -137,6 +144,7 @@ class PageByCursor(ChangeList):
 
     def get_results(self, request: HttpRequest) -> None:
         self.filters = Filters(request.GET)
+        use_own_words(self.filters)
         self.result_list, self.before, self.is_past_filters = self.filters.page()
         self.result_count = self.full_result_count = len(self.result_list)
         self.can_show_all = self.multi_page = self.show_full_result_count = False
@@ -147,8 +155,8 @@ class PageByCursor(ChangeList):
 class DeliveryAdmin(LedgerAdmin):
     change_list_template = "console/deliveries.html"
     detail_template = "console/delivery.html"
-    actions = ["requeue", "dismiss", "cancel"]
-    operations = [Requeue, Repost, Dismiss, Cancel]
+    actions = ["requeue", "read", "dismiss", "cancel"]
+    operations = [MarkRead, Requeue, Repost, Dismiss, Cancel]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Delivery]:
         return Delivery.objects.select_related("agent__host", "message__sender", "message__settlement__agent")
@@ -173,6 +181,10 @@ class DeliveryAdmin(LedgerAdmin):
     @admin.action(description="Requeue", permissions=["act"])
     def requeue(self, request: HttpRequest, selected: QuerySet[Delivery]) -> HttpResponse:
         return self._for_each(request, Requeue, "Requeued")
+
+    @admin.action(description="Mark as read", permissions=["act"])
+    def read(self, request: HttpRequest, selected: QuerySet[Delivery]) -> HttpResponse:
+        return self._for_each(request, MarkRead, "Marked as read")
 
     @admin.action(description="Dismiss", permissions=["act"])
     def dismiss(self, request: HttpRequest, selected: QuerySet[Delivery]) -> HttpResponse:

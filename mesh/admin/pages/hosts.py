@@ -10,6 +10,7 @@ from mesh.admin.base import LedgerAdmin
 from mesh.admin.filters import among, tabs, where
 from mesh.admin.forms import OperationForm, name_field
 from mesh.admin.site import site
+from mesh.ledger.membership import hosts
 from mesh.ledger.operator import alerts
 from mesh.ledger.operator.catalogue import Outcome
 from mesh.ledger.spawning.agents import why_not_start
@@ -47,7 +48,7 @@ class NewCode(_OnCurrent, _ShowsCode):
 
     @classmethod
     def offered_for(cls, subject: Host) -> bool:
-        return subject.state in ("invited", "offline")
+        return subject.state in ("invited", "offline") and not hosts.is_own(subject)
 
     def perform(self, **fields: Any) -> Outcome:
         return self.call("host.add", name=self.subject.name, operator=self.subject.operator)
@@ -58,6 +59,11 @@ class Revoke(_OnCurrent):
     label = "Revoke"
     dangerous = True
     explanation = "The host is cut off for good. Its agents are retired, and their open mail becomes dead letters."
+
+    def prepare(self) -> None:
+        if hosts.is_own(self.subject):
+            loss = "Its agents are retired for good, and their open mail becomes dead letters."
+            self.explanation = f"{hosts.AFTER_REVOKING_OWN_HOST} {loss}"
 
     def perform(self, **fields: Any) -> Outcome:
         return self.call("host.revoke", name=self.subject.name)

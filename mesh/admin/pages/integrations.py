@@ -1,3 +1,4 @@
+import re
 from typing import Any
 
 from django import forms
@@ -31,7 +32,6 @@ class _SettingField(forms.CharField):
             label=setting.key,
             help_text=setting.help,
             required=setting.required and not may_be_blank,
-            initial=None if setting.secret else stored,
             widget=widget,
         )
         self.setting = setting
@@ -50,6 +50,11 @@ class _Configuring(OperationForm):
         self.settings = settings_of(kind)
         for setting in self.settings:
             self.fields[setting.key] = _SettingField(setting, stored.get(setting.key))
+
+    def field_at_fault(self, error: TransitError) -> str | None:
+        """A connector's complaint about several settings stands at the first that it names."""
+        named = (word for word in re.findall(r"\w+", error.message) if any(word == each.key for each in self.settings))
+        return super().field_at_fault(error) or next(named, None)
 
     def shown_once(self, result: dict[str, Any]) -> dict[str, str]:
         if not result["secret"]:
@@ -93,7 +98,6 @@ class Change(_Configuring, _OnCurrent):
     def prepare(self) -> None:
         described = manage.describe(self.subject)
         # An address leads to whoever has it when the form is saved, so it counts only if the operator has typed it.
-        self.initial = {"target": described["target"] if self.subject.target else ""}
         self.fields["target"].show_hidden_initial = True
         self.add_settings(self.subject.kind, described["settings"])
         if secrets := [
@@ -107,6 +111,11 @@ class Change(_Configuring, _OnCurrent):
                 widget=forms.CheckboxSelectMultiple,
             )
 
+    def stored(self) -> dict[str, Any]:
+        described = manage.describe(self.subject)
+        target = described["target"] if self.subject.target else ""
+        return {"target": target} | {each.key: described["settings"].get(each.key, "") for each in self.settings}
+
     def perform(self, **fields: Any) -> Outcome:
         values = dict.fromkeys(fields.get("forgotten", ()), "") | self.values()
         target = fields["target"] if "target" in self.changed_data else None
@@ -119,7 +128,10 @@ class Test(_OnCurrent):
     instant = True
 
     def perform(self, **fields: Any) -> Outcome:
-        return self.call("integration.test", name=self.subject.name)
+        try:
+            return self.call("integration.test", name=self.subject.name)
+        except TransitError as error:  # It is an outcome like any other, so a double click tests once.
+            return Outcome({"ok": False}, error.message)
 
 
 class Pause(_OnCurrent):
@@ -196,7 +208,7 @@ class IntegrationAdmin(LedgerAdmin):
 
     @admin.display(description="Last error")
     def error(self, integration: Integration) -> str:
-        return display.excerpt(_describe(integration).get("last_error") or "")
+        return display.excerpt((_describe(integration).get("last_error") or "").replace("`", ""))
 
 
 def _describe(integration: Integration) -> dict[str, Any]:

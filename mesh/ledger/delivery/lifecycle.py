@@ -236,6 +236,7 @@ def mark_posted(delivery: Delivery) -> None:
 
 def requeue(delivery: Delivery) -> None:
     """Makes the delivery due at once in its old place, with all its attempts and a new time to expire."""
+    record_ending(delivery)
     delivery.state = State.QUEUED
     delivery.open = True
     delivery.reason = ""
@@ -245,6 +246,12 @@ def requeue(delivery: Delivery) -> None:
     delivery.save(update_fields=STATE_FIELDS)
     wakeups.announce(wakeups.DELIVERIES, [delivery.agent_id])
     wakeups.announce(wakeups.ENTRIES, [delivery.agent_id])
+
+
+def record_ending(delivery: Delivery) -> None:
+    """Keeps in the timeline how the delivery had ended, before a requeue makes its row forget."""
+    if delivery.closed_at and delivery.state in (State.DEAD, State.HANDLED):
+        Attempt.objects.create(delivery=delivery, kind=delivery.state, detail=delivery.reason, at=delivery.closed_at)
 
 
 def record_action(deliveries: Iterable[Delivery], action: str, actor: str) -> None:

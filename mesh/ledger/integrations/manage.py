@@ -83,7 +83,10 @@ def add(kind: str, name: str, target: str, values: Mapping[str, str]) -> Descrip
 
 @atomic
 def change(name: str, values: Mapping[str, str], target: str | None = None) -> Description:
-    """Changes the named settings and keeps the rest, the cursor too. An empty value unsets, or makes a new secret."""
+    """Changes the named settings and keeps the rest, the cursor too. An empty value unsets, or makes a new secret.
+
+    The description lists what has `changed`. If that is nothing, the integration is not touched.
+    """
     return _configure(find_integration(name), target, values)
 
 
@@ -143,12 +146,16 @@ def reseal() -> None:
 def _configure(integration: Integration, target: str | None, typed: Mapping[str, str]) -> Description:
     declared = settings_of(integration.kind)
     given = clean_settings(declared, typed, integration.kind)
-    replaces_a_secret = any(setting.secret and setting.key in given for setting in declared)
-    values = _stored_values(integration, may_lose_secrets=replaces_a_secret) | given
+    former = _stored_values(integration, [each.key for each in declared if each.secret and each.key in given])
+    values = former | given
     made = {setting.key: new_secret("whs") for setting in declared if setting.generated and not values.get(setting.key)}
     values = {key: value for key, value in (values | made).items() if value}
     if missing := [setting.key for setting in declared if setting.required and setting.key not in values]:
         raise invalid(f"A {integration.kind} integration needs {', '.join(missing)}; see `transit integration kinds`.")
+
+    changed = [each.key for each in declared if values.get(each.key, "") != former.get(each.key, "")]
+    if set(changed) - {"instructions"}:  # Only new settings can have mended what failed at the service.
+        integration.failing, integration.hearing_error = False, ""
 
     integration.instructions = values.pop("instructions", "")
     hidden = {setting.key: values.pop(setting.key) for setting in declared if setting.secret and setting.key in values}
@@ -156,30 +163,38 @@ def _configure(integration: Integration, target: str | None, typed: Mapping[str,
     integration.settings = values
     operator_news.follow_settings(integration, former_chat)
     integration.secrets = secrets.seal(hidden)
-    integration.failing, integration.hearing_error = False, ""
     connector_of(integration).check_settings()
-    if target is not None:
-        is_room = parse_address(target).is_room
-        integration.target_room = find_room(target) if is_room else None
-        integration.target_agent = None if is_room else find_agent(target)
-    _save(integration)
-    return describe(integration) | {"secret": next(iter(made.values()), None)}
+    if target is not None and _aim(integration, target):
+        changed.insert(0, "target")
+    if changed:
+        _save(integration)
+    return describe(integration) | {"secret": next(iter(made.values()), None), "changed": changed}
 
 
-def _stored_values(integration: Integration, may_lose_secrets: bool) -> dict[str, str]:
+def _aim(integration: Integration, target: str) -> bool:
+    """Sets the target, and says whether it is another one."""
+    former = integration.target
+    is_room = parse_address(target).is_room
+    integration.target_room = find_room(target) if is_room else None
+    integration.target_agent = None if is_room else find_agent(target)
+    return integration.target != former
+
+
+def _stored_values(integration: Integration, replaced_secrets: list[str]) -> dict[str, str]:
     values = integration.settings | {"instructions": integration.instructions}
     try:
         return values | secrets.unseal(integration.secrets)
     except TransitError:
-        if may_lose_secrets:  # Secrets under a lost secret key can only be set again.
-            return values
+        if replaced_secrets:  # Secrets under a lost secret key can only be set again.
+            return values | dict.fromkeys(replaced_secrets, "unreadable")
         raise
 
 
 def _set_paused(name: str, paused: bool) -> Description:
     integration = find_integration(name)
-    integration.paused = paused
-    _save(integration)
+    if integration.paused != paused:
+        integration.paused = paused
+        _save(integration)
     return describe(integration)
 
 

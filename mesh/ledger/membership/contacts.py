@@ -90,16 +90,18 @@ def list_contacts(agent: Agent) -> dict[str, Any]:
 
 
 @atomic
-def befriend(agent: Agent, other: Agent) -> None:
-    """Makes two agents contacts on the operator's word. That accepts any request between them."""
+def befriend(agent: Agent, other: Agent) -> bool:
+    """Makes two agents contacts on the operator's word, which accepts any request between them. Says if that is new."""
     if agent == other:
         raise invalid(f"{agent} is named twice; give two agents.")
     if exposes(agent, Exposure.TO_EVERYONE) or exposes(other, Exposure.TO_EVERYONE):
-        return
-    if not Relations.between(agent, other).are_contacts(agent, other):
-        request = _requests_between(agent, other).order_by("pk").first()
-        contact = request or Contact(uid=new_id("req"), requester=agent, address=other.address)
-        _make_contact(contact, contact.requester, other if contact.requester == agent else agent)
+        return False
+    if Relations.between(agent, other).are_contacts(agent, other):
+        return False
+    request = _requests_between(agent, other).order_by("pk").first()
+    contact = request or Contact(uid=new_id("req"), requester=agent, address=other.address)
+    _make_contact(contact, contact.requester, other if contact.requester == agent else agent)
+    return True
 
 
 @atomic

@@ -39,7 +39,7 @@ def add(
 
 @atomic
 def change(typed: str, permissions: Iterable[str] | None = None, listed: bool | None = None) -> Agent:
-    guest = _find(typed)
+    guest = find(typed)
     if permissions is not None:
         guest.granted = _granted(permissions)
     if listed is not None:
@@ -51,14 +51,14 @@ def change(typed: str, permissions: Iterable[str] | None = None, listed: bool | 
 
 @atomic
 def rotate(typed: str) -> dict[str, Any]:
-    guest = _find(typed)
+    guest = find(typed)
     guest.consents.all().delete()
     return _issue_token(guest)
 
 
 @atomic
 def revoke(typed: str) -> Agent:
-    guest = _find(typed)
+    guest = find(typed)
     names.retire(guest, Reason.REVOKED)
     return guest
 
@@ -98,7 +98,7 @@ def address_for(typed: str) -> str:
     return f"{parse_name(typed.strip().lower().removesuffix(f'@{GUEST_HOST}'))}@{GUEST_HOST}"
 
 
-def _find(typed: str) -> Agent:
+def find(typed: str) -> Agent:
     address = address_for(typed)
     if guest := Agent.objects.current().guests().filter(address=address).first():
         return guest

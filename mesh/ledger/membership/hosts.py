@@ -20,6 +20,12 @@ from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import new_id, new_secret, secret_hash, timestamp
 from mesh.protocol.text import label
 
+AFTER_REVOKING_OWN_HOST = (
+    "This is the hub's own machine. The hub keeps running, and its commands still work there, but no agent on it can "
+    "connect. The next start of `transit serve` enrols it again, as a new operator host with no agents; "
+    "start it with `--no-daemon` to keep agents off it."
+)
+
 
 @atomic
 def invite(typed: str, operator: bool = False) -> dict[str, Any]:
@@ -29,7 +35,7 @@ def invite(typed: str, operator: bool = False) -> dict[str, Any]:
     """
     name = parse_host(typed)
     host = Host.objects.current().filter(name=name).first() or Host(name=name, uid=new_id("host"))
-    if host.link or (host.pk and host.uid == settings.TRANSIT_HUB.get("host_id")):
+    if host.link or is_own(host):
         raise TransitError("name_taken", f"The host {name} is enrolled and in use; choose another name.")
     code = "-".join("".join(secrets.choice(UNMISTAKABLE_ALPHABET) for _ in range(5)) for _ in range(4))
     expires_at = timezone.now() + timedelta(seconds=limits.ENROLMENT_CODE_SECONDS)
@@ -90,6 +96,11 @@ def revoke(typed: str) -> Host:
         names.retire(agent, Reason.REVOKED)
     wakeups.announce(wakeups.HOSTS, [host.pk])
     return host
+
+
+def is_own(host: Host) -> bool:
+    """Says whether it is the machine that the hub runs on."""
+    return host.uid == settings.TRANSIT_HUB.get("host_id")
 
 
 def list_hosts() -> list[dict[str, Any]]:

@@ -11,14 +11,13 @@ from mesh.ledger.delivery.lifecycle import Reason
 from mesh.ledger.delivery.rendering import render_envelope
 from mesh.ledger.integrations import outbound
 from mesh.ledger.messaging import refiling
-from mesh.ledger.operator.explain import explain, posts_of, settlement_of
+from mesh.ledger.operator import alerts
+from mesh.ledger.operator.explain import explain, posts_of, settlement_of, timeline
 from mesh.models import Agent, Delivery, Message, OutboundPost
 from mesh.protocol.adapters.connectors import PostKind
 from mesh.protocol.addresses import parse_address
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import parse_id, timestamp
-
-_WHAT_WAS_POSTED: dict[str, str] = {PostKind.REPLY: "", PostKind.PROGRESS: "a progress note"}
 
 
 def list_deliveries(to: str | None = None, state: str | None = None, limit: int = 100) -> list[dict[str, Any]]:
@@ -81,24 +80,6 @@ def last_envelope(delivery: Delivery) -> str:
     return render_envelope(delivery, max(delivery.injections - 1, 0))
 
 
-def timeline(delivery: Delivery) -> list[dict[str, Any]]:
-    ended = "" if delivery.state == Delivery.State.INJECTED else delivery.state
-    attempts = list(delivery.timeline.all()) if delivery.pk else []
-    events = [
-        (delivery.message.created_at, "committed", ""),
-        (delivery.injected_at, "injected", ""),
-        (delivery.read_at, "read", ""),
-        (delivery.closed_at if ended else None, ended, delivery.reason if ended == Delivery.State.DEAD else ""),
-        *(
-            (post.posted_at, "posted", _WHAT_WAS_POSTED.get(post.kind, "to the operator's chat"))
-            for post in posts_of(delivery)
-        ),
-        *((a.at, a.kind, f"{a.detail} by {a.actor}" if a.actor else a.detail) for a in attempts),
-    ]
-    happened = sorted(((at, event, detail) for at, event, detail in events if at), key=lambda event: event[0])
-    return [{"ts": timestamp(at), "event": event, "detail": detail} for at, event, detail in happened]
-
-
 @atomic
 def requeue(deliveries: list[Delivery], actor: str) -> list[Delivery]:
     """Delivers again what is dead or was put off. Of a message's several deliveries, the dead ones if there are any.
@@ -139,20 +120,47 @@ def why_not_requeue(delivery: Delivery) -> TransitError | None:
     return None
 
 
+def can_be_dismissed(delivery: Delivery) -> bool:
+    if delivery.state == Delivery.State.DEAD:
+        return not delivery.dismissed_at
+    has_troubled_post = any(post.is_troubled and not post.dismissed_at for post in posts_of(delivery))
+    return has_troubled_post or alerts.long_open.holds_for(delivery)
+
+
 @atomic
 def dismiss(deliveries: list[Delivery], actor: str) -> list[Delivery]:
-    """Takes dead letters, and posts that are uncertain or failed, off the list of what needs attention."""
+    """Takes dead letters, troubled posts and what has long been open off the list of what needs attention."""
     deliveries = _fresh(deliveries)
     first = deliveries[0]
     dead = [delivery for delivery in deliveries if delivery.state == Delivery.State.DEAD]
+    long_open = _fresh(list(alerts.long_open.all_rows().filter(pk__in=[delivery.pk for delivery in deliveries])))
     others = [delivery for delivery in deliveries if delivery not in dead]
     has_troubled_post = any(post.is_troubled for delivery in others for post in posts_of(delivery))
-    if not (dead or has_troubled_post):
-        only = "only a dead letter, or a reply whose post is uncertain or failed, can be dismissed"
+    if not (dead or long_open or has_troubled_post):
+        only = "only a dead letter, an uncertain or failed post, or what has been open for an hour can be dismissed"
         raise TransitError("conflict", f"{first.message} is {first.state}; {only}.")
+    lifecycle.record_action(
+        [delivery for delivery in long_open if alerts.long_open.dismiss(delivery)], "dismissed", actor
+    )
     lifecycle.record_action([delivery for delivery in dead if not delivery.dismissed_at], "dismissed", actor)
     lifecycle.mark_dismissed(Delivery.objects.filter(pk__in=[delivery.pk for delivery in dead]))
-    return _fresh(dead) + (outbound.dismiss(others, actor) if has_troubled_post else [])
+    return _fresh(dead) + (outbound.dismiss(others, actor) if has_troubled_post else long_open)
+
+
+def is_unread(delivery: Delivery) -> bool:
+    return delivery.open and delivery.agent is not None and delivery.agent.is_operator
+
+
+@atomic
+def mark_read(deliveries: list[Delivery], actor: str) -> list[Delivery]:
+    """Closes the operator's own entry, of whatever kind. Other recipients keep theirs, so it settles nothing."""
+    own = [delivery for delivery in _fresh(deliveries) if delivery.agent and delivery.agent.is_operator]
+    if not own:
+        raise TransitError("conflict", f"{deliveries[0].message} is not for the operator; give the id of one that is.")
+    unread = list(filter(is_unread, own))
+    lifecycle.record_action(unread, "marked as read", actor)
+    lifecycle.mark_handled(Delivery.objects.filter(pk__in=[delivery.pk for delivery in unread]))
+    return _fresh(own)
 
 
 @atomic
@@ -200,6 +208,8 @@ def _requeue(delivery: Delivery, actor: str) -> list[Delivery]:
         if delivery.message.kind == Message.Kind.DM:
             requests.note_filed([(delivery.message, delivery.agent)])
         return [delivery]
+    if not delivery.agent:  # Its timeline goes on in the delivery that takes its place.
+        lifecycle.record_ending(delivery)
     made = refiling.refile(delivery)
     if delivery.agent:  # The dead letter stays in the former agent's inbox, as a record.
         lifecycle.record_action([delivery], f"requeued for {made[0].recipient}", actor)

@@ -1,6 +1,7 @@
 import argparse
 import functools
 
+from mesh.protocol.text import one_line
 from transit_site.commands.base import Actions, CliCommand, Options, count
 from transit_site.commands.hub import call_operation
 from transit_site.commands.output import Report, Table
@@ -10,7 +11,8 @@ _CHANGES = {
     "requeue": "Deliver a message again, such as a dead letter",
     "cancel": "Give up an open delivery; its sender is told",
     "repost": "Post again to a chat service what is uncertain or failed",
-    "dismiss": "Leave a dead letter, or an uncertain or failed post, as it is",
+    "dismiss": "Leave a dead letter, an uncertain or failed post, or a long wait as it is",
+    "read": "Mark a message or notice for the operator as read",
 }
 STATES = ("queued", "injected", "read", "replied", "handled", "dead")
 
@@ -42,8 +44,13 @@ def _show(options: Options) -> Report:
     parts: list[str | Table] = []
     for each in shown["deliveries"]:
         parts.append(f"{each['id']} from {each['from']} to {each['to']}: {each['state']}\n{each['explanation']}\n")
-        parts += [Table(each["timeline"], ["ts", "event", "detail"], ""), ""]
+        parts += [*map(_step_line, each["timeline"]), ""]
     return Report(shown, *parts, shown["envelope"])
+
+
+def _step_line(step: dict[str, str]) -> str:
+    words = step.get("words") or f"{step['event']} {step['detail']}"  # An older hub gives no words.
+    return f"{step['ts']}  {one_line(words)}"
 
 
 def _change(operation: str, options: Options) -> Report:

@@ -33,5 +33,5 @@ def _list(options: Options) -> Report:
 
 
 def _revoke(options: Options) -> Report:
-    revoked = call_operation("host.revoke", name=options.name).result
-    return Report(revoked, f"Revoked {revoked['host']}.")
+    revoked, notes = call_operation("host.revoke", name=options.name)
+    return Report(revoked, f"Revoked {revoked['host']}.", *notes)

@@ -67,7 +67,8 @@ def _set(options: Options) -> Report:
         raise UsageError("Nothing to change; give KEY=VALUE or --target.")
     values = _values([*options.pairs, *options.set])
     changed = call_operation("integration.set", name=options.name, values=values, target=options.target).result
-    return _configured(changed, f"Changed {changed['name']}.")
+    is_unchanged = changed.get("changed") == []  # An older hub does not say.
+    return _configured(changed, "Nothing was changed." if is_unchanged else f"Changed {changed['name']}.")
 
 
 def _configured(made: dict[str, Any], summary: str) -> Report:

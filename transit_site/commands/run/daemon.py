@@ -8,6 +8,7 @@ from mesh.daemon import service
 from mesh.daemon.sessions.processes import KnownHarnesses
 from mesh.runtime.processes import is_supervised
 from transit_site.commands.base import CliCommand, Options
+from transit_site.logs import PlainFormatter
 
 
 class RunDaemon(CliCommand):
@@ -15,7 +16,9 @@ class RunDaemon(CliCommand):
     what arrives into their sessions. The hub's own machine needs none: `transit serve` runs one."""
 
     def run(self, options: Options) -> None:
-        logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+        to_stderr = logging.StreamHandler()
+        to_stderr.setFormatter(PlainFormatter())
+        logging.basicConfig(handlers=[to_stderr])
         logging.getLogger("mesh").setLevel(logging.WARNING if is_supervised() else logging.INFO)
         folder = data_folder()
         config = load_config(folder)

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TaskID, TextColum
 from mesh.client.files.sources import Sources
 from mesh.client.files.transfers import Transfers
 from mesh.protocol.errors import invalid
-from mesh.protocol.text import one_line
+from mesh.protocol.text import one_line, printable
 from transit_site.commands.talk.as_caller import Caller
 
 
@@ -26,7 +26,7 @@ def transfers_of(caller: Caller) -> Iterator[Transfers]:
 
     def show(name: str, size: int, moved: int) -> None:
         if (name, size) not in bars:
-            bars[name, size] = progress.add_task(one_line(name), total=size)
+            bars[name, size] = progress.add_task(one_line(printable(name)), total=size)
         progress.update(bars[name, size], completed=moved)
 
     with progress:

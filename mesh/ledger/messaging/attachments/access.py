@@ -19,15 +19,13 @@ from mesh.models import Agent, Attachment, Delivery, Integration, Message
 from mesh.protocol.adapters.content import File
 from mesh.protocol.errors import TransitError, invalid
 from mesh.protocol.ids import new_id, timestamp
-from mesh.protocol.text import one_line, quoted
+from mesh.protocol.text import DIRECTION_CONTROLS, one_line, quoted
 
 ATTACHMENTS_PER_AGENT = 10_000
 _FILENAME_CODE_POINTS = 255
 # A daemon puts the path of its own copy in place of this.
 _OWN_CERTIFICATE = "To trust the hub at this url, give curl --cacert with the hub-certificate.pem from its operator."
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,127}/[\w.+-]{1,127}", re.ASCII)
-# These make a terminal or a file manager show the end of a name in another order than it has.
-_DIRECTION_OVERRIDES = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 @tool_handler
@@ -213,7 +211,7 @@ def _check_quota(agent: Agent, size: int, besides: str, integration: Integration
 
 def _plain_name(typed: str) -> str:
     """Gives a file name that leads to no other folder, since recipients save the file under it."""
-    name = one_line(_DIRECTION_OVERRIDES.sub("", re.split(r"[/\\]", typed)[-1])).replace("\t", " ").strip()
+    name = one_line(DIRECTION_CONTROLS.sub("", re.split(r"[/\\]", typed)[-1])).replace("\t", " ").strip()
     if not name.strip(".") or len(name) > _FILENAME_CODE_POINTS:
         raise invalid(f"{quoted(typed)} is not a file name; give one of 1 to {_FILENAME_CODE_POINTS} characters.")
     return name
