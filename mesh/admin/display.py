@@ -9,7 +9,7 @@ from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
-from mesh.models import Agent
+from mesh.models import Agent, Message
 from mesh.protocol.ids import timestamp
 from mesh.protocol.text import one_line, printable
 
@@ -98,6 +98,13 @@ def with_code(sentence: str) -> str:
 def url_of(subject: Model) -> str:
     name = "guest" if isinstance(subject, Agent) and subject.is_guest else subject._meta.model_name
     return reverse(f"admin:mesh_{name}_change", args=[subject.pk])
+
+
+def url_in_chat(message: Message) -> str:
+    """Gives the address of a message in its chat, or for an aside in the chat where it was said."""
+    if not message.chat_id:
+        return ""
+    return f"{reverse('admin:mesh_chat_change', args=[message.aside_in_id or message.chat_id])}?at={message.uid}"
 
 
 def link(subject: Model | None) -> str:

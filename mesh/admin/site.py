@@ -29,7 +29,7 @@ class ConsoleSite(UnfoldAdminSite):
     def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Callable[..., Any]:
         def with_policy(request: HttpRequest, *arguments: Any, **options: Any) -> HttpResponse:
             response = view(request, *arguments, **options)
-            response["Content-Security-Policy"] = _CONTENT_POLICY
+            response.setdefault("Content-Security-Policy", _CONTENT_POLICY)
             return response
 
         return super().admin_view(with_policy, cacheable)

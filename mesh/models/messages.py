@@ -6,6 +6,8 @@ from django.utils import timezone
 class Chat(models.Model):
     """What two agents have said to each other, or what was said in a room, with the loop guard's count."""
 
+    NOTICES = "notices"  # This is the key of the chat that holds the operator's notices about no other chat.
+
     key = models.CharField(max_length=48, primary_key=True)
     first = models.ForeignKey("Agent", models.CASCADE, null=True, related_name="+")
     second = models.ForeignKey("Agent", models.CASCADE, null=True, related_name="+")
@@ -17,6 +19,8 @@ class Chat(models.Model):
     loop_stopped_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
+        if self.key == self.NOTICES:
+            return "Notices"
         return str(self.room) if self.room_id else f"{self.first} and {self.second}"
 
 
@@ -61,6 +65,15 @@ class Message(models.Model):
     created_at = models.DateTimeField(default=timezone.now, help_text="By the hub's clock.")
 
     chat = models.ForeignKey(Chat, models.PROTECT, null=True, related_name="messages", db_index=False)
+    aside_in = models.ForeignKey(
+        Chat,
+        models.PROTECT,
+        null=True,
+        related_name="asides",
+        db_index=False,
+        db_constraint=False,  # A chat is stored only once its own parties have said something.
+        help_text="The room's chat or other pair's in which it was said, to or by the operator.",
+    )
     room = models.ForeignKey("Room", models.PROTECT, null=True, related_name="messages", db_index=False)
     room_seq = models.BigIntegerField(null=True)
 
@@ -90,6 +103,7 @@ class Message(models.Model):
         ]
         indexes = [
             models.Index(fields=["chat", "id"], name="chat_history"),
+            models.Index(fields=["aside_in", "id"], condition=Q(aside_in__isnull=False), name="chat_asides"),
             models.Index(fields=["reply_to"], condition=Q(reply_to__isnull=False), name="answers"),
             models.Index(fields=["created_at"], condition=Q(body__isnull=False), name="bodies_to_erase"),
         ]

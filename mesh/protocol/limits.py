@@ -59,6 +59,8 @@ TRANSFER_STALL_SECONDS = 60
 # Such a call lasts as long as bytes move. Whatever needs a timeout for it has this one.
 FILE_CALL_SECONDS = 7 * DAY
 
+PICTURE_BYTES = 20 * MIB  # The console offers a larger picture as a download.
+
 # For overlapping edits.
 OVERLAP_SECONDS = 30 * 60
 PATH_CODE_POINTS = 4096

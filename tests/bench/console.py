@@ -12,6 +12,7 @@ from tests.support.mesh import Mesh
 
 SIZES = (10_000, 1_000_000)
 _LOADS = 7
+_OLD_MESSAGE = 1001
 _AGENTS = [f"agent-{number}@alpha" for number in range(10)]
 _PAGES = {
     "Overview": "",
@@ -28,6 +29,8 @@ _PAGES = {
     "A delivery": "mesh/delivery/7000/change/",
     "Conversations": "mesh/chat/",
     "A pair's conversation": "mesh/chat/pair-3-4/change/",
+    "A pair's conversation, at an old message": f"mesh/chat/pair-3-4/change/?at=tx_{_OLD_MESSAGE:012x}",
+    "A pair's conversation, far back": "mesh/chat/pair-3-4/change/?before=5000",
     "A room's conversation": "mesh/chat/room-1/change/",
     "An agent": "mesh/agent/3/change/",
     "A host": "mesh/host/1/change/",

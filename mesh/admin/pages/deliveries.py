@@ -13,12 +13,11 @@ from unfold.views import ChangeList
 from mesh.admin.base import LedgerAdmin
 from mesh.admin.forms import OperationForm, use_own_words
 from mesh.admin.site import site
-from mesh.ledger.agents.lookup import find_agent, operator
-from mesh.ledger.messaging.attachments import access
+from mesh.ledger.agents.lookup import find_agent
 from mesh.ledger.operator import conversations, deliveries, delivery_list
 from mesh.ledger.operator.catalogue import Outcome
 from mesh.ledger.operator.explain import posts_of
-from mesh.models import Agent, Attachment, Delivery, Message
+from mesh.models import Agent, Delivery, Message
 from mesh.protocol.errors import TransitError
 
 _VIEWS = {
@@ -174,7 +173,7 @@ class DeliveryAdmin(LedgerAdmin):
             "message": message,
             "why_not_requeue": deliveries.why_not_requeue(subject) if _is_stuck(subject) else None,
             "others": message.deliveries.exclude(pk=subject.pk).select_related("agent")[:_OTHER_RECIPIENTS],
-            "attachments": [(file, _download_url(file)) for file in message.attachments.all()],
+            "attachments": message.attachments.all(),
             "thread": conversations.thread_of(message),
         }
 
@@ -204,10 +203,6 @@ class DeliveryAdmin(LedgerAdmin):
         else:
             messages.error(request, form.problem)
         return redirect(request.get_full_path())
-
-
-def _download_url(file: Attachment) -> str | None:
-    return None if file.erased_at else access.download_attachment(operator(), file.uid)["url"]
 
 
 def _is_stuck(delivery: Delivery) -> bool:

@@ -42,10 +42,10 @@ async def upload(scope: Scope, receive: Receive, send: Send) -> None:
             await hub.write(access.record_mismatch, uid)
             raise access.checksum_mismatch(attachment)
         stored_as = await _in_thread(arrival.store)
-    if not await hub.write(access.record_upload, uid, stored_as):
+    if not await hub.write(access.record_upload, uid, stored_as, arrival.sha256):
         await _in_thread(files.delete, stored_as)
         raise access.upload_gone()
-    await respond_json(send, 200, {"attachment_id": uid, "size": attachment.size, "sha256": attachment.sha256})
+    await respond_json(send, 200, {"attachment_id": uid, "size": attachment.size, "sha256": arrival.sha256})
 
 
 @endpoint("GET", "HEAD")

@@ -5,10 +5,10 @@ from collections import defaultdict
 from django.utils import timezone
 
 from mesh.ledger.db import fast_sql, row_cache, wakeups
-from mesh.ledger.delivery import kinds, lifecycle, wake_limit
+from mesh.ledger.delivery import kinds, lifecycle, placing, wake_limit
 from mesh.ledger.delivery.routes import Routes
 from mesh.models import Agent, Delivery, Message, Room
-from mesh.protocol.addresses import SYSTEM
+from mesh.protocol.addresses import OPERATOR, SYSTEM
 from mesh.protocol.ids import new_id
 
 _MOVED_AT_ONCE = 200
@@ -45,6 +45,8 @@ class Filing:
             delivery = lifecycle.new_queued(message, recipient, self.now, wake)
             if is_post and (sender := message.sender):
                 delivery.answer_in_room = not self._routes.relations.may_write(recipient, sender)
+            if not message.chat_id and recipient.address == OPERATOR:
+                placing.place_notice(message, self.now)
             deliveries.append(delivery)
         self._deliveries += deliveries
         return deliveries
@@ -77,7 +79,7 @@ class Filing:
         stored = [message for message in self._messages.values() if message.id is not None]
         fast_sql.insert(new)
         for message in stored:
-            message.save(update_fields=["to_address", "room", "room_seq"])
+            message.save(update_fields=["to_address", "room", "room_seq", "chat", "aside_in"])
         by_agent: dict[int, list[Delivery]] = defaultdict(list)
         for delivery in self._deliveries:
             delivery.__dict__["message_id"] = delivery.message.id  # Assigning it would drop the cached message.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from mesh.ledger.agents.lookup import agents_at, successor
 from mesh.ledger.agents.visibility import Relations
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery import kinds, lifecycle, requests
+from mesh.ledger.delivery import kinds, lifecycle, placing, requests
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.delivery.routes import Routes
 from mesh.ledger.messaging.attachments import access
@@ -36,7 +36,10 @@ def refile(delivery: Delivery) -> list[Delivery]:
         loop_guard = LoopGuard([(sender, target)], filing.now)
         message.chat_id = loop_guard.record(sender, target, message.body or "").key
         loop_guard.save()
-        message.save(update_fields=["chat"])
+        if isinstance(target, Agent):
+            replied_to = Message.objects.filter(uid=message.reply_to or "").first()
+            placing.place_direct(message, sender, target, replied_to, written_in=None)
+        message.save(update_fields=["chat", "aside_in"])
         name_sender_afresh(message)
         if message.attachment_ids:
             access.link([message])

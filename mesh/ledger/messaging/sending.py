@@ -12,6 +12,7 @@ from mesh.ledger.agents.lookup import successor
 from mesh.ledger.agents.visibility import Right, may, require_permission, sees_presence
 from mesh.ledger.db import fast_sql
 from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery import placing
 from mesh.ledger.delivery.dead_letters import notify_sender
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.delivery.lifecycle import Reason
@@ -29,7 +30,7 @@ from mesh.protocol.ids import content_digest, new_id, new_key
 from mesh.protocol.presence import note_on_recipient
 from mesh.protocol.tools import TOOLS
 
-_EARLIER_SEND = ("uid", "sender_id", "key", "digest", "to_address", "reply_by")
+_EARLIER_SEND = ("uid", "sender_id", "key", "digest", "to_address", "reply_by", "chat_id", "aside_in_id")
 _LONGEST_WAY_UP = timedelta(seconds=limits.SILENCE_SECONDS)
 
 # This limits the senders that have no daemon to do it.
@@ -57,6 +58,7 @@ class Outgoing:
     offered: bool = False
     refused: str | None = None
     refused_id: str | None = None
+    written_in: str | None = None  # This is the key of the chat in which the operator wrote it.
 
     @classmethod
     def from_arguments(cls, sender: Caller, arguments: dict[str, Any], **more: Any) -> "Outgoing":
@@ -241,11 +243,13 @@ class _Batch:
             self._file_unrouted(sender, request)
             return Sent(request.id, recipient.address, recipient.status)
         message = self._message_in_chat(sender, request, recipient)
+        replied_to = self._by_id.get(request.reply_to or "")
+        placing.place_direct(message, sender, recipient, replied_to, request.written_in)
         if not request.offered and self._requests.is_stale(message, recipient):
             self._filing.file_dead(message, Reason.DEADLINE)
         else:
             self._filing.file(message, recipient)
-        self._requests.add(message, recipient, self._by_id.get(request.reply_to or ""), request.offered)
+        self._requests.add(message, recipient, replied_to, request.offered)
         is_at_limit = bool(message.reply_by) and self._requests.is_full(sender)
         if sees_presence(sender, recipient):
             return Sent(message.uid, message.to_address, recipient.status, is_at_limit, note_on_recipient(recipient))

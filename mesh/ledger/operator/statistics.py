@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from django.contrib.admin.models import LogEntry
 from django.db.models import Count, Max, Min, Q
 
 from mesh.ledger.operator import alerts
-from mesh.models import Agent, Attempt, Delivery, Dismissal, Host, Message, OutboundPost, Request
+from mesh.models import Agent, Attempt, Delivery, Dismissal, Host, Membership, Message, OutboundPost, Request, Room
 
 State = Delivery.State
 
@@ -62,6 +63,10 @@ def pulse() -> tuple[object, ...]:
         Message.objects.aggregate(Max("pk")),
         Attempt.objects.aggregate(Max("pk")),
         Dismissal.objects.aggregate(Max("pk")),
+        LogEntry.objects.aggregate(Max("pk")),
+        Room.objects.aggregate(Max("pk")),
+        set(Membership.objects.order_by().values_list("notify").annotate(Count("pk"), Max("pk"))),
+        Request.objects.filter(check_at__isnull=False).count(),
         _open_by_state(),
         OutboundPost.objects.filter(outcome=OutboundPost.Outcome.PENDING).count(),
         alerts.failing_integrations().count(),

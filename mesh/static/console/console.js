@@ -1,3 +1,5 @@
+import { enableAttaching } from "./attach.js";
+import { enableChat } from "./chat.js";
 import { enableComposer } from "./composer.js";
 import { guardForms } from "./guard.js";
 import { followChanges } from "./live.js";
@@ -7,14 +9,23 @@ function localiseTimes() {
   for (const element of document.querySelectorAll("time[data-clock]")) {
     const moment = new Date(element.dateTime);
     const isToday = moment.toDateString() === new Date().toDateString();
-    element.textContent = moment.toLocaleString([], {
+    const local = moment.toLocaleString([], {
       ...(isToday ? {} : { month: "short", day: "numeric" }),
       ...(element.dataset.clock === "milliseconds" ? { fractionalSecondDigits: 3 } : {}),
       hour: "2-digit",
       minute: "2-digit",
-      second: "2-digit",
+      second: element.dataset.clock === "minutes" ? undefined : "2-digit",
       hourCycle: "h23",
     });
+    if (element.textContent !== local) element.textContent = local; // Setting it anyway would end a selection.
+  }
+}
+
+function showActiveTabs() {
+  for (const tab of document.querySelectorAll(".t-tabs [aria-current]")) {
+    const tabs = tab.parentElement;
+    const offset = tab.getBoundingClientRect().left - tabs.getBoundingClientRect().left;
+    tabs.scrollLeft += offset - (tabs.clientWidth - tab.offsetWidth) / 2;
   }
 }
 
@@ -49,4 +60,12 @@ guardForms();
 followChanges();
 localiseTimes();
 drawPlots();
+enableAttaching();
 enableComposer();
+// Alpine keeps the page hidden until it has started, and the fonts change every width.
+document.fonts.ready.then(() =>
+  requestAnimationFrame(() => {
+    showActiveTabs();
+    enableChat();
+  }),
+);

@@ -34,9 +34,7 @@ def upload_attachment(
     agent: Agent, filename: str, size: int, sha256: str, content_type: str | None = None, message_id: str | None = None
 ) -> dict[str, Any]:
     """Declares a file. With the same `message_id` it is the same attachment, so that a retried send is the same."""
-    if size > (largest := settings.TRANSIT["attachment_bytes"]):
-        message = f"The file has {size:,} bytes and the limit is {largest:,}; compress or split it."
-        raise TransitError("body_too_large", message)
+    _check_size(size)
     if not re.fullmatch("[0-9a-f]{64}", sha256):
         raise invalid("The argument sha256 must be 64 hex digits; give what sha256sum prints for the file.")
     described = {"filename": _plain_name(filename), "content_type": _media_type(content_type)}
@@ -53,6 +51,15 @@ def upload_attachment(
         attachment.save(update_fields=["created_at"])
     link = _link(tickets.UPLOAD.issue(uid, size))
     return {"attachment_id": uid, **link, "completed": attachment.completed_at is not None}
+
+
+@atomic
+def declare_from_browser(filename: str, size: int) -> Attachment:
+    """Declares a file of the operator's. A page cannot always hash one, so the checksum is that of what arrives."""
+    _check_size(size)
+    owner = operator()
+    _check_quota(owner, size, besides="")
+    return Attachment.objects.create(uid=new_id("att"), owner=owner, size=size, filename=_plain_name(filename))
 
 
 @atomic
@@ -83,9 +90,10 @@ def awaiting_bytes(uid: str) -> Attachment:
 
 
 @atomic
-def record_upload(uid: str, stored_as: str) -> bool:
+def record_upload(uid: str, stored_as: str, sha256: str = "") -> bool:
     """Records where the bytes are. Gives False if the attachment was erased while they were on their way."""
-    return bool(Attachment.objects.kept().filter(uid=uid).update(stored_as=stored_as, mismatched=False))
+    checksum = {"sha256": sha256} if sha256 else {}
+    return bool(Attachment.objects.kept().filter(uid=uid).update(stored_as=stored_as, mismatched=False, **checksum))
 
 
 @atomic
@@ -193,6 +201,12 @@ def _fetchable(agent: Agent, uid: str) -> Attachment:
     if not attachment.completed_at:
         raise _incomplete(uid)
     return attachment
+
+
+def _check_size(size: int) -> None:
+    if size > (largest := settings.TRANSIT["attachment_bytes"]):
+        message = f"The file has {size:,} bytes and the limit is {largest:,}; compress or split it."
+        raise TransitError("body_too_large", message)
 
 
 def _check_quota(agent: Agent, size: int, besides: str, integration: Integration | None = None) -> None:

@@ -68,7 +68,8 @@ class Arrival(Draft):
         self._attachment = attachment
 
     def is_as_declared(self) -> bool:
-        return (self.size, self.sha256) == (self._attachment.size, self._attachment.sha256)
+        """A file from the console is declared without a checksum."""
+        return self.size == self._attachment.size and self._attachment.sha256 in (self.sha256, "")
 
     def store(self) -> str:
         return self.store_as(self._attachment.uid)

@@ -15,7 +15,11 @@ class Tickets(NamedTuple):
     tool: str
 
     def issue(self, uid: str, number: int) -> str:
-        return settings.TRANSIT_URL + self.prefix + self._signer().sign(f"{uid}.{number}")
+        return settings.TRANSIT_URL + self.path(uid, number)
+
+    def path(self, uid: str, number: int) -> str:
+        """Leaves out the hub's URL, for a browser, which may know the hub by another name."""
+        return self.prefix + self._signer().sign(f"{uid}.{number}")
 
     def read(self, path: str) -> tuple[str, int]:
         try:
