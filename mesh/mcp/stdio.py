@@ -16,9 +16,9 @@ from mesh.client.daemon_client import daemon_unavailable, encode_line, timeout_f
 from mesh.client.folder import DataFolder
 from mesh.client.handshakes import HandshakeNote
 from mesh.mcp import messages
+from mesh.mcp.dialler import Dialler, Server
 from mesh.mcp.messages import Message, RequestId
 from mesh.mcp.pipes import Pipes
-from mesh.mcp.upstream import Dialler, Upstream
 from mesh.protocol import limits, schedules
 from mesh.protocol.adapters.harnesses import HarnessSpec
 from mesh.protocol.errors import TransitError
@@ -63,7 +63,7 @@ class Carrier:
         self._note = HandshakeNote(folder)
         self._pipes = Pipes()
         self._dialler = Dialler(folder, harnesses)
-        self._upstream: Upstream | None = None
+        self._server: Server | None = None
         self._requests: dict[RequestId, _Request] = {}
         self._initialize: Message | None = None  # Each new server is told this first.
         self._unread_waits: set[RequestId] = set()  # The harness has yet to read the answers to these.
@@ -84,20 +84,18 @@ class Carrier:
 
     def close(self) -> None:
         self._note.remove()
-        if self._upstream:
-            self._upstream.close()
+        if self._server:
+            self._server.close()
 
     def _step(self) -> None:
-        upstream = self._upstream
+        server = self._server
         sources: list[Any] = [] if self._pipes.has_ended else [self._pipes]
-        sources += [upstream] if upstream else []
-        readable, writable, _ = select.select(
-            sources, [upstream] if upstream and upstream.unsent else [], [], self._pause()
-        )
-        if upstream and writable:
-            upstream.send()
-        if upstream and upstream in readable:
-            self._hear_server(upstream)
+        sources += [server] if server else []
+        readable, writable, _ = select.select(sources, [server] if server and server.unsent else [], [], self._pause())
+        if server and writable:
+            server.send()
+        if server and server in readable:
+            self._hear_server(server)
         if self._pipes in readable:
             self._hear_harness(self._pipes.receive())
         # In this order, since a harness that has given up on a wait says so before it reads the answer.
@@ -117,7 +115,7 @@ class Carrier:
 
     def _is_finished(self) -> bool:
         only_waits = all(request.waits for request in self._requests.values())
-        is_starting = bool(self._upstream and not self._upstream.has_answered)
+        is_starting = bool(self._server and not self._server.has_answered)
         if not self._pipes.has_ended or (is_starting and not only_waits):
             self._ending_since = time.monotonic()
             return False
@@ -162,21 +160,21 @@ class Carrier:
     def _forward(self, request: _Request) -> None:
         line = encode_line(request.message)
         self._prefer_daemon()
-        upstream = self._upstream or self._connect(request.tool)
-        if len(upstream.unsent) > limits.CALL_BYTES_PER_CLIENT:
+        server = self._server or self._connect(request.tool)
+        if len(server.unsent) > limits.CALL_BYTES_PER_CLIENT:
             raise TransitError("rate_limited", "The daemon has yet to read your earlier calls; retry in a moment.")
         if request.tool:
             timeout = timeout_for(request.tool.name, request.message["params"]["arguments"])
             request = request._replace(deadline=time.monotonic() + timeout)
-        elif not upstream.stand_in_pid:
+        elif not server.stand_in_pid:
             request = request._replace(deadline=time.monotonic() + _DAEMON_HANDSHAKE_SECONDS)
         self._requests[request.id] = request
-        upstream.send(line)
+        server.send(line)
 
     def _notify(self, message: Message) -> None:
-        if self._upstream and len(self._upstream.unsent) <= 2 * limits.CALL_BYTES_PER_CLIENT:
+        if self._server and len(self._server.unsent) <= 2 * limits.CALL_BYTES_PER_CLIENT:
             with contextlib.suppress(TransitError):  # Nobody awaits an answer.
-                self._upstream.send(encode_line(message))
+                self._server.send(encode_line(message))
 
     def _confirm_waits(self) -> None:
         while self._unread_waits:
@@ -193,8 +191,8 @@ class Carrier:
 
     # From the server
 
-    def _hear_server(self, upstream: Upstream) -> None:
-        lines = upstream.receive()
+    def _hear_server(self, server: Server) -> None:
+        lines = server.receive()
         if lines is None:
             self._lose_server()
             return
@@ -225,17 +223,17 @@ class Carrier:
 
     # Choosing the server
 
-    def _connect(self, tool: Tool | None) -> Upstream:
+    def _connect(self, tool: Tool | None) -> Server:
         try:
-            upstream = self._dialler.to_daemon()
+            server = self._dialler.to_daemon()
         except OSError as failure:
             if tool:  # A stand-in could only say the same, a second later.
                 find_tool(tool.name)
                 raise daemon_unavailable(self._folder, failure) from None
-            upstream = None
-        return self._use(upstream or self._start_stand_in())
+            server = None
+        return self._use(server or self._start_stand_in())
 
-    def _start_stand_in(self) -> Upstream:
+    def _start_stand_in(self) -> Server:
         try:
             return self._dialler.to_stand_in(self._pipes.output)
         except OSError as failure:
@@ -243,7 +241,7 @@ class Carrier:
 
     def _prefer_daemon(self) -> None:
         """Replaces an idle stand-in with a daemon that has come up."""
-        stand_in = self._upstream
+        stand_in = self._server
         if not stand_in or not stand_in.stand_in_pid or self._requests or not self._dialler.is_daemon_worth_a_try():
             return
         if self._unread_waits or time.monotonic() - self._confirmed_at < _TICK_SECONDS:
@@ -255,31 +253,31 @@ class Carrier:
 
     def _reconnect(self) -> None:
         """Connects to a daemon that has restarted, where that cannot wait for the next call."""
-        if self._initialize and not self._upstream and self._dialler.stays_connected:
+        if self._initialize and not self._server and self._dialler.stays_connected:
             with contextlib.suppress(OSError):
                 if self._dialler.is_daemon_worth_a_try() and (daemon := self._dialler.to_daemon()):
                     self._use(daemon)
 
-    def _use(self, upstream: Upstream) -> Upstream:
-        self._upstream = upstream
+    def _use(self, server: Server) -> Server:
+        self._server = server
         if self._initialize:
             self._notify(self._initialize | {"id": _REPLAY_ID})
             self._notify({"jsonrpc": "2.0", "method": "notifications/initialized"})
-        return upstream
+        return server
 
     def _lose_server(self) -> None:
         """A tool call may have had its effect, so it fails. Any other request can safely be put to the next server."""
-        assert self._upstream
-        was_stand_in = bool(self._upstream.stand_in_pid)
-        self._upstream.close()
-        self._upstream = None
+        assert self._server
+        was_stand_in = bool(self._server.stand_in_pid)
+        self._server.close()
+        self._server = None
         self._unread_waits.clear()
         unanswered, self._requests = self._requests, {}
         for request in unanswered.values():
             try:
                 if request.tool or was_stand_in:
                     raise daemon_unavailable(self._folder)
-                if not self._upstream:
+                if not self._server:
                     self._use(self._start_stand_in())
                 self._forward(request._replace(deadline=math.inf))
             except TransitError as error:

@@ -25,7 +25,7 @@ class TrackedPane:
     pane: Pane
     pane_ids: set[str] = field(default_factory=set)  # every id that it has had, since a pane that moves gets a new one
     shell_pid: int | None = None
-    stand_in: Session | None = None
+    placeholder: Session | None = None
     predecessor: Session | None = None  # This stood in for the same agent, when the multiplexer gave that another id.
     typing_adapter: TypingAdapter | None = None
     tool_server_pid: int | None = None  # Once it has run `transit mcp`, it may get the line in place of bodies.

@@ -1,4 +1,4 @@
-"""Harnesses in tmux panes whose `transit mcp` asks for the tmux line. One without a session gets a stand-in."""
+"""Harnesses in tmux panes whose `transit mcp` asks for the tmux line. One without a session gets a placeholder."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 2
 _RECONNECT_SECONDS = 6  # A `transit mcp` that has lost its daemon is back within this time.
-_STAND_IN_PREFIX = "mcp:"
+_PLACEHOLDER_PREFIX = "mcp:"
 
 
 @dataclass(eq=False)
@@ -40,7 +40,7 @@ class _Harness:
     pane: TmuxPane | None = None
     problem: str = ""
     typer: LineTyper | None = None
-    has_registered: bool = False  # by itself, and so needs no stand-in between two of its sessions
+    has_registered: bool = False  # by itself, and so needs no placeholder between two of its sessions
 
     @property
     def process(self) -> Process:
@@ -94,14 +94,14 @@ class TmuxWatcher:
                 del self._harnesses[harness.process]
                 if harness.typer:
                     harness.typer.stop()
-                self.dismiss_stand_in(harness.process)
+                self.dismiss_placeholder(harness.process)
 
-    def dismiss_stand_in(self, process: Process) -> Session | None:
-        """Ends the process's stand-in, if it has one, and gives it so that another session can replace it."""
-        stand_in = next(filter(_is_stand_in, self._registry.in_process(process)), None)
-        if stand_in:
-            self._registry.end(stand_in)
-        return stand_in
+    def dismiss_placeholder(self, process: Process) -> Session | None:
+        """Ends the process's placeholder, if it has one, and gives it so that another session can replace it."""
+        placeholder = next(filter(_is_placeholder, self._registry.in_process(process)), None)
+        if placeholder:
+            self._registry.end(placeholder)
+        return placeholder
 
     def match_sessions(self) -> None:
         """Gives each harness the typer that suits its session, after that has changed."""
@@ -123,11 +123,11 @@ class TmuxWatcher:
         self.match_sessions()
 
     async def _end_orphans(self) -> None:
-        """Ends the stand-ins whose `transit mcp` went away while no daemon ran."""
+        """Ends the placeholders whose `transit mcp` went away while no daemon ran."""
         await asyncio.sleep(_RECONNECT_SECONDS)
         for agent in self._registry.present():
             if agent.process and agent.process not in self._harnesses:
-                self.dismiss_stand_in(agent.process)
+                self.dismiss_placeholder(agent.process)
 
     async def _locate(self, harness: _Harness) -> None:
         if harness.pane or not self._find_pane:
@@ -156,16 +156,16 @@ class TmuxWatcher:
     def _session_of(self, harness: _Harness) -> Session | None:
         """Gives the session that the pane shows, where that can be told."""
         sessions = self._registry.in_process(harness.process)
-        harness.has_registered |= not all(map(_is_stand_in, sessions))
+        harness.has_registered |= not all(map(_is_placeholder, sessions))
         if not sessions and not harness.has_registered and harness.process.is_running():
-            return self._register_stand_in(harness)
+            return self._register_placeholder(harness)
         return sessions[0] if len(sessions) == 1 else None
 
-    def _register_stand_in(self, harness: _Harness) -> Session | None:
+    def _register_placeholder(self, harness: _Harness) -> Session | None:
         cwd = label(harness.hints.cwd)
         arrival = Arrival(
             harness.name,
-            f"{_STAND_IN_PREFIX}{harness.process.pid}:{harness.process.started}",
+            f"{_PLACEHOLDER_PREFIX}{harness.process.pid}:{harness.process.started}",
             harness.process,
             cwd,
             asked_name=label(harness.hints.name).strip().lower(),
@@ -186,7 +186,7 @@ class TmuxWatcher:
             return any(is_handshake_over(self._folder, pid, since=0) is not False for pid in harness.server_pids)
 
         harness.problem = ""
-        return LineTyper(session, pane, self._registry, self._mail, has_tools, reads_status=_is_stand_in(session))
+        return LineTyper(session, pane, self._registry, self._mail, has_tools, reads_status=_is_placeholder(session))
 
     def _why_none(self, harness: _Harness) -> str | None:
         agents = [session.agent for session in self._registry.in_process(harness.process) if session.agent]
@@ -204,5 +204,5 @@ def _is_turned_off(hints: local.Hints) -> bool:
     return False
 
 
-def _is_stand_in(session: Session) -> bool:
-    return session.id.startswith(_STAND_IN_PREFIX)
+def _is_placeholder(session: Session) -> bool:
+    return session.id.startswith(_PLACEHOLDER_PREFIX)

@@ -1,4 +1,4 @@
-"""Agents in a multiplexer's panes. A pane's agent has a stand-in session, until one of its own registers."""
+"""Agents in a multiplexer's panes. A pane's agent has a placeholder session, until one of its own registers."""
 
 import asyncio
 import contextlib
@@ -89,17 +89,17 @@ class PaneWatcher:
         if not self._tracked.at(pane_id):
             await self._refresh()
         tracked = self._tracked.at(pane_id)
-        if not (tracked and tracked.stand_in and tracked.stand_in.is_live):
+        if not (tracked and tracked.placeholder and tracked.placeholder.is_live):
             return None
         inside = list(takewhile(lambda ancestor: ancestor.process.pid != shell_pid, ancestors))
         if shell_pid and len(inside) == len(ancestors):
             # The id is from another server's pane, or a shared process has carried it here.
             return None
         is_own = self._harnesses.is_panes_own(tracked.pane.harness, ancestors[: len(inside) + 1])
-        return tracked.stand_in.agent if is_own else None
+        return tracked.placeholder.agent if is_own else None
 
     def place(self, arrival: Arrival, ancestors: list[Ancestor], told_pane_id: str, connecting: Process) -> Arrival:
-        """Lets a native session take over from its pane's stand-in. `ancestors` are those above its process."""
+        """Lets a native session take over from its pane's placeholder. `ancestors` are those above its process."""
         assert arrival.process
         self._tracked.note_pane_id(arrival.process, told_pane_id, connecting)
         origin = self._tracked.origin(arrival.harness, arrival.process, ancestors)
@@ -110,21 +110,23 @@ class PaneWatcher:
         names = [arrival.asked_name, arrival.pinned_name, earlier.agent.name if earlier and earlier.agent else ""]
         candidates = self._tracked.candidates(arrival.harness, origin, names, arrival.cwd)
         if not origin.pane_id:
-            free = [(each, each.stand_in.agent) for each in candidates if each.stand_in and each.stand_in.agent]
+            free = [
+                (each, each.placeholder.agent) for each in candidates if each.placeholder and each.placeholder.agent
+            ]
             candidates = [each for each, agent in free if agent.name in names] or [each for each, _ in free]
         if origin.pane_id and not candidates and not earlier:
             self._ahead_of_their_panes.add((arrival.harness, arrival.id))
         if len(candidates) != 1:
             return arrival
-        stand_in = self._dismiss(candidates[0])
+        placeholder = self._dismiss(candidates[0])
         # Any other name is a role, which the session gets only by asking for it, or through its pin or its pane.
-        if stand_in and stand_in.agent and stand_in.agent.named_by in ("auto", "operator") and not earlier:
-            arrival = arrival._replace(replaces=stand_in)
+        if placeholder and placeholder.agent and placeholder.agent.named_by in ("auto", "operator") and not earlier:
+            arrival = arrival._replace(replaces=placeholder)
         return arrival._replace(pane_name=candidates[0].pane.name)
 
     async def rename(self, agent: LocalAgent, name: str) -> None:
         for tracked in self._tracked.all():
-            if tracked.stand_in and tracked.stand_in is agent.session:
+            if tracked.placeholder and tracked.placeholder is agent.session:
                 await self._refresh()  # The pane may have moved.
                 await self._fallback.rename(tracked.pane, name)
 
@@ -169,7 +171,7 @@ class PaneWatcher:
         tracked = TrackedPane(pane, shell_pid=(await self._fallback.locate(pane.pane_id)).shell_pid)
         departed = self._departed.pop(tracked.traits, None)
         if departed and departed.pane.session_id != pane.session_id:
-            tracked.predecessor = departed.stand_in
+            tracked.predecessor = departed.placeholder
             tracked.pane_ids = departed.pane_ids
         return tracked
 
@@ -178,12 +180,12 @@ class PaneWatcher:
         if natives:
             self._dismiss(tracked)
             return natives[0] if self._tracked.is_surely_in(tracked, natives) else None
-        if not (tracked.stand_in and tracked.stand_in.is_live):
-            tracked.stand_in = self._register(tracked.pane, tracked.predecessor)
+        if not (tracked.placeholder and tracked.placeholder.is_live):
+            tracked.placeholder = self._register(tracked.pane, tracked.predecessor)
             tracked.predecessor = None
-        tracked.stand_in.pane_id = tracked.pane.pane_id
-        self._registry.report(tracked.stand_in, tracked.pane.status, tracked.pane.title, tracked.pane.attention)
-        return tracked.stand_in
+        tracked.placeholder.pane_id = tracked.pane.pane_id
+        self._registry.report(tracked.placeholder, tracked.pane.status, tracked.pane.title, tracked.pane.attention)
+        return tracked.placeholder
 
     def _register(self, pane: Pane, predecessor: Session | None) -> Session:
         arrival = Arrival(pane.harness, pane.session_id, None, pane.cwd, pane.title, pane.status, pane_id=pane.pane_id)
@@ -202,19 +204,19 @@ class PaneWatcher:
             del self._departed[next(iter(self._departed))]
         if tracked.pane.name:
             self._dismiss(tracked)  # Herdr has cleared the name, and the next agent there must not inherit its mail.
-        elif tracked.stand_in:
-            self._registry.end(tracked.stand_in)
+        elif tracked.placeholder:
+            self._registry.end(tracked.placeholder)
         for agent in self._registry.present():
             if tracked.typing_adapter and agent.session:
                 self._registry.disconnect(agent.session, tracked.typing_adapter)
 
     def _dismiss(self, tracked: TrackedPane) -> Session | None:
-        stand_in = tracked.stand_in
-        tracked.stand_in = None
-        if stand_in:
-            self._registry.end(stand_in)
-            self._registry.forget(stand_in)
-        return stand_in
+        placeholder = tracked.placeholder
+        tracked.placeholder = None
+        if placeholder:
+            self._registry.end(placeholder)
+            self._registry.forget(placeholder)
+        return placeholder
 
     def _follow_name(self, session: Session, name: str, earlier_name: str | None) -> None:
         agent = session.agent
@@ -242,7 +244,7 @@ class PaneWatcher:
             return
         may_type = self._types_for_natives or not spec or not spec.has_adapter or spec.pulls
         has_lost_adapter = time.monotonic() - tracked.adapter_seen_at > _RECONNECT_SECONDS
-        if not may_type or not (session is tracked.stand_in or session.pulls or has_lost_adapter):
+        if not may_type or not (session is tracked.placeholder or session.pulls or has_lost_adapter):
             return
         if tracked.tool_server_pid:
             self._give_line(tracked, session, tracked.tool_server_pid)
@@ -281,7 +283,7 @@ def _problem_of(tracked: TrackedPane) -> str | None:
     if tracked.line_typer:
         return tracked.line_typer.problem()
     pane = tracked.pane
-    agent = tracked.stand_in.agent if tracked.stand_in else None
+    agent = tracked.placeholder.agent if tracked.placeholder else None
     if tracked.typing_adapter and tracked.typing_adapter.was_held_by_draft(_DRAFT_REPORT_SECONDS):
         return f"Mail waits because Herdr's pane {pane.pane_id} shows unsent text in its prompt; send or clear that."
     if agent and not agent.adapter and not tracked.is_starting:

@@ -141,7 +141,7 @@ class AdapterConsumer(FrameConsumer):
         replaced = self._daemon.registry.find(harness, frame.replaces)
         if replaced and process not in (replaced.process, replaced.last_process):
             replaced = None
-        stand_in = self._daemon.tmux_panes.dismiss_stand_in(process)
+        placeholder = self._daemon.tmux_panes.dismiss_placeholder(process)
         is_shared = self._daemon.harnesses.is_shared_server(harness, process)
         arrival = Arrival(
             harness,
@@ -151,7 +151,7 @@ class AdapterConsumer(FrameConsumer):
             frame.title,
             _status(frame.status),
             asked_name=label(frame.name).strip().lower(),
-            replaces=replaced or stand_in,
+            replaces=replaced or placeholder,
             pinned_name=pinned_name(self._daemon.folder, cwd) or "",
             attention=frame.attention,
             detail=frame.detail,

@@ -149,7 +149,7 @@ def test_an_agent_that_cannot_have_the_line_pulls_and_doctor_says_why(mesh, tmux
         assert reason in window.problem() and bool(reason) == bool(window.problem())
 
 
-def test_a_session_that_registers_takes_the_stand_ins_place(tmux, peer):
+def test_a_session_that_registers_takes_the_placeholders_place(tmux, peer):
     window = Window(tmux, TRANSIT_AGENT_NAME="")
     address = window.whoami()["address"]
     assert window.register(harness="kimi", features=["pulls"], status="busy")["address"] == address

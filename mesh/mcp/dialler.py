@@ -19,7 +19,7 @@ _ACCEPT_SECONDS = 2
 _RETRY_SECONDS = 60
 
 
-class Upstream:
+class Server:
     """A connection to an MCP server. It never waits, since that server may be stuck."""
 
     def __init__(self, connection: socket.socket, stand_in_pid: int = 0) -> None:
@@ -81,7 +81,7 @@ class Dialler:
     def is_daemon_worth_a_try(self) -> bool:
         return self._socket_stamp() != self._tried_socket or time.monotonic() - self._tried_at > _RETRY_SECONDS
 
-    def to_daemon(self) -> Upstream | None:
+    def to_daemon(self) -> Server | None:
         """Gives None if the daemon is too old or too slow to serve MCP. Raises OSError if it cannot be reached."""
         self._tried_socket = self._socket_stamp()
         self._tried_at = time.monotonic()
@@ -90,9 +90,9 @@ class Dialler:
                 answer = exchange_on(connection, self._folder.daemon_socket, self._opening, _ACCEPT_SECONDS)
             except TimeoutError:
                 return None
-            return None if "error" in answer else Upstream(connection.dup())
+            return None if "error" in answer else Server(connection.dup())
 
-    def to_stand_in(self, harness_output: int) -> Upstream:
+    def to_stand_in(self, harness_output: int) -> Server:
         """The stand-in is a child process, so that the SDK's memory is given back once a daemon takes over."""
         ours, theirs = socket.socketpair()
         if not (pid := os.fork()):
@@ -100,7 +100,7 @@ class Dialler:
             os.close(harness_output)
             self._be_the_stand_in(theirs)
         theirs.close()
-        return Upstream(ours, pid)
+        return Server(ours, pid)
 
     def _be_the_stand_in(self, connection: socket.socket) -> NoReturn:
         try:
