@@ -12,7 +12,9 @@ from tests.harnesses.desk import Desk
 from tests.harnesses.drivers.claude import Claude
 from tests.harnesses.drivers.codex import Codex
 from tests.harnesses.drivers.copilot import Copilot
+from tests.harnesses.drivers.gemini import Gemini
 from tests.harnesses.drivers.plugins import Kilo, Omp, OpenCode, Pi
+from tests.harnesses.drivers.qwen import Qwen
 from tests.harnesses.model import Say
 from tests.harnesses.pins import PINS, cache_folder
 from tests.harnesses.terminal import until
@@ -26,6 +28,8 @@ MODELS = {
     OpenCode: "mock/other",
     Kilo: "mock/other",
     Copilot: "other",
+    Qwen: "other",
+    Gemini: "gemini-2.5-pro",
 }
 
 
@@ -87,7 +91,7 @@ def test_it_starts_with_a_model_is_stopped_mid_turn_and_resumes(driver, make_wor
     shop = make_workshop(driver)
     shop.model.when("Take your time.", Say(after=(never := threading.Event())))
     address = peer.spawn_agent(name="w1", message="The word is heron.", **shop.where(driver))["address"]
-    assert shop.hears("The word is heron.").body["model"] == MODELS[driver].removeprefix("mock/")
+    assert shop.hears("The word is heron.").model == MODELS[driver].removeprefix("mock/")
     until(lambda: shop.live() == {address: "idle"}, "its first turn to end")
 
     peer.send_message(to=address, message="Take your time.")
