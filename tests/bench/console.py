@@ -7,7 +7,7 @@ import time
 import urllib.request
 
 from tests.bench.figures import row
-from tests.bench.filling import COMMON_WORD, RARE_WORD, fill
+from tests.bench.filling import COMMON_WORD, RARE_WORD, add_requests, fill
 from tests.support.mesh import Mesh
 
 SIZES = (10_000, 1_000_000)
@@ -17,6 +17,14 @@ _AGENTS = [f"agent-{number}@alpha" for number in range(10)]
 _PAGES = {
     "Overview": "",
     "Overview of a week": "?period=week",
+    "Overview, with a week away": "?away=7d",
+    "Work": "mesh/request/",
+    "Stalled work": "mesh/request/?show=stalled",
+    "Answered work": "mesh/request/?show=answered",
+    "Expired work": "mesh/request/?show=expired",
+    "An agent's answered work": "mesh/request/?show=answered&agent=9",
+    "A request": "mesh/request/2/change/",
+    "Start agent": "mesh/agent/add/",
     "Deliveries": "mesh/delivery/",
     "Deliveries, far back": "mesh/delivery/?before=5000",
     "Deliveries to one agent": f"mesh/delivery/?to={_AGENTS[0]}",
@@ -55,6 +63,7 @@ def signed_in(mesh):
 def _console(mesh, messages):
     """Gives a function that loads a page, and says how long that took."""
     fill(mesh.hub, messages, _AGENTS)
+    add_requests(mesh.hub)
     browser = signed_in(mesh)
 
     def load(path):

@@ -55,6 +55,27 @@ _COUNTERS = (
     "UPDATE mesh_agent SET last_seq = (SELECT ifnull(max(seq), 0) FROM mesh_delivery WHERE agent_id = mesh_agent.id)",
     "UPDATE mesh_room SET last_seq = (SELECT ifnull(max(room_seq), 0) FROM mesh_message WHERE room_id = mesh_room.id)",
 )
+# One message in 70 is a request that the next one answers, and every fifth of those is made for the one before.
+_REQUESTS = {
+    "id": "m.id / 70 + 1",
+    "message_id": "m.id",
+    "asker_id": "m.sender_id",
+    "recipient_id": "d.agent_id",
+    "parent_id": "iif(m.id % 350 = 76, m.id / 70, NULL)",
+    "state": "'answered'",
+    "answer_id": "m.id + 1",
+    "opened_at": "m.created_at",
+    "closed_at": "datetime(m.created_at, '+1 second')",
+}
+_ASKING = "FROM mesh_message m JOIN mesh_delivery d ON d.message_id = m.id WHERE m.id % 70 = 6 AND m.id < :last"
+# One request in 20 expires. Open ones do not pile up with the years, so each ledger has 50.
+_FATES = (
+    "UPDATE mesh_message SET reply_by = datetime(created_at, '+8 days')"
+    " WHERE id IN (SELECT message_id FROM mesh_request)",
+    "UPDATE mesh_request SET state = 'expired', answer_id = NULL WHERE id % 20 = 0",
+    "UPDATE mesh_request SET state = 'open', answer_id = NULL, closed_at = NULL"
+    " WHERE id > (SELECT max(id) - 50 FROM mesh_request)",
+)
 _CATCH_UP = """
 from mesh.ledger.db import search_index
 from mesh.ledger.operator import traffic
@@ -65,8 +86,7 @@ search_index.build()
 
 def fill(hub, messages, agent_addresses):
     """Adds closed messages between two or more agents, each writing to the next. Unknown addresses become agents."""
-    path = hub.data / "ledger.sqlite3"
-    with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=60)) as ledger:
+    with _opened(hub) as ledger:
         ledger.executescript("PRAGMA synchronous=OFF; PRAGMA cache_size=-200000; PRAGMA temp_store=MEMORY")
         with ledger:
             room = _prepare(ledger, list(agent_addresses))
@@ -83,9 +103,22 @@ def fill(hub, messages, agent_addresses):
     run_in_django(hub, _CATCH_UP)
 
 
+def add_requests(hub):
+    """Makes requests of some of the messages that `fill` has added."""
+    with _opened(hub) as ledger, ledger:
+        _insert(ledger, "mesh_request", _REQUESTS, _ASKING, {"last": _last_key(ledger)})
+        for statement in _FATES:
+            ledger.execute(statement)
+
+
 def run_in_django(hub, script):
     command = [sys.executable, "-c", f"import django; django.setup()\n{script}"]
     return subprocess.check_output(command, env=hub.env({"DJANGO_SETTINGS_MODULE": "transit_site.settings"}), text=True)
+
+
+def _opened(hub):
+    path = hub.data / "ledger.sqlite3"
+    return contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=60))
 
 
 def _prepare(ledger, addresses):
