@@ -31,8 +31,8 @@ def enter(request: HttpRequest, token: str) -> HttpResponse:
 
 def remember_way_back(request: HttpRequest, response: HttpResponse) -> None:
     """Has a sign-in link lead to this page, as a password does. It is a cookie, so a stranger makes the hub no row."""
-    options = {"max_age": _WAY_BACK_SECONDS, "httponly": True, "samesite": "Lax", "secure": request.is_secure()}
-    response.set_signed_cookie(_WAY_BACK, request.get_full_path(), **options)
+    page, secure = request.get_full_path(), request.is_secure()
+    response.set_signed_cookie(_WAY_BACK, page, max_age=_WAY_BACK_SECONDS, httponly=True, samesite="Lax", secure=secure)
 
 
 def forget_way_back(response: HttpResponse) -> None:

@@ -80,6 +80,7 @@ def _parse_switch(text: str) -> bool:
 
 
 _TEXT = Kind(str, "text")
+_SWITCH = Kind(_parse_switch, "true or false")
 _ORIGIN = Kind(parse_origin, "a URL with no path, such as https://transit.example.com")
 
 
@@ -113,7 +114,7 @@ SETTINGS = {
         Setting("spawn_by", None, Kind(_parse_addresses, "addresses with commas between them, or *")),
         Setting("spawn_limit", 8, _number(0, 1000, whole=True)),
         Setting("public_url", None, _ORIGIN),
-        Setting("oauth", False, Kind(_parse_switch, "true or false")),
+        Setting("oauth", False, _SWITCH),
         Setting("database_url", None, _url("postgres", "postgresql"), secret=True),
         Setting("redis_url", None, _url("redis", "rediss", "unix"), secret=True),
         Setting("storage_url", None, _url("s3"), secret=True),
@@ -132,7 +133,7 @@ SETTINGS = {
     )
 }
 # This one belongs to a single `transit mcp`, and so is read only from its environment.
-TMUX_WAKE = Setting("tmux_wake", False, Kind(_parse_switch, "true or false"))
+TMUX_WAKE = Setting("tmux_wake", False, _SWITCH)
 
 
 def find_setting(typed: str, where: str = "") -> Setting:

@@ -1,14 +1,15 @@
 import re
+from typing import Any
 
 import django.db.models.deletion
 from django.db import migrations, models
 from django.db.models import OuterRef, Q, Subquery
 
 
-def place_stored_messages(apps, schema_editor):
+def place_stored_messages(apps: Any, schema_editor: Any) -> None:
     """Does for the stored messages what `mesh.ledger.delivery.placing` does for new ones."""
 
-    def rows(model):
+    def rows(model: str) -> Any:
         return apps.get_model(model).objects.using(schema_editor.connection.alias)
 
     if operator := rows("mesh.Agent").filter(kind="operator").first():
@@ -16,10 +17,10 @@ def place_stored_messages(apps, schema_editor):
         _place_notices(rows, operator)
 
 
-def _place_asides(rows, operator):
+def _place_asides(rows: Any, operator: Any) -> None:
     messages, written_in = rows("mesh.Message"), _written_in_pairs(rows)
     answered = messages.filter(uid=OuterRef("reply_to"))
-    places = {}
+    places: dict[str, str | None] = {}
     for chat in rows("mesh.Chat").filter(Q(first=operator) | Q(second=operator)):
         agent_pk = chat.second_id if chat.first_id == operator.pk else chat.first_id
         said = messages.filter(chat=chat).annotate(answered_in=Subquery(answered.values("chat")))
@@ -38,14 +39,14 @@ def _place_asides(rows, operator):
         messages.filter(uid=uid).update(aside_in=place)
 
 
-def _written_in_pairs(rows):
+def _written_in_pairs(rows: Any) -> dict[str, str]:
     """Only the action log knows in which pair's chat the operator wrote a message."""
     pairs = rows("mesh.Chat").filter(room=None).values("key")
     sends = rows("admin.LogEntry").filter(object_id__in=pairs, change_message__startswith="Sent ")
     return {uid: entry.object_id for entry in sends for uid in re.findall(r"tx_\w+", entry.change_message)}
 
 
-def _place_notices(rows, operator):
+def _place_notices(rows: Any, operator: Any) -> None:
     messages = rows("mesh.Message")
     received = rows("mesh.Delivery").filter(agent=operator, message__chat=None).order_by("pk")
     for pk, reply_to, queued_at in list(received.values_list("message", "message__reply_to", "queued_at")):

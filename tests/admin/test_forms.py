@@ -119,7 +119,7 @@ def errors_by_field(response):
         ("chat/add/", {"to": "anne", "message": "hi"}, "to", "did you mean"),
         ("chat/add/", {"to": "ann", "message": "x" * 70_000}, "message", "65,536"),
         ("user/add/", {"username": "Duty", "password": "a long way round", "role": "viewer"}, "username", "exists"),
-        ("user/add/", {"username": "night-porter", "password": "night-porter", "role": "viewer"}, "password", "similar"),
+        ("user/add/", {"username": "nightwatch", "password": "nightwatch", "role": "viewer"}, "password", "similar"),
         ("user/add/", {"username": "eve", "password": "830571946205", "role": "viewer"}, "password", "numeric"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

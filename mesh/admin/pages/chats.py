@@ -77,7 +77,7 @@ class _Writing(OperationForm):
 
     def say(self, to: str, **options: Any) -> Sent:
         given = self.cleaned_data
-        of_kind = {
+        of_kind: dict[str, dict[str, Any]] = {
             "request": {"expect_reply_seconds": given["deadline"] or _USUAL_DEADLINE},
             "quiet": {"wake": False},
             "progress": {"final": False},
@@ -231,7 +231,7 @@ class ChatAdmin(LedgerAdmin):
 
 def _history(request: HttpRequest, chat: Chat) -> conversations.History:
     """Gives the page that the address asks for. The page's script asks with `since`, to keep what its reader is at."""
-    cursors = {name: int(typed) for name, typed in request.GET.items() if re.fullmatch("[0-9]{1,18}", str(typed))}
+    cursors = {name: int(typed) for name, typed in request.GET.dict().items() if re.fullmatch("[0-9]{1,18}", typed)}
     if since := cursors.get("since"):
         return conversations.history_after(chat, since - 1, conversations.LONGEST_PAGE)
     if after := cursors.get("after"):

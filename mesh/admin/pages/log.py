@@ -53,7 +53,7 @@ class LogAdmin(LedgerAdmin):
 
 def _pages_of_subjects(request: HttpRequest, entries: list[LogEntry]) -> dict[tuple[int, str], str]:
     """Gives, by type and id, the pages of those subjects that still have one."""
-    pages = {}
+    pages: dict[tuple[int, str], str] = {}
     for content_type in {entry.content_type for entry in entries if entry.content_type}:
         model = content_type.model_class()
         if model and site.is_registered(model):

@@ -113,9 +113,10 @@ class KnownHarnesses:
 
     def _without_relaunchers(self, ancestors: Sequence[Ancestor]) -> list[Ancestor]:
         kept: list[Ancestor] = []
-        for harness, processes in groupby(ancestors, key=lambda each: each.harness):
+        for harness, group in groupby(ancestors, key=lambda each: each.harness):
+            processes = list(group)
             spec = self._specs.get(harness)
-            kept += [next(processes)] if spec and spec.relaunches else processes
+            kept += processes[:1] if spec and spec.relaunches else processes
         return kept
 
     def is_shared_server(self, harness: str, process: Process) -> bool:

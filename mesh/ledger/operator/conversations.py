@@ -191,10 +191,10 @@ def say(to: str, body: str, chat: Chat | None = None, **options: Any) -> sending
     return sending.send(outgoing)
 
 
-def _unread_with_places() -> list[tuple[str, list[str | None]]]:
+def _unread_with_places() -> list[tuple[str, tuple[str | None, str | None]]]:
     """With a chat among the conditions, the database might walk that chat's whole history, not the open entries."""
     rows = unread_by_operator().order_by("seq").values_list("message__uid", "message__chat", "message__aside_in")
-    return [(uid, places) for uid, *places in rows]
+    return [(uid, (chat, aside_in)) for uid, chat, aside_in in rows]
 
 
 def _sources(chat: Chat) -> list[QuerySet[Message, int]]:

@@ -80,7 +80,8 @@ def test_a_message_is_flagged_injected_and_acknowledged_and_its_turn_is_busy(dae
     qwen.start()
     daemon.next("register", harness="qwen", session_id="s1", cwd="/work")
     daemon.deliver("s1", code := delivery(1, "a < b"))
-    assert 'truncated="1"' in (text := qwen.receive())
+    text = qwen.receive()
+    assert 'truncated="1"' in text
     append(qwen.chat(), notification(text))
     daemon.next("status", status="busy")
     daemon.next("deliver_ack", id=code.id)
