@@ -11,10 +11,11 @@ _NOT_POSTED = "The new words were not posted: this is what was recorded before, 
 _ERASED = "(the body has been erased)"
 _ENTRY_LISTS = ("entries", "messages")
 # The fields of an entry that each frame shows. Its other fields follow the frame, as JSON.
-_IN_EVERY_FRAME = {"id", "body", "reply_to", "conversation_id", "connector", "user"}
+_IN_EVERY_FRAME = {"id", "body", "reply_to"}
+_OF_A_CHANNEL = {"conversation_id", "connector", "user"}
 _IN_ENVELOPE = _IN_EVERY_FRAME | {"from", "ts", "kind", "room", "room_seq", "reply_by", "final", "reason"}
-_IN_ENVELOPE |= {"trigger", "attachments", "answer_to", "reply_hint"}
-_IN_FULL_FRAME = _IN_EVERY_FRAME | {"state", "first_read", "settled", "settle", "instructions"}
+_IN_ENVELOPE |= {"attachments", "answer_to", "reply_hint"}
+_IN_FULL_FRAME = _IN_EVERY_FRAME | _OF_A_CHANNEL | {"state", "first_read", "settled", "settle", "instructions"}
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -133,7 +134,11 @@ def _page(entries: list[dict[str, Any]], rest: dict[str, Any]) -> str:
 
 def _listed(entry: dict[str, Any]) -> str:
     heading = "" if entry["seq"] is None else f"Inbox seq {entry['seq']}, {entry['state']}:\n"
-    return f"{heading}{envelope_of(entry).render()}\n{_other_fields(entry, _IN_ENVELOPE | {'seq', 'state'})}"
+    envelope = envelope_of(entry)
+    shown = _IN_ENVELOPE | {"seq", "state"}
+    if envelope.channel:
+        shown |= _OF_A_CHANNEL | {"trigger"}
+    return f"{heading}{envelope.render()}\n{_other_fields(entry, shown)}"
 
 
 def _other_fields(entry: dict[str, Any], shown: set[str]) -> str:

@@ -19,7 +19,8 @@ from tests.admin.scene import delivery_of, page_of
 
 
 def hidden_fields(response):
-    found = re.findall(r'<input type="hidden" name="([^"]+)" value="([^"]*)"', response.text)
+    page = re.sub("<template>.*?</template>", "", response.text, flags=re.DOTALL)
+    found = re.findall(r'<input type="hidden" name="([^"]+)" value="([^"]*)"', page)
     return {name: html.unescape(value) for name, value in found}
 
 

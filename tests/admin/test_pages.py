@@ -73,7 +73,7 @@ def test_a_host_with_two_daemons_is_a_concern_and_its_page_has_the_cure(console,
 def test_a_delivery_shows_why_it_waits_its_attempts_its_envelope_and_its_thread(console, ann, bob):
     question = ann.tell(bob, "which port?")
     answer = bob.tell(ann, "8470 & <b>up</b>", reply_to=question)
-    ann.tell(bob, "and the host?", reply_to=answer)
+    bob.tell(ann, "and the host?", reply_to=answer)
     ann.tell(bob, "unrelated")
     ann.refuse(answer, "draft_busy")
     page = console.get(page_of(delivery_of(answer)))

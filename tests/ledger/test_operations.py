@@ -54,7 +54,9 @@ def test_no_secret_reaches_the_log(ann):
     assert len(logged()) == 4 and [secret for secret in secrets if secret in stored] == []
 
 
-def test_the_console_shows_a_line_that_has_no_subject(ledger, client):
+def test_the_console_shows_a_line_that_has_no_subject(ann, client, settings, monkeypatch):
+    monkeypatch.setitem(settings.TRANSIT, "retention_days", 0)
+    ann.acknowledge(ann.tell(ann))
     run("prune")
     client.force_login(LogEntry.objects.get().user)
     assert "By host laptop" in client.get("/admin/admin/logentry/").text
@@ -92,7 +94,7 @@ def test_a_delivery_is_changed_alone_where_its_row_is_named(ann, bob, cat):
 def test_the_commands_call_every_operation_and_no_other():
     source = "".join(path.read_text() for path in (PROJECT / "transit_site/commands").rglob("*.py"))
     called = set(re.findall(r'call_operation\(\s*"([\w.]+)"', source))
-    delivery_changes = {f"delivery.{change}" for change in ("requeue", "cancel", "repost", "dismiss")}
+    delivery_changes = {f"delivery.{change}" for change in ("requeue", "cancel", "repost", "dismiss", "read")}
     assert called | delivery_changes == set(OPERATIONS.names())
 
 

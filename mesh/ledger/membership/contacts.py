@@ -98,7 +98,10 @@ def befriend(agent: Agent, other: Agent) -> bool:
         return False
     if Relations.between(agent, other).are_contacts(agent, other):
         return False
-    request = _requests_between(agent, other).order_by("pk").first()
+    between = _requests_between(agent, other)
+    request = between.filter(state=PENDING).order_by("pk").first()
+    if not request:
+        between.delete()  # A rejected one has been decided, so there is nothing to accept or to tell of.
     contact = request or Contact(uid=new_id("req"), requester=agent, address=other.address)
     _make_contact(contact, contact.requester, other if contact.requester == agent else agent)
     return True

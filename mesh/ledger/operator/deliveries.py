@@ -15,7 +15,7 @@ from mesh.ledger.operator import alerts
 from mesh.ledger.operator.explain import explain, posts_of, settlement_of, timeline
 from mesh.models import Agent, Delivery, Message, OutboundPost
 from mesh.protocol.adapters.connectors import PostKind
-from mesh.protocol.addresses import parse_address
+from mesh.protocol.addresses import OPERATOR, parse_address
 from mesh.protocol.errors import TransitError
 from mesh.protocol.ids import parse_id, timestamp
 
@@ -148,13 +148,13 @@ def dismiss(deliveries: list[Delivery], actor: str) -> list[Delivery]:
 
 
 def is_unread(delivery: Delivery) -> bool:
-    return delivery.open and delivery.agent is not None and delivery.agent.is_operator
+    return delivery.open and delivery.recipient == OPERATOR
 
 
 @atomic
 def mark_read(deliveries: list[Delivery], actor: str) -> list[Delivery]:
     """Closes the operator's own entry, of whatever kind. Other recipients keep theirs, so it settles nothing."""
-    own = [delivery for delivery in _fresh(deliveries) if delivery.agent and delivery.agent.is_operator]
+    own = [delivery for delivery in _fresh(deliveries) if delivery.recipient == OPERATOR]
     if not own:
         raise TransitError("conflict", f"{deliveries[0].message} is not for the operator; give the id of one that is.")
     unread = list(filter(is_unread, own))

@@ -11,6 +11,7 @@ from mesh.ledger.delivery.lifecycle import Reason
 from mesh.models import Agent, Attempt, Delivery, Message, OutboundPost, Request, Settlement
 from mesh.protocol import limits, schedules
 from mesh.protocol.adapters.connectors import PostKind
+from mesh.protocol.addresses import OPERATOR
 from mesh.protocol.ids import timestamp
 
 State = Delivery.State
@@ -111,7 +112,7 @@ def _whereabouts(delivery: Delivery) -> str:
         return _how_closed(delivery, agent) + (f" {agent} has {answered}." if answered else "")
     if delivery.state != State.QUEUED:
         seen = f"{agent} has {'read' if delivery.read_at else 'been shown'} it, but has not settled it."
-        if not agent.is_fleet:
+        if not agent.host:
             return seen
         return (
             f"{seen} {'It will be reminded when it is idle.' if delivery.remind_at else 'It gets no more reminders.'}"
@@ -139,14 +140,14 @@ def _why_dead(delivery: Delivery, agent: Agent) -> str:
 
 def _how_closed(delivery: Delivery, agent: Agent) -> str:
     if delivery.state == State.HANDLED:
-        return "It is marked as read." if agent.is_operator else f"{agent} has handled it."
+        return "It is marked as read." if agent.address == OPERATOR else f"{agent} has handled it."
     if delivery.reason == Reason.IN_BACKLOG:
         return f"{agent} was told of it in a backlog notice."
     return f"It is in the session of {agent}."
 
 
 def _why_queued(delivery: Delivery, agent: Agent) -> str:
-    if agent.is_operator:
+    if agent.address == OPERATOR:
         return "It waits for you to mark it as read."
     if not agent.host:
         return f"It waits for {agent} to read its inbox and mark it as handled."
@@ -201,7 +202,7 @@ def _cause(code: str) -> str:
 
 
 def _fetches_its_mail(agent: Agent) -> bool:
-    return not agent.is_fleet or (agent.status != Agent.Status.OFFLINE and not agent.push)
+    return not agent.host or (agent.status != Agent.Status.OFFLINE and not agent.push)
 
 
 def _was_requeued(delivery: Delivery) -> bool:

@@ -90,20 +90,12 @@ def test_a_new_harness_is_recognised_by_its_process(script, tmp_path):
         assert not without_it.ancestry(child.pid)[0].is_harness
         found = with_it.ancestry(child.pid)[0]
         assert found.is_harness and with_it.has_adapter("zebra")
-        assert with_it.is_panes_own("zebra", [found]) and not with_it.is_panes_own("gemini", [found])
+        assert with_it.is_panes_own("zebra", [found]) and not with_it.is_panes_own("kimi", [found])
         assert with_it.is_shared_server("zebra", found.process)
         assert not with_it.is_shared_server("codex", found.process)
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        "gemini",
-        "@google/gemini-cli/dist/index.js",
-        "@qwen-code/qwen-code/cli.js",
-        "kimi-code",
-    ],
-)
+@pytest.mark.parametrize("script", ["goose", "@sourcegraph/amp/dist/main.js", "kimi-code"])
 @pytest.mark.processes
 def test_a_harness_without_an_adapter_is_no_person(script, tmp_path):
     (path := tmp_path / script).parent.mkdir(parents=True, exist_ok=True)

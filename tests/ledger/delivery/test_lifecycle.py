@@ -71,6 +71,7 @@ def test_only_the_lifecycle_writes_the_state_of_a_delivery():
         "mesh/ledger/integrations/outbound.py": {"attempts", "dismissed_at", "due_at", "queued_at"},  # a post's
         "mesh/ledger/integrations/held.py": {"due_at"},  # a held event's
         "mesh/ledger/spawning/host_calls.py": {"state"},  # a host call's
+        "mesh/ledger/oauth/authorizing.py": {"state"},  # OAuth's parameter of that name
     }
 
 

@@ -225,6 +225,11 @@ class TestTheOperatorsWord:
         assert (kinds(gus), kinds(bob)) == (["contact.accepted"], ["contact.requested"])
         assert gus.request_contact(address=bob.address) == {"request_id": request, "state": "accepted"}
 
+    def test_it_tells_nobody_where_the_only_request_was_rejected(self, gus, bob):
+        bob.reject_contact_request(request_id=ask(gus, bob))
+        assert contacts.befriend(bob.agent, gus.agent)
+        assert kinds(gus) == [] and gus.list_contacts()["contacts"] == [bob.address]
+
     def test_it_tells_both_sides_if_both_were_waiting(self, gus, bob):
         bob.reject_contact_request(request_id=ask(gus, bob))  # To a guest, that still looks pending.
         ask(bob, gus)

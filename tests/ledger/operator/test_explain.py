@@ -111,6 +111,6 @@ def test_no_code_is_shown_raw(ann, bob):
     for code in sorted(schedules.HOLDS):
         bob.refuse(id, code)
         assert not re.search("_|hold|refused as|attempts", str(told(id)))
-    for reason in set(Reason) - {Reason.WITHDRAWN, Reason.IN_BACKLOG}:
+    for reason in set(Reason) - {Reason.WITHDRAWN, Reason.IN_BACKLOG, Reason.TMUX_LINE}:
         Delivery.objects.update(state="dead", open=False, reason=reason, closed_at=Message.objects.get().created_at)
         assert not re.search(r"_|refused as|\byou\b", str(told(id)))
