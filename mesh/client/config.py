@@ -149,13 +149,20 @@ def load_config(folder: DataFolder) -> dict[str, Any]:
 
 def load_with_sources(folder: DataFolder) -> dict[str, tuple[Any, str]]:
     values = {key: (setting.default, "default") for key, setting in SETTINGS.items()}
-    for key, value in _read_file(folder).items():
-        setting = find_setting(key, f" in {folder.config}")
-        values[setting.key] = (setting.parse(value, f"{key} in {folder.config}"), "config.toml")
+    values |= {key: (value, "config.toml") for key, value in written_settings(folder).items()}
     for key, setting in SETTINGS.items():
         if value := os.environ.get(setting.variable, "").strip():
             values[key] = (setting.parse(value, setting.variable), "environment")
     return values
+
+
+def written_settings(folder: DataFolder) -> dict[str, Any]:
+    """Gives what `config.toml` sets, also where a variable wins over it."""
+    written = {}
+    for key, value in _read_file(folder).items():
+        setting = find_setting(key, f" in {folder.config}")
+        written[setting.key] = setting.parse(value, f"{key} in {folder.config}")
+    return written
 
 
 def read_config_text(folder: DataFolder) -> str:

@@ -24,7 +24,7 @@ def saved(ready_ledger):
         (mesh.hub.data / "attachments/att_1").write_bytes(b"attached")
         (mesh.hub.data / "hub-certificate.pem").write_text("the one that hosts pin")
         (mesh.hub.data / "config.toml").write_text("retention_days = 7\n")
-        mesh.hub.cli("backup", mesh.backup)
+        mesh.hub.cli("backup", mesh.backup, env={"TRANSIT_RETENTION_DAYS": "9"})  # The file's value is what it holds.
         mesh.cat = mesh.beta.bare_agent("cat")
         mesh.bob.claim_name(name="rob")
         mesh.ann.claim_name(name="anna")

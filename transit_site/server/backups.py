@@ -17,7 +17,7 @@ from django.core.files.storage import default_storage
 from django.utils import timezone
 
 from mesh import __version__
-from mesh.client.config import load_with_sources, read_config_text
+from mesh.client.config import SETTINGS, read_config_text, written_settings
 from mesh.client.folder import DataFolder, read_record, replacing, sync, write_private, write_record
 from mesh.daemon.spool import database
 from mesh.ledger.db import snapshot
@@ -72,7 +72,7 @@ def is_backup(path: Path) -> bool:
 def _manifest(folder: DataFolder) -> dict[str, Any]:
     if not settings.TRANSIT["secret_key"] and not folder.secret_key.exists():
         raise TransitError("not_set_up", "A backup holds the hub's key; set TRANSIT_SECRET_KEY as the hub has it.")
-    written = {key: value for key, (value, source) in load_with_sources(folder).items() if source == "config.toml"}
+    written = written_settings(folder)
     return {
         "format": FORMAT,
         "version": __version__,
@@ -157,7 +157,7 @@ def _restore_settings(folder: DataFolder, manifest: dict[str, Any]) -> None:
         write_private(folder.secret_key, key.encode())
     elif settings.TRANSIT["secret_key"] != key:
         restored["previous_secret_key"] = key
-    unset = {name for name, (_, source) in load_with_sources(folder).items() if source != "config.toml"}
+    unset = SETTINGS.keys() - written_settings(folder).keys()
     if missing := {name: value for name, value in restored.items() if name in unset}:
         document = tomlkit.parse(read_config_text(folder))
         document.update(missing)
