@@ -268,7 +268,7 @@ def test_a_phone_has_send_the_active_tab_the_menu_and_the_logs_names(page, ann):
     page.get_by_role("textbox", name="Message").fill("a line\n" * 100)
     page.get_by_role("button", name="New message").click()
     expect(page.get_by_text("Sent tx_")).to_be_in_viewport()
-    page.get_by_role("textbox", name="Message").fill("a long draft\n" * 7000)
+    page.get_by_role("textbox", name="Message").fill(("a long draft " * 70 + "\n") * 100)
     page.get_by_role("button", name="Send").click()
     expect(page.get_by_role("alert")).to_be_in_viewport()
     assert page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]") == [375, 640]

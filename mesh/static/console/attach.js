@@ -33,10 +33,14 @@ export function enableAttaching() {
     if ((await Promise.all(uploads)).every(Boolean)) form.requestSubmit();
   }
 
-  picker.addEventListener("change", () => {
+  // Unfold listens to every file input, and fails where it finds none of its own markup.
+  function attachChosen(event) {
+    event.stopPropagation();
     attach([...picker.files]);
     picker.value = "";
-  });
+  }
+
+  field.addEventListener("change", attachChosen, { capture: true });
   chips.addEventListener("click", ({ target }) => {
     if (!target.matches("button")) return;
     remove(field, target.closest("li"));
@@ -60,7 +64,7 @@ function problemWith(files, attached, { mostBytes, mostFiles }) {
   return null;
 }
 
-// Says whether the file is there.
+// Says whether the message may go: the file is there, or was taken off meanwhile.
 async function upload(field, chip, file) {
   chip.querySelector("bdi").textContent = file.name;
   try {
@@ -71,9 +75,10 @@ async function upload(field, chip, file) {
     chip.querySelector("progress").hidden = true;
     return true;
   } catch ({ message }) {
-    if (chip.isConnected) showProblem(field, `${file.name} was not attached. ${message}`);
+    const isWanted = chip.isConnected;
+    if (isWanted) showProblem(field, `${file.name} was not attached. ${message}`);
     remove(field, chip);
-    return false;
+    return !isWanted;
   }
 }
 
