@@ -27,6 +27,7 @@ from mesh.daemon.sessions.names import Names
 from mesh.daemon.sessions.processes import KnownHarnesses
 from mesh.daemon.sessions.registry import Registry
 from mesh.daemon.spawning.calls import HubCalls
+from mesh.daemon.spawning.commands import find_program
 from mesh.daemon.spawning.policy import Policy
 from mesh.daemon.spawning.spawner import Spawner
 from mesh.daemon.spawning.tmux import Tmux
@@ -68,7 +69,9 @@ class Daemon:
         self.sent_log = SentLog(self.spool)
         self.outbox = Outbox(self.spool)
         policy = Policy(config, self.host)
-        spawning = wire.Spawning(policy.folders, list(harnesses.startable()))
+        startable = harnesses.startable()
+        installed_first = sorted(startable, key=lambda name: not find_program(startable[name]))
+        spawning = wire.Spawning(policy.folders, installed_first)
         self.hub_link = HubLink(folder, enrolment, self.outbox, spawning)
         self.names = Names(self.spool, self.sent_log, self.outbox)
         self.router = DeliveryRouter(self.names, self.sent_log, self.outbox, self.hub_link, clock)

@@ -111,6 +111,12 @@ def test_the_operator_starts_an_agent_watches_its_screen_and_stops_it(page, mesh
     expect(page.get_by_label("Name", exact=True)).to_have_value("worker")
 
     page.get_by_label("Folder").fill(str(shop.repo))
+    expect(page.get_by_label("Harness")).to_have_value("pi")  # It is the one that this host has.
+    page.get_by_label("Harness").select_option("claude")
+    page.get_by_role("button", name="Start agent").click()
+    expect(page.locator(".t-field", has=page.get_by_label("Harness"))).to_contain_text("finds no claude")
+
+    page.get_by_label("Harness").select_option("pi")
     page.get_by_role("button", name="Start agent").click()
     page.get_by_role("link", name="Screen").click()
     [window] = shop.windows()

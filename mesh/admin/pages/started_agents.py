@@ -17,6 +17,7 @@ from mesh.protocol.text import check_body, one_line
 
 _AS_TYPED = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"}
 _FIELD_OF_ERROR = {"name_taken": "name", "forbidden": "folder", "no_route": "host"}
+_FIELD_OF_LACK = {"no folder": "folder", "no tmux": "host", "no conversation": "resume", "daemon finds no": "harness"}
 
 
 def _check_folder(typed: str) -> None:
@@ -46,7 +47,7 @@ class Start(OperationForm):
         hosts = Host.objects.current().exclude(enrolled_at=None).order_by("name")
         self.obstacles = {host.name: why_not_start(host) for host in hosts}
         self.offers = {host.name: host.spawning or {} for host in hosts if not self.obstacles[host.name]}
-        harnesses = sorted({name for offer in self.offers.values() for name in offer["harnesses"]})
+        harnesses = dict.fromkeys(name for offer in self.offers.values() for name in offer["harnesses"])
         names = sorted(self.obstacles, key=lambda name: name not in self.offers)
         self.fields["host"] = forms.ChoiceField(choices=[(name, name) for name in names])
         self.fields["harness"] = forms.ChoiceField(choices=[(name, one_line(name)) for name in harnesses])
@@ -60,6 +61,8 @@ class Start(OperationForm):
         return self.cleaned_data["host"]
 
     def field_at_fault(self, error: TransitError) -> str | None:
+        if error.code == "not_found":
+            return next((field for words, field in _FIELD_OF_LACK.items() if words in error.message), None)
         return _FIELD_OF_ERROR.get(error.code)
 
     def perform(self, **fields: Any) -> Outcome:
