@@ -1,4 +1,4 @@
-"""Records the fixtures of this version, in place of any that it has."""
+"""Records the fixtures of this version."""
 
 import contextlib
 import json
@@ -26,10 +26,12 @@ from tests.compatibility.stage import Stage
 
 # Long past, so that a test that reads the fixtures by the true clock fails from its first day.
 _LONG_AGO = "2024-01-01T00:00:00Z"
+_TRANSIENT = {"mesh_hostcall"}  # Its rows last only while their callers wait.
 
 
 def store_state(release):
     stage = Stage(_LONG_AGO)
+    stage.settings["TRANSIT_STALL_SECONDS"] = "0.5"
     stage.hub.data.mkdir()
     (stage.hub.data / "config.toml").write_text(CONFIG)
     with stage:
@@ -65,7 +67,8 @@ def _require_every_kind_of_row(ledger):
 
         missing = []
         for model in apps.get_app_config("mesh").get_models():
-            table = model._meta.db_table
+            if (table := model._meta.db_table) in _TRANSIENT:
+                continue
             missing += [] if values(table, "1") else [table]
             for field in model._meta.concrete_fields:
                 if field.name in ("kind", "state") and field.choices and table != "mesh_attempt":
@@ -103,6 +106,8 @@ def _write(path, value):
 
 
 def main():
+    if (folder := RELEASES / __version__).exists():
+        sys.exit(f"{__version__} has its fixtures. Set the next version; or delete {folder}, if it was never released.")
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
     from tests.compatibility.interface import describe_interface
@@ -111,11 +116,10 @@ def main():
         draft = Release(Path(workplace))
         _write(draft.interface, describe_interface())
         record_transcript(draft, store_state(draft))
-        shutil.rmtree(RELEASES / __version__, ignore_errors=True)
-        (RELEASES / __version__).mkdir(parents=True)
+        folder.mkdir(parents=True)
         for file in draft.folder.iterdir():
-            shutil.copyfile(file, RELEASES / __version__ / file.name)
-    print(f"Recorded {RELEASES / __version__}")
+            shutil.copyfile(file, folder / file.name)
+    print(f"Recorded {folder}")
 
 
 if __name__ == "__main__":

@@ -9,15 +9,15 @@ _ON_BETA = {"TRANSIT_DATA_DIR": "/mesh/beta"}
 
 
 def perform(recorder, facts):
-    for part in (_stored_ledger, _stored_secrets, _stored_spool, _tools, _channels, _commands, _routes):
+    for part in (_stored_ledger, _stored_secrets, _stored_spool, _tools, _team, _channels, _commands, _routes):
         part(recorder, facts)
 
 
 def _stored_ledger(mesh, facts):
-    for subject in ("host", "name", "room", "agent", "contact", "integration", "config"):
+    for subject in ("host", "name", "room", "agent", "contact", "integration", "config", "request", "alert", "oauth"):
         mesh.command(f"{subject} list")
     mesh.command("delivery list --limit 0")
-    for delivery in ("posted", "failed", "pending", "cancelled"):
+    for delivery in ("posted", "failed", "pending", "cancelled", "open"):
         mesh.command(f"delivery show {facts[delivery]}")
     mesh.command("room log ops")
     mesh.command("inbox --as-operator")
@@ -34,6 +34,7 @@ def _stored_ledger(mesh, facts):
 def _stored_secrets(mesh, facts):
     mesh.as_guest(facts["hal"], "send_message", "forbidden", to="bob@beta", message="Let me in.")
     mesh.http("/mcp", 401, facts["gone"], json={})
+    mesh.as_guest(facts["access_token"], "whoami")
     mesh.http("/metrics", token="for-the-fixture")
     mesh.command(f"enroll --url {mesh.stage.url} --code {facts['code']}", TRANSIT_DATA_DIR="/mesh/gamma")
     mesh.command("config get delivery_mode", **_ON_BETA)
@@ -98,8 +99,41 @@ def _tools(mesh, facts):
     bob("check_inbox")
 
 
+def _team(mesh, facts):
+    bob, kit = (functools.partial(mesh.as_session, session) for session in "bc")
+    mesh.register("w", name="wes", cwd="/mesh/home-alpha", features=["quiet"])
+    wes = functools.partial(mesh.as_session, "w")
+    wes("check_inbox")  # By its answer the hub knows the agent.
+    bob("create_room", name="crew", members=["wes"])
+    mesh.take("w")
+    wes("join_room", room="crew", notify="quiet")
+    bob("send_message", to="wes", message="No hurry.", wake=False)
+    mesh.take("w")
+
+    asked = bob("send_message", to="wes", message="Build it.", expect_reply_seconds=3600)["id"]
+    mesh.take("w")
+    wes("list_requests")
+    wes("send_message", to="bob", message="On it.", reply_to=asked, final=False)
+    mesh.take("b")
+    bob("cancel_message", id=asked)
+    mesh.take("w")
+    mesh.tell("w", t="status", status="busy", attention="blocked", detail="Bash")
+
+    mesh.command("send wes Here. --attach /mesh/beta/pins.json --as-operator")
+    attachment = wes("read_message", id=mesh.take("w"))["attachments"][0]
+    # The recorder's tap carries no files, so only the command on the hub's machine shows that result.
+    wes("save_attachment", "not_found", attachment_id="att_000000000000")
+    wes("send_message", "forbidden", to="bob", message="A secret.", files=["/mesh/beta/host.json"])
+    mesh.command(f"attachment get {attachment} --output /mesh/got.json --as-operator")
+    kit("spawn_agent", "forbidden", name="w1", harness="pi")
+    kit("stop_agent", "forbidden", address="wes")
+    mesh.command("who wes")
+
+
 def _channels(mesh, facts):
     bob = functools.partial(mesh.as_session, "b")
+    mesh.command("integration resume slow")
+    bob("read_message", id=mesh.take("b"))
     mesh.command(f"integration add ingest form --target bob --set reply_url={mesh.stage.site.url}/ --set secret=s")
     event = {"schema": "transit.ingest/1", "event_key": "1", "conversation_id": "c2", "content": "Help!", "user": "eli"}
     mesh.http("/ingest/form", 202, json=event, signed_by="s")
@@ -128,6 +162,9 @@ def _commands(mesh, facts):
     mesh.command(f"delivery requeue {sent} --to ann")
     mesh.command(f"delivery dismiss {facts['failed']}")
     mesh.command(f"delivery repost {facts['failed']}")
+    mesh.command(f"request cancel {facts['open']}")
+    mesh.command("ask ann 'Anybody?' --timeout 1 --as-operator", exit=3)
+    mesh.command(f"delivery read {mesh.command('send operator Noted. --quiet --as-operator')['id']}")
     mesh.command("agent add ivy --permissions send,contacts --contact ann")
     ivy = mesh.command("agent rotate ivy")["token"]
     for decision, address in (("accept", "role@alpha"), ("reject", "hal@guest")):
@@ -139,6 +176,7 @@ def _commands(mesh, facts):
         *("integration show chat", "integration set chat --target ann"),
         *("name release role@alpha", "name pin here", "name unpin", "host revoke gamma"),
         *("config set loop_limit 5", "config unset loop_limit", "tail --no-follow --last 2"),
+        *("tail --no-follow --grep green", f"tail --no-follow --thread {facts['open']}"),
         *("status", "admin", "prune", "backup again.zip", "--version"),
     ):
         mesh.command(line)
@@ -150,6 +188,8 @@ def _routes(mesh, facts):
     for path in ("/healthz", "/SKILL.md", "/skill.md", "/.well-known/skills/transit/SKILL.md", "/admin/login/"):
         mesh.http(path)
     mesh.http("/.well-known/skills/index.json")
+    mesh.http("/.well-known/oauth-protected-resource/mcp")
+    mesh.http("/.well-known/oauth-authorization-server")
     mesh.http("/api/directory")
     mesh.http("/api/wake", token=facts["gus"])
     mesh.http("/ingest/site/health")

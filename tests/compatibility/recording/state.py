@@ -12,6 +12,7 @@ from tests.support.agents import Guest, befriend, status_of
 from tests.support.basics import MANAGE, until
 from tests.support.guests import attach, declare
 from tests.support.http import fetch
+from tests.support.oauth import Client, signed_in, web
 
 KEY, UNSENT_KEY = "01941f29-7c00-7000-8000-000000000001", "01941f29-7c00-7000-8000-000000000002"
 FILE = b"a small attachment\n"
@@ -22,16 +23,36 @@ retention_days = 45
 loop_limit = 0
 send_rate = 500
 redelivery_seconds = 100000
+stall_seconds = 100000
+wake_limit = 1000
+oauth = true
 metrics_token = "for-the-fixture"
 """
 _GUESTS = {"gus": "--listed", "hal": "--permissions inbox,contacts", "gone": ""}
 # What no command makes at once.
 _IN_DJANGO = """
 from mesh.hub import tasks
+from mesh.ledger.integrations import held
 from mesh.ledger.operator import sign_in
+from mesh.models import Integration
+from mesh.protocol.adapters.connectors import Event
+from mesh.protocol.adapters.content import File
+from mesh.protocol.ids import new_id
+file = File("plan.pdf", problem="The service has deleted it.")
+event = Event("held", "c3", "Held for its twin.", parts=[file], may_be_abridged=True)
+held.hold(Integration.objects.get(name="slow"), new_id("dlv"), event)
 sign_in.use_link(sign_in.make_link()["url"].split("/")[-2])
 sign_in.begin_try("operator", "127.0.0.1")
 tasks.catch_up()
+"""
+# A daemon reports edits only in a real repository, whose path would then be in the fixtures.
+_EDITS = """
+from mesh.ledger.agents.callers import Caller
+from mesh.ledger.delivery.overlaps import record_edits
+from mesh.models import Agent
+from mesh.protocol.sockets.wire import EditedFile
+for agent in Agent.objects.filter(address__in=["lead@alpha", "worker@alpha"]):
+    record_edits(Caller(agent.host_id, agent.uid), [EditedFile("c0ffee", "src/parser.py", "main")])
 """
 
 
@@ -47,9 +68,11 @@ class Story:
         self._guests()
         self._rooms()
         self._channels()
+        self._oauth_client()
+        self._team()
         self._waiting_mail()
         self._unsent_mail()
-        subprocess.run([*MANAGE, "shell", "-v0", "-c", _IN_DJANGO], env=self.stage.hub.env(), check=True)
+        self._in_django(_IN_DJANGO)
         self.do("admin")
         self.facts["code"] = self.do("host add gamma --operator")["code"]
         return self.facts
@@ -120,7 +143,7 @@ class Story:
         self.do("integration pause site")
         self.do("integration set site reply_url=http://paused.invalid/")
         self.bob.chat_reply(delivery_id=self.facts["pending"], conversation_id="c1", message="Held by the pause.")
-        self._slack_mention()
+        self._slack()
 
     def _read_event(self, key):
         event = {"schema": "transit.ingest/1", "event_key": key, "conversation_id": "c1", "content": f"<i>{key}</i>"}
@@ -130,16 +153,69 @@ class Story:
         self._until_injected(self.bob)
         return self.bob.read_message(id=id)["id"]
 
-    def _slack_mention(self):
-        """It goes to an empty room, and so is a dead letter that reached no inbox."""
+    def _slack(self):
+        """The mention goes to an empty room, and so is a dead letter that reached no inbox."""
         self.do("room create empty")
         settings = ("bot_token=xoxb", "signing_secret=signing", "allowed_users=U1", "api_url=http://slack.invalid")
+        self.do("integration add slack slow --target bob --set " + " --set ".join(settings))
+        self.do("integration pause slow")
         url = self.do("integration add slack chat --target '#empty' --set " + " --set ".join(settings))["url"]
-        event = {"type": "app_mention", "channel": "C1", "user": "U1", "ts": "1.1", "text": "<@U0> hello"}
+        self._from_slack(url, "1.1", "<@U0> hello")
+        self.do("integration set chat operator_chat=C1 operator_users=U1")
+        self._from_slack(url, "1.2", "<@U0> @ann from my phone")
+        until(lambda: "from my phone" in self.ann.bodies(after=0), "the operator's command")
+        self.do("integration set chat operator_chat= operator_users=")
+
+    def _from_slack(self, url, ts, text):
+        event = {"type": "app_mention", "channel": "C1", "user": "U1", "ts": ts, "text": text}
         body = json.dumps({"type": "event_callback", "event": event, "authorizations": [{"user_id": "U0"}]}).encode()
         now = str(int(time.time() + self.stage.clock_shift))
         signature = hmac.new(b"signing", f"v0:{now}:".encode() + body, hashlib.sha256).hexdigest()
         assert fetch(url, body, {"X-Slack-Request-Timestamp": now, "X-Slack-Signature": f"v0={signature}"})[0] == 200
+
+    def _oauth_client(self):
+        client = Client(web(self.stage.url)).connect(signed_in(self.stage), name="desk")
+        self.facts |= {"client": client.id, **client.tokens}
+
+    def _team(self):
+        """Requests in every state, with the notices that they bring."""
+        lead, worker = (self.stage.hub.bare_agent(name, features=["quiet"]) for name in ("lead", "worker"))
+
+        def ask(words, to="worker", seconds=86_400):
+            return lead.send_message(to=to, message=words, expect_reply_seconds=seconds)["id"]
+
+        def hears(agent, kind):
+            until(lambda: kind in {entry["kind"] for entry in agent.read_inbox(after=0)["entries"]}, kind)
+
+        lead.create_room(name="team", members=["worker"])
+        lead.send_message(to="worker", message="For when you wake.", wake=False)
+        self._in_django(_EDITS)
+        answered, cancelled = ask("Is it green?"), ask("Rewrite it.")
+        self._until_injected(worker)
+        worker.send_message(to="lead", message="Looking.", reply_to=answered, final=False)
+        worker.send_message(to="lead", message="Green.", reply_to=answered)
+        lead.cancel_message(id=cancelled)
+        self.facts["open"] = ask("Ship it.")
+        hears(worker, "request.reminder")
+        hears(lead, "request.stalled")
+
+        expired = ask("Quick!", to="operator", seconds=1)
+        until(lambda: lead.message_status(id=expired)["request"]["state"] == "expired", "the deadline")
+        self.do(f"alert dismiss overdue {expired}")
+        self._until_injected(worker)
+        worker.close()
+        until(lambda: lead.list_requests()["sent"][0]["reason"] == "offline", "the stall")
+
+        self.stage.hub.bare_agent("temp").close()
+        until(lambda: status_of("temp@alpha", lead) == "offline", "the session's end")
+        ask("Anybody?", to="temp")
+        self.do("name release temp@alpha")
+        again = lead.send_message(to="worker", message="On second thoughts.")["id"]
+        self.do(f"delivery cancel {again}")
+        self._until_injected(lead)
+        self.do(f"delivery requeue {again}")
+        self._until_injected(lead)
+        lead.close()
 
     def _waiting_mail(self):
         self._until_injected(self.bob)
@@ -164,6 +240,9 @@ class Story:
         beta = self.stage.beta
         until(lambda: not beta.cli("status")["agents"], "the session's end")
         beta.kill(signal.SIGTERM)
+
+    def _in_django(self, code):
+        subprocess.run([*MANAGE, "shell", "-v0", "-c", code], env=self.stage.hub.env(), check=True)
 
     def _until_injected(self, agent):
         def states():
