@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 
 import django
+from django.conf import settings
 
 from mesh.client.config import load_config
 from mesh.client.enrolment import Enrolment, find_enrolment
@@ -79,7 +80,9 @@ def _set_up(folder: DataFolder, address: Address, options: Options) -> Enrolment
 
     guarded(lambda: setup.prepare_ledger(folder))
     enrolment = None if options.no_daemon else setup.enrol_this_machine(folder, address, options.name)
-    write_record(folder.hub_record, record | {"ready": True} | ({"host_id": enrolment.host_id} if enrolment else {}))
+    record |= {"ready": True} | ({"host_id": enrolment.host_id} if enrolment else {})
+    write_record(folder.hub_record, record)
+    settings.TRANSIT_HUB = record
     return enrolment
 
 
