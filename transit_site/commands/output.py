@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from mesh.protocol.addresses import SYSTEM
 from mesh.protocol.errors import TransitError
 from mesh.protocol.text import one_line, printable
 
@@ -70,12 +71,21 @@ def transcript(entries: Sequence[dict[str, Any]]) -> str:
     """Messages for a person to read. Bodies are indented, so that none can pass for a heading."""
     blocks = []
     for entry in entries:
-        answering = f", answering {entry['reply_to']}" if entry["reply_to"] else ""
-        heading = f"{entry['ts']}  {entry['from']} → {entry['to']}  ({entry['id']}{answering})"
+        heading = f"{entry['ts']}  {entry['from']} → {entry['to']}  ({', '.join(_remarks(entry))})"
         body = "(erased)" if entry["body"] is None else entry["body"]
         lines = printable(body).splitlines() + file_lines(entry)
         blocks.append("\n".join([heading, *(f"    {line}" for line in lines)]))
     return "\n\n".join(blocks)
+
+
+def _remarks(entry: dict[str, Any]) -> Iterator[str]:
+    yield entry["id"]
+    if entry.get("reply_by"):
+        yield f"a request until {entry['reply_by']}"
+    if entry["reply_to"] and entry["from"] == SYSTEM:
+        yield f"about {entry['reply_to']}"
+    elif entry["reply_to"]:
+        yield f"{'answering' if entry.get('final', True) else 'a progress note on'} {entry['reply_to']}"
 
 
 def file_lines(entry: dict[str, Any]) -> list[str]:

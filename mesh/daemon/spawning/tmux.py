@@ -46,6 +46,9 @@ class Tmux:
         await asyncio.to_thread(write_private, self._order(id), json.dumps(order).encode())
         opening = self.command(
             *("set-option", "-g", "remain-on-exit", "on", ";"),
+            # Harnesses want these for Shift+Enter. With -q, a tmux that lacks one goes on.
+            *("set-option", "-sq", "extended-keys", "on", ";"),
+            *("set-option", "-sq", "extended-keys-format", "csi-u", ";"),
             *("new-session", "-d", "-s", id, *_SIZE, "-P", "-F", "#{pane_pid}", "--", *_LAUNCHER, str(self._order(id))),
         )
         # systemd ends all of a unit's processes when it restarts the unit, so the server must be outside it.
