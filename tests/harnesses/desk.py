@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.harnesses.model import Model
 from tests.harnesses.pins import PINS, cache_folder
 from tests.harnesses.terminal import TIMEOUT, Terminal, until
-from tests.support.basics import TRANSIT, unique
+from tests.support.basics import unique
 
 
 class Driver:
@@ -106,12 +106,12 @@ class Desk:
         (file := self.home / path).parent.mkdir(parents=True, exist_ok=True)
         file.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
 
-    def transit(self, *arguments):
+    def transit(self, *arguments, may_fail=False):
         """Runs a command as this user, in the project folder, and gives its JSON."""
         env = self.env() | {"TRANSIT_DATA_DIR": str(self.node.data)}
-        command = [TRANSIT, *arguments, "--json"]
+        command = [self.node.transit, *arguments, "--json"]
         done = subprocess.run(command, env=env, cwd=self.project, capture_output=True, timeout=TIMEOUT, check=False)
-        assert done.returncode == 0, (done.stdout + done.stderr).decode()
+        assert may_fail or done.returncode == 0, (done.stdout + done.stderr).decode()
         return json.loads(done.stdout)
 
     def launch(self, command=None, **env):

@@ -53,6 +53,7 @@ class TestQwen(Scenarios):
         desk.acknowledged(earlier := desk.send(window, "before the branch"))
         desk.becomes(window, "idle")
         (original,) = desk.home.glob(".qwen/projects/*/chats/*.jsonl")
+        until(lambda: "Noted." in window.screen() and "esc to cancel" not in window.screen(), "the turn's hooks to end")
         window.submit("/branch")
         desk.becomes(window, "offline")
         until(desk.live, "the branch to register")

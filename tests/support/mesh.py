@@ -20,6 +20,8 @@ from tests.support.ingest import Source
 class Node:
     """One machine: a data folder and the long-running command that uses it."""
 
+    transit = TRANSIT
+
     def __init__(self, mesh, name, folder=None):
         self.mesh, self.name, self.data = mesh, name, mesh.root / (folder or name)
         self.command, self.process = ["daemon"], None
@@ -27,7 +29,7 @@ class Node:
 
     def env(self, extra=None):
         (home := self.mesh.root / f"home-{self.name}").mkdir(exist_ok=True)
-        base = {"PATH": f"{Path(TRANSIT).parent}:{os.environ['PATH']}", "HOME": str(home), "LANG": "C.UTF-8"}
+        base = {"PATH": f"{Path(self.transit).parent}:{os.environ['PATH']}", "HOME": str(home), "LANG": "C.UTF-8"}
         return base | {"TRANSIT_DATA_DIR": str(self.data)} | self.mesh.settings | (extra or {})
 
     def spawn(self, command, env=None, **options):
@@ -41,7 +43,7 @@ class Node:
         return process
 
     def run(self, *arguments, env=None, stdin=b""):
-        command, env = [TRANSIT, *map(str, arguments)], self.env(env)
+        command, env = [self.transit, *map(str, arguments)], self.env(env)
         if self._may_start_warm(env) and not stdin:
             return warm.run(command, env, self.mesh.root, 3 * TIMEOUT)
         return subprocess.run(
@@ -65,7 +67,7 @@ class Node:
         return done.stderr.decode()
 
     def start(self, env=None):
-        self.process = self.spawn([TRANSIT, *self.command], env)
+        self.process = self.spawn([self.transit, *self.command], env)
         if self.command[0] == "serve":
             health = f"http://127.0.0.1:{self.command[self.command.index('--port') + 1]}/healthz"
             until(lambda: self.process.poll() is not None or fetch(health)[0] == 200, "the hub", 3 * TIMEOUT)

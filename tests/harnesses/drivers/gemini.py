@@ -2,6 +2,7 @@ from tests.harnesses.desk import Driver
 from tests.harnesses.drivers.starting import pinned, wait_for_tools
 from tests.harnesses.model import Call
 from tests.harnesses.pins import cache_folder
+from tests.support.basics import unique
 
 
 class Gemini(Driver):
@@ -45,7 +46,9 @@ class Gemini(Driver):
         return Call(f"mcp_transit_{name}", arguments)
 
     def shell(self, command):
-        return Call("run_shell_command", {"command": command})
+        # Gemini CLI asks about any command with a redirection or a substitution, whatever is allowed.
+        (script := self.desk.project / f"{unique('command')}.sh").write_text(command)
+        return Call("run_shell_command", {"command": f"sh {script}"})
 
     def read(self, path):
         return Call("read_file", {"file_path": str(path)})
