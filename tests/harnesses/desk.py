@@ -20,6 +20,7 @@ class Driver:
     ready: str  # on the screen once the harness takes input
     approval: str  # on the screen while it asks whether a contact may be accepted
     clear = "/new"
+    compact = "/compact"
     shows_dialogs = True  # Its adapter can tell that it is blocked.
     keeps_quiet = True  # Its adapter can add a message without a turn.
 

@@ -50,15 +50,14 @@ class TestQwen(Scenarios):
 
     def test_resuming_in_one_window_follows_the_conversation(self, desk):
         window = desk.start()
-        desk.acknowledged(earlier := desk.send(window, "before the branch"))
+        desk.acknowledged(earlier := desk.send(window, "in the original"))
         desk.becomes(window, "idle")
         (original,) = desk.home.glob(".qwen/projects/*/chats/*.jsonl")
-        until(lambda: "Noted." in window.screen() and "esc to cancel" not in window.screen(), "the turn's hooks to end")
-        window.submit("/branch")
+        window.kill()
         desk.becomes(window, "offline")
-        until(desk.live, "the branch to register")
+        other = desk.start()
         waiting = desk.send(window, "for the original")
-        window.submit(f"/resume {original.stem}")
+        other.submit(f"/resume {original.stem}")
         assert catch_up(desk, window) == [earlier, waiting]
         assert desk.live().keys() == {window.address}
 

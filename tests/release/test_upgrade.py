@@ -110,6 +110,7 @@ def test_hub_host_and_plugins_are_upgraded_in_turn_and_nothing_is_lost(database,
         beta.kill(signal.SIGTERM)
         beta.start()
     beta.await_link()
+    clerk.register(name="clerk")
     until(lambda: "across the spool's upgrade" in lead.bodies(after=SPOOLED), "the rest of the spool")
     for desk in desks:
         seen[desk] += send_every_new_kind(desk, windows[desk], tmp_path)

@@ -8,6 +8,7 @@ class Qwen(Driver):
     pin = "qwen"
     ready = "Type your message"
     clear = "/clear"
+    compact = "/compress"
     approval = "Allow execution of"
 
     def configure(self):

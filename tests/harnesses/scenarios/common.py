@@ -15,6 +15,9 @@ from tests.support.basics import unique
 from tests.support.repositories import git, repository
 
 AWKWARD = 'Review this:\n\n    if a < b && c > "d":\n\treturn "&amp; <b>"\n  done 🚀 naïve'
+LONG_ANSWER = "".join(
+    f"Point {number} here. " for number in range(3000)
+)  # Gemini CLI stops a model that repeats itself.
 
 
 def envelope_in(request, id):
@@ -152,11 +155,11 @@ class Scenarios:
     def test_compacting_while_messages_arrive_keeps_the_address_and_loses_nothing(self, desk):
         window = desk.start()
         for ending in ("The first half.", "The second half."):  # Pi and OMP leave a short conversation as it is
-            desk.prompt(window, Say("Some words here. " * 3000 + ending))
+            desk.prompt(window, Say(LONG_ANSWER + ending))
             window.shows(ending)
             desk.becomes(window, "idle")
         with desk.model.slow_summary() as is_compacting:
-            window.submit("/compact")
+            window.submit(desk.driver.compact)
             until(is_compacting, "the request for a summary")
             ids = [desk.send(window, f"while compacting {number}") for number in range(3)]
             time.sleep(HOLD_SECONDS)
