@@ -118,6 +118,8 @@ def _team(mesh, facts):
     bob("cancel_message", id=asked)
     mesh.take("w")
     mesh.tell("w", t="status", status="busy", attention="blocked", detail="Bash")
+    wes("whoami")
+    wes("check_inbox")  # By its answer the hub knows the status.
 
     mesh.command("send wes Here. --attach /mesh/beta/pins.json --as-operator")
     attachment = wes("read_message", id=mesh.take("w"))["attachments"][0]
