@@ -111,7 +111,7 @@ class Daemon:
     def link_up(self, features: list[str]) -> None:
         if features != self.hub_features:
             self.hub_features = features
-            self.spool.defer("INSERT OR REPLACE INTO facts VALUES ('hub_features', ?)", " ".join(features))
+            self.spool.set_fact("hub_features", " ".join(features))
         self.sender.link_up()
         if "census" in features:
             self.census.start()

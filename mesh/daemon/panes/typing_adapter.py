@@ -42,7 +42,7 @@ class TypingLog:
 
     async def _save(self) -> None:
         self._is_certain = dict(list(self._is_certain.items())[-_REMEMBERED:])
-        self._spool.defer("INSERT OR REPLACE INTO facts VALUES ('typed', ?)", json.dumps(self._is_certain))
+        self._spool.set_fact("typed", json.dumps(self._is_certain))
         await self._spool.flush()
 
 

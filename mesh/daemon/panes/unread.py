@@ -125,4 +125,4 @@ class UnreadMail:
         live = {agent.id for agent in self._names.agents() if agent.session}
         self._by_agent_id = {id: unread for id, unread in self._by_agent_id.items() if id in live}
         saved = {id: (each.reader, each.read, each.is_outstanding) for id, each in self._by_agent_id.items()}
-        self._spool.defer("INSERT OR REPLACE INTO facts VALUES ('unread', ?)", json.dumps(saved))
+        self._spool.set_fact("unread", json.dumps(saved))

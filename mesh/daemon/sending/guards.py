@@ -28,7 +28,7 @@ class SendGuards:
     def brief(self, briefing: wire.Briefing) -> None:
         briefing = msgspec.structs.replace(briefing, renames=[], wants_names=False)
         if briefing != self.briefing:
-            self._spool.defer("INSERT OR REPLACE INTO facts VALUES ('briefing', ?)", frames.encode(briefing).decode())
+            self._spool.set_fact("briefing", frames.encode(briefing).decode())
             self._spool.write([])
             self._adopt(briefing)
 

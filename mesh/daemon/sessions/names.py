@@ -197,4 +197,4 @@ class Names:
     def _agree(self, stamp: float) -> None:
         if stamp > self.agreed_at:
             self.agreed_at = stamp
-            self._spool.defer("INSERT OR REPLACE INTO facts VALUES ('agreed_at', ?)", repr(stamp))
+            self._spool.set_fact("agreed_at", repr(stamp))

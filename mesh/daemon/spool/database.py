@@ -57,6 +57,10 @@ class Spool:
     def fact(self, key: str) -> str:
         return next((value for (value,) in self.query("SELECT value FROM facts WHERE key = ?", key)), "")
 
+    def set_fact(self, key: str, value: str) -> None:
+        """The write is deferred, so `fact` gives the new value only after the next commit."""
+        self.defer("INSERT OR REPLACE INTO facts VALUES (?, ?)", key, value)
+
     def write(self, statements: list[Statement], done: Done | None = None) -> None:
         """Commits all of them or none, then calls `done` on the loop with the failure, if any."""
         bookkeeping, self._deferred = self._deferred, []
