@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from adapters.harnesses.codex.control import Control
+from adapters.harnesses.codex.process import home_in
 
 
 def interrupt_turn(thread_id: str, environment: Mapping[str, str]) -> None:
     """`environment` is the server's. It is empty where the window ran the thread itself, and so has ended it."""
     if not environment:
         return
-    home = Path(environment.get("CODEX_HOME") or f"{environment.get('HOME')}/.codex")
-    with contextlib.closing(Control(home)) as control:
+    with contextlib.closing(Control(home_in(environment))) as control:
         newest = control.call("thread/turns/list", threadId=thread_id, limit=1) or {}
         for turn in newest.get("data", []):
             if turn.get("status") == "inProgress":

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,15 +63,19 @@ class CodexProcess:
         return [window for process in candidates if (window := _as_window(process, folder, home))]
 
 
+def home_in(variables: Mapping[str, str]) -> Path:
+    """Gives the folder that Codex uses in a process with these variables."""
+    return Path(variables.get("CODEX_HOME") or f"{variables.get('HOME')}/.codex")
+
+
 def _as_window(process: psutil.Process, folder: str | None, home: Path) -> Window | None:
     with contextlib.suppress(psutil.Error):
         words = command_words(process)
         if not words or _WINDOWLESS_COMMANDS.intersection(words[1:2]) or _OTHER_SERVER.intersection(words):
             return None
         env = environment(process)
-        its_home = env.get("CODEX_HOME") or f"{env.get('HOME')}/.codex"
         chosen = [words[index + 1] for index, word in enumerate(words[:-1]) if word in ("-C", "--cd")]
         is_there = folder is None or Path(process.cwd(), *chosen).resolve() == Path(folder).resolve()
-        if is_there and Path(its_home).resolve() == home:
+        if is_there and home_in(env).resolve() == home:
             return Window(process, env.get("TRANSIT_AGENT_NAME", ""), resumes="resume" in words)
     return None
