@@ -15,7 +15,7 @@ from mesh.protocol.errors import TransitError
 
 @contextlib.contextmanager
 def request(hub: Enrolment, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
-    """Gives the hub's answer, with its body still to be read. A refusal or a broken connection is a TransitError."""
+    """Gives the hub's answer, with its body still to be read. An error or a broken connection is a TransitError."""
     try:
         # A secret goes straight to the hub, and through no proxy that the environment names.
         with (
@@ -23,7 +23,7 @@ def request(hub: Enrolment, method: str, path: str, **options: Any) -> Iterator[
             client.stream(method, hub.url + path, **options) as answer,
         ):
             if not answer.is_success:
-                raise _refusal(hub.url, answer)
+                raise _error_in(hub.url, answer)
             yield answer
     except (httpx.RequestError, httpx.InvalidURL) as failure:
         raise unreachable(hub.url, failure) from None
@@ -53,7 +53,7 @@ def not_a_hub(url: str, answer: httpx.Response) -> TransitError:
     return TransitError("body_too_large" if answer.status_code == 413 else "hub_unavailable", message)
 
 
-def _refusal(url: str, answer: httpx.Response) -> TransitError:
+def _error_in(url: str, answer: httpx.Response) -> TransitError:
     try:
         return TransitError.from_dict(read_json(answer)["error"])
     except (ValueError, KeyError, TypeError):

@@ -26,7 +26,7 @@ from mesh.daemon.sessions.model import LocalAgent
 from mesh.daemon.sessions.names import Names
 from mesh.daemon.sessions.processes import KnownHarnesses
 from mesh.daemon.sessions.registry import Registry
-from mesh.daemon.spawning.calls import HubCalls
+from mesh.daemon.spawning.calls import HostCalls
 from mesh.daemon.spawning.commands import find_program
 from mesh.daemon.spawning.policy import Policy
 from mesh.daemon.spawning.spawner import Spawner
@@ -92,7 +92,7 @@ class Daemon:
         )
         self.tmux_panes = TmuxWatcher(find_tmux_pane, harnesses, folder, self.registry, self.unread)
         self.callers = CallerIdentifier(self.registry, self.panes, self.guards, harnesses)
-        self.calls = HubCalls(self.spool, self.hub_link)
+        self.calls = HostCalls(self.spool, self.hub_link)
         self.spawner = Spawner(
             self.host, policy, Tmux(folder), harnesses, self.spool, self.names, self.registry, self.calls
         )

@@ -73,7 +73,7 @@ class FileCall:
                 raise
 
     async def _discard_uploads(self, error: TransitError) -> None:
-        """A refused send uses up none of the quota. After an outage, a retry goes on from what is there."""
+        """A send that fails uses up none of the quota. After an outage, a retry goes on from what is there."""
         if self._uploaded and error.code != "hub_unavailable":
             with contextlib.suppress(TransitError):
                 await self._ask_hub("discard_uploads", {"ids": self._uploaded})

@@ -213,8 +213,8 @@ class HubLink:
                     socket.batching = "batch" in frame.features
                     self._greeted(frame, events)
                     greeted.set()
-                elif refusal := _refusal(frame):
-                    raise refusal
+                elif rejection := _rejection(frame):
+                    raise rejection
                 self.progress.heard(frame)
 
     async def _keep_sending(self, socket: HubConnection, greeted: asyncio.Event) -> NoReturn:
@@ -299,7 +299,7 @@ async def _watch_for_silence(socket: HubConnection, greeted: asyncio.Event) -> N
         await socket.pulse.silence(limits.SILENCE_SECONDS)
 
 
-def _refusal(frame: frames.Frame) -> TransitError | None:
+def _rejection(frame: frames.Frame) -> TransitError | None:
     """Gives the reason why the answer to a hello opens no link."""
     if isinstance(frame, wire.HelloErr):
         return TransitError(frame.code, one_line(label(frame.error or f"The hub refused us ({frame.code}).")))

@@ -7,7 +7,7 @@ from adapters.harnesses.gemini.transcript import Transcript
 from adapters.harnesses.relaying.link import Delivery
 from adapters.harnesses.relaying.relay import Mark, Relay, marks_in
 from adapters.harnesses.relaying.routes import MEANWHILE, HookOutput, as_context
-from adapters.harnesses.relaying.visit import PATIENCE_SECONDS, Visit
+from adapters.harnesses.relaying.visit import TIMEOUT_SECONDS, Visit
 from mesh.client.daemon_client import caller_hints, encode_call, exchange, unwrap
 from mesh.client.folder import DataFolder
 from mesh.protocol.errors import TransitError
@@ -74,7 +74,7 @@ class Mail:
         """Gives nothing if the daemon or the hub is away or slow. The mail then waits for a later hook."""
         call = encode_call(1, tool, arguments, caller_hints())
         try:
-            return unwrap(exchange(self._folder.daemon_socket, call, PATIENCE_SECONDS))
+            return unwrap(exchange(self._folder.daemon_socket, call, TIMEOUT_SECONDS))
         except (OSError, TransitError):
             return {}
 

@@ -12,7 +12,7 @@ from adapters.harnesses.relaying.process import HarnessProcess
 from adapters.harnesses.relaying.relay import Mark
 from mesh.client.folder import DataFolder
 
-PATIENCE_SECONDS = 5.0  # The harness waits for the hook, and so does its user.
+TIMEOUT_SECONDS = 5.0  # The harness waits for the hook, and so does its user.
 
 
 class Visit:
@@ -59,4 +59,4 @@ class Visit:
                 self._notes.record_handover(self.link.identity.session_id, self.handed)
 
     def _await_registration(self) -> None:
-        self.exchange_until(lambda: self.link.registered, PATIENCE_SECONDS)
+        self.exchange_until(lambda: self.link.registered, TIMEOUT_SECONDS)

@@ -60,7 +60,7 @@ def _is_in_visible_part_of_a_worktree(folder: Path) -> bool:
 
 
 def _judge_path(typed: str, root: Path, data: DataFolder) -> Path:
-    """It looks at the path alone, so that a refusal does not tell whether a file exists."""
+    """It looks at the path alone, so that an error does not tell whether a file exists."""
     if not typed.strip():
         raise invalid("A path in files is blank; name a file, or leave it out.")
     path = _resolved(root / (Path.home() / typed[2:] if f"{typed}/".startswith("~/") else typed))

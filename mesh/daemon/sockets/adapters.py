@@ -33,12 +33,12 @@ class AdapterConsumer(FrameConsumer):
         super().__init__()
         self._daemon = daemon
         self._session: Session | None = None
-        self._line: _Line | None = None
+        self._adapter: _SocketAdapter | None = None
         self._capability = ""
         self._delayed_status: protocol.Status | None = None
 
     async def connect(self) -> None:
-        self.scope["connection"].owes_answers = lambda: bool(self._line and not self._line.is_open)
+        self.scope["connection"].owes_answers = lambda: bool(self._adapter and not self._adapter.is_open)
         self.tasks.start(every(limits.PING_SECONDS, self._ping))
 
     def closed(self) -> None:
@@ -66,27 +66,27 @@ class AdapterConsumer(FrameConsumer):
             return
         assert session.agent
         agent = session.agent
-        line = _Line(self, session.harness, frame.features)
+        adapter = _SocketAdapter(self, session.harness, frame.features)
         self._session = session
-        self._line = line
+        self._adapter = adapter
         self._capability = secrets.token_hex(16)
         session.pulls = protocol.PULLS in frame.features
         if not session.pulls:
-            self._daemon.registry.connect(session, line)
+            self._daemon.registry.connect(session, adapter)
         self._daemon.tmux_panes.match_sessions()
         answer = protocol.Registered(
             agent.name, self._daemon.address(agent), agent.generation, self._capability, warning
         )
         # An address that has been handed out must outlive a crash.
-        self._daemon.spool.write([], lambda failure: line.open(answer))
+        self._daemon.spool.write([], lambda failure: adapter.open(answer))
 
     def on_deliver_ack(self, ack: protocol.DeliverAck) -> None:
         if ack.persisted:
             self._queue().acknowledge(ack.id)
 
     def on_deliver_nak(self, nak: protocol.DeliverNak) -> None:
-        assert self._line
-        self._line.refusals_heard += 1
+        assert self._adapter
+        self._adapter.refusals_heard += 1
         self._queue().refuse(nak.id, nak.code, nak.retryable)
 
     def on_status(self, frame: protocol.Status) -> None:
@@ -160,7 +160,7 @@ class AdapterConsumer(FrameConsumer):
         return self._daemon.panes.place(arrival, ancestors[depth + 1 :], label(frame.pane_id), ancestors[0].process)
 
     def _is_genuine(self, frame: protocol.Signed) -> bool:
-        return bool(self._line) and hmac.compare_digest(frame.capability.encode(), self._capability.encode())
+        return bool(self._adapter) and hmac.compare_digest(frame.capability.encode(), self._capability.encode())
 
     def _queue(self) -> DeliveryQueue:
         assert self._session and self._session.agent
@@ -168,20 +168,20 @@ class AdapterConsumer(FrameConsumer):
 
     def _let_go(self) -> None:
         """Stops speaking for the session. The connection may go on to register another."""
-        if self._session and self._line:
-            self._line.released = True
-            self._daemon.registry.disconnect(self._session, self._line)
+        if self._session and self._adapter:
+            self._adapter.released = True
+            self._daemon.registry.disconnect(self._session, self._adapter)
         self._session = None
-        self._line = None
+        self._adapter = None
         self._delayed_status = None
 
     async def _ping(self) -> None:
-        if self._line:
+        if self._adapter:
             self.emit(frames.Ping())
 
 
-class _Line:
-    """Carries one registration's deliveries to the adapter. Nothing goes down it ahead of `registered`."""
+class _SocketAdapter:
+    """Carries one registration's deliveries to the adapter. None goes out ahead of `registered`."""
 
     def __init__(self, consumer: FrameConsumer, harness: str, features: list[str]) -> None:
         self._consumer = consumer

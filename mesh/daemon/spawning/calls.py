@@ -21,7 +21,9 @@ _CALL_ID = re.compile(r"call_[0-9a-f]{12}")  # It becomes the name of a file and
 _RETRY_SECONDS = 2
 
 
-class HubCalls:
+class HostCalls:
+    """Takes the host calls that wait at the hub, and keeps each answer until the hub has it."""
+
     def __init__(self, spool: Spool, hub_link: HubLink) -> None:
         self._spool = spool
         self._hub_link = hub_link

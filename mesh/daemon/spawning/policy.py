@@ -12,6 +12,8 @@ from mesh.protocol.text import check_text, one_line
 
 
 class Policy:
+    """Judges host calls by the settings `spawn_folders`, `spawn_by` and `spawn_limit`."""
+
     def __init__(self, config: dict[str, Any], host: str) -> None:
         self._host = host
         self.folders = items_of(config["spawn_folders"])
@@ -28,7 +30,7 @@ class Policy:
             raise _forbidden(f"{caller} is not in the TRANSIT_SPAWN_BY of {self._host}; ask that host's owner.")
 
     def allowed_folder(self, typed: str) -> str:
-        """Gives the folder with its links resolved. It need not exist, so that a refusal tells nothing of the disk."""
+        """Gives the folder with its links resolved. It need not exist, so that an error tells nothing of the disk."""
         try:
             folder = Path(typed).expanduser().resolve()
             is_allowed = any(folder.is_relative_to(Path(each).expanduser().resolve()) for each in self.folders)

@@ -16,7 +16,7 @@ from mesh.daemon.sessions.names import Names
 from mesh.daemon.sessions.processes import KnownHarnesses, Process
 from mesh.daemon.sessions.registry import Registry
 from mesh.daemon.spawning import worktrees
-from mesh.daemon.spawning.calls import HubCalls
+from mesh.daemon.spawning.calls import HostCalls
 from mesh.daemon.spawning.commands import command_for, find_program
 from mesh.daemon.spawning.ending import end_window, wait_until
 from mesh.daemon.spawning.policy import Policy
@@ -52,7 +52,7 @@ class Spawner:
         spool: Spool,
         names: Names,
         registry: Registry,
-        calls: HubCalls,
+        calls: HostCalls,
     ) -> None:
         self._host = host
         self._policy = policy

@@ -59,7 +59,7 @@ class Gemini:
 
 @pytest.fixture
 def gemini(mesh, ann, tmp_path, monkeypatch):
-    for module, name in ((mail, "_SILENCE_SECONDS"), (mail, "PATIENCE_SECONDS"), (visit, "PATIENCE_SECONDS")):
+    for module, name in ((mail, "_SILENCE_SECONDS"), (mail, "TIMEOUT_SECONDS"), (visit, "TIMEOUT_SECONDS")):
         monkeypatch.setattr(module, name, TIMEOUT)
     gemini = Gemini(DataFolder(mesh.beta.data), tmp_path, ann)
     gemini.hook("SessionStart", source="startup")
