@@ -31,7 +31,9 @@ def kept_by_git(folder: Path) -> list[str] | None:
     return sorted({os.fsdecode(name).rstrip("/") for name in listing.split(b"\0") if name})
 
 
-def run_git(folder: Path, *arguments: str, umask: int = -1) -> subprocess.CompletedProcess[bytes]:
+def run_git(
+    folder: Path, *arguments: str, umask: int = -1, timeout_seconds: float = _TIMEOUT_SECONDS
+) -> subprocess.CompletedProcess[bytes]:
     # A repository can name programs as its hooks and its fsmonitor, and a variable can name another repository.
     options = ["-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}"]
     return subprocess.run(
@@ -39,7 +41,7 @@ def run_git(folder: Path, *arguments: str, umask: int = -1) -> subprocess.Comple
         env={name: value for name, value in os.environ.items() if not name.startswith("GIT_")},
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        timeout=_TIMEOUT_SECONDS,
+        timeout=timeout_seconds,
         check=False,
         umask=umask,
     )

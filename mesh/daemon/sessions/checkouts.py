@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from mesh.client.files.worktrees import top_of_worktree
+from mesh.client.files.worktrees import run_git, top_of_worktree
 from mesh.daemon.sessions.model import Checkout, LocalAgent
 from mesh.protocol import limits
 from mesh.runtime.tasks import Tasks
@@ -89,8 +89,7 @@ def _branch(git_folder: Path, head: str) -> str:
 @functools.lru_cache(maxsize=limits.LIVE_AGENTS_PER_HOST)
 def _ask_git_for_head(git_folder: Path, tables: str) -> str:
     """Only git reads the reftable format. `tables` changes with every reference, so git is asked once for each."""
-    command = ["git", f"--git-dir={git_folder}", "symbolic-ref", "--quiet", "HEAD"]
-    answer = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GIT_SECONDS, check=False)
+    answer = run_git(git_folder, "--git-dir=.", "symbolic-ref", "--quiet", "HEAD", timeout_seconds=_GIT_SECONDS)
     return answer.stdout.decode(errors="replace").strip()
 
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from mesh.daemon.sessions.checkouts import find_checkout
+from mesh.daemon.sessions.checkouts import _ask_git_for_head, find_checkout
 from tests.support.repositories import git, repository
 
 pytestmark = pytest.mark.processes
@@ -51,6 +51,13 @@ def test_a_repository_in_the_reftable_format(tmp_path):
     assert find_checkout(str(shop)) == ("shop", "main")
     git(shop, "switch", "-c", "next")
     assert find_checkout(str(shop)) == ("shop", "next")
+
+
+def test_git_is_asked_for_the_head_whatever_repository_the_daemons_variables_name(shop, tmp_path, monkeypatch):
+    git(shop, "worktree", "add", "../elsewhere", "-b", "feature")
+    monkeypatch.setenv("GIT_COMMON_DIR", str(tmp_path / "another"))
+    assert _ask_git_for_head(shop / ".git", "") == "refs/heads/main"
+    assert _ask_git_for_head(shop / ".git/worktrees/elsewhere", "") == "refs/heads/feature"
 
 
 def test_whatever_is_no_repository_has_neither(tmp_path):
