@@ -145,6 +145,13 @@ def test_a_zip_leaves_out_what_git_ignores_unless_that_is_all_of_it(desk, ignore
     assert not (desk.home / "ran").exists()
 
 
+@pytest.mark.processes
+def test_a_file_that_is_named_goes_even_if_git_ignores_it(desk):
+    (desk.folder / ".gitignore").write_text("*.txt")
+    desk.git("init")
+    assert desk.read("ok.txt") == [("ok.txt", "ok.txt")]
+
+
 def test_without_git_a_folder_of_a_worktree_does_not_go(desk, monkeypatch):
     desk.write(".git/HEAD", "out/a.txt")
     monkeypatch.setattr(subprocess, "run", lambda *arguments, **options: os.stat(desk.home / "git"))  # noqa: PTH116

@@ -104,6 +104,18 @@ def test_a_program_that_ignores_sigterm_and_its_window_is_killed(lead, shop):
     assert shop.notes("w1", "signal") == ["TERM"]
 
 
+def test_one_that_does_not_register_is_blocked_and_keeps_its_mail_and_worktree_when_stopped(lead, shop):
+    started = lead.spawn_agent(name="w1", model="asking", worktree="feat-a", **shop.where)
+    assert has(started, {"status": "busy", "attention": "blocked"})
+    lead.send_message(to=started["address"], message="Fix it.")
+    (work := shop.repo / ".transit-worktrees/feat-a/work.txt").touch()
+    lead.stop_agent(address=started["address"])
+    assert work.exists() and shop.windows() == shop.notes("w1", "typed") == []
+
+    lead.spawn_agent(name="w1", **shop.where)
+    assert "Fix it." in until(lambda: shop.notes("w1", "envelope"), "the message")[0]
+
+
 def test_a_dialog_holds_the_name_through_a_crash_until_a_person_answers_it(mesh, lead, shop):
     address = f"w1@{shop.node.name}"
     with ThreadPoolExecutor() as pool:

@@ -53,6 +53,17 @@ def test_a_quiet_message_takes_the_short_cut_only_to_an_adapter_that_keeps_quiet
     assert host.pushed == [("fyi", False)]
 
 
+def test_quiet_messages_fill_the_window_against_each_other_but_not_against_one_that_wakes(host):
+    host.attach(keeps_quiet=True)
+    host.cut()
+    quiet = [(f"fyi {number}", False) for number in range(limits.DELIVERY_WINDOW + 1)]
+    for body, _ in quiet:
+        host.tell(None, body, wake=False)
+    assert host.pushed == quiet[:-1]
+    host.tell(host.cat, "act")
+    assert host.pushed == [*quiet, ("act", True)]
+
+
 def test_nothing_takes_the_short_cut_past_a_quiet_message_from_any_sender(host):
     host.tell(host.ann, "fyi", wake=False)
     host.tell(host.cat, "act")
