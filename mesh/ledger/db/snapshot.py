@@ -48,7 +48,7 @@ def load_snapshot(path: Path) -> None:
         _doubt_pending_posts(file)
         # On PostgreSQL a link would otherwise pass for that of another hub process, until its lease ran out.
         Host.objects.using(_FILE).update(link=None)
-        Agent.objects.using(_FILE).exclude(host=None).update(status=Agent.Status.OFFLINE, push=False)
+        _set_agents_offline(file)
         if ledger.vendor != "sqlite":
             with schema.setting_up(), _long_transaction(ledger, "READ COMMITTED"), _all_apps_of(file):
                 require_no_ledger()
@@ -64,6 +64,14 @@ def require_no_ledger() -> None:
         schema.connect()
         if MigrationRecorder(ledger).has_table():
             raise TransitError("conflict", "The database of TRANSIT_DATABASE_URL is in use; restore into an empty one.")
+
+
+def _set_agents_offline(file: BaseDatabaseWrapper) -> None:
+    fleet = Agent.objects.using(_FILE).exclude(host=None)
+    if "0006_attention" in schema.applied_migrations(file):
+        fleet.set_offline()
+    else:  # A backup of 0.1.0 has no columns for attention.
+        fleet.update(status=Agent.Status.OFFLINE, push=False)
 
 
 def _doubt_pending_posts(file: BaseDatabaseWrapper) -> None:
