@@ -55,6 +55,8 @@ def find_stalled() -> dict[int, Stall]:
 def with_shown_at(found: QuerySet[Request]) -> QuerySet[Any]:
     """Adds `shown_at`: when an open request's recipient was shown it, or None."""
     entries = Delivery.objects.filter(message=OuterRef("message")).order_by("-pk")
+    # A guest's request stays open when its entry dies, and that closing showed the recipient nothing.
+    entries = entries.exclude(state=Delivery.State.DEAD, injected_at=None)
     return found.annotate(shown_at=Subquery(entries.values(at=Coalesce("injected_at", "closed_at"))[:1]))
 
 
@@ -69,17 +71,15 @@ def check_some(up_since: datetime) -> bool:
     `up_since` is when the hub's last outage ended.
     """
     filing = Filing()
-    due = Request.objects.filter(check_at__lte=filing.now).order_by("check_at")
+    due = with_shown_at(Request.objects.filter(check_at__lte=filing.now)).order_by("check_at")
     batch = list(due.select_related("message", "asker", "recipient").defer("message__body")[:BATCH])
-    entries = Delivery.objects.filter(message__in=[request.message_id for request in batch]).order_by("pk")
-    shown_at = {entry.message_id: entry.injected_at or entry.closed_at for entry in entries}
     recipient_pks = {request.recipient_id for request in batch}
     waiting = Agent.objects.filter(pk__in=recipient_pks).filter(
         Exists(Request.objects.open().filter(asker=OuterRef("pk")))
     )
     waiting_pks = set(waiting.values_list("pk", flat=True))
     for request in batch:
-        _Check(request, shown_at.get(request.message_id), request.recipient_id in waiting_pks, up_since).run(filing)
+        _Check(request, request.shown_at, request.recipient_id in waiting_pks, up_since).run(filing)
     fast_sql.update([request for request in batch if request.check_at], "check_at", "reminded_at")
     filing.save()
     return len(batch) == BATCH

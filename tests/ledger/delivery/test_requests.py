@@ -208,6 +208,13 @@ class TestGuestsAndTheOperator:
         assert waited(guest, waiting) == waited(guest, cancelled) == ["deadline"]
         assert not any("withdrawn" in body for body in guest.bodies())
 
+    def test_nobody_is_reminded_of_a_guests_request_that_died_unseen(self, clock, bob):
+        befriend(guest := add_guest("pal"), bob)
+        deliveries.cancel(deliveries.find_deliveries(ask(guest, bob)), "tester")
+        become(bob, "idle")
+        clock.let_pass(2 * GRACE)
+        assert (len(guest.list_requests()["sent"]), notices(guest), notices(bob)) == (1, [], [])
+
     def test_nobody_learns_more_of_a_guest_or_the_operator(self, clock, bob, operator):
         befriend(guest := add_guest("pal"), bob)
         ask(bob, guest, 300), ask(bob, operator, 300)
