@@ -70,6 +70,19 @@ class TestAnswers:
         cat.tell("ann@alpha", "done", reply_to=id)
         assert (state(lead, id), waited(lead, id)) == ("answered", ["done"])
 
+    def test_the_deadline_follows_reply_to_in_the_tag(self, ann, bob):
+        earlier = bob.tell(ann)
+        id = ann.tell(bob, reply_to=earlier, expect_reply_seconds=60)
+        reply_by = bob.read_message(id=id)["reply_by"]
+        assert f'reply_to="{earlier}" reply_by="{reply_by}"' in deliveries.show(id)[0]["envelope"]
+
+    def test_the_open_ones_are_listed_oldest_first(self, ann, bob, cat):
+        first, answered, last = ask(ann, bob), ask(ann, bob), ask(ann, cat)
+        bob.tell(ann, reply_to=answered)
+        assert [each["id"] for each in ann.list_requests()["sent"]] == [first, last]
+        expected = {field: bob.read_message(id=first)[field] for field in ("id", "from", "to", "ts", "reply_by")}
+        assert bob.list_requests()["received"] == [expected | {"reason": None, "preview": "run the tests"}]
+
     @pytest.mark.parametrize(
         "arguments", [{"to": "#team"}, {"wake": False}, {"expect_reply_seconds": -2}, {"expect_reply_seconds": 604_801}]
     )
@@ -109,6 +122,14 @@ class TestStalls:
         Request.objects.filter(message__uid=ask(ann, bob)).update(opened_at=timezone.now())
         clock.let_pass(GRACE - 1)
         assert notices(ann) == []
+
+    def test_a_lost_link_is_told_at_most_15_seconds_late(self, clock, ann, bob, beta):
+        at_work(ann, bob)
+        presence.link_down(beta.link)
+        clock.let_pass(GRACE - 1)
+        assert notices(ann) == []
+        clock.let_pass(15)
+        assert notices(ann) == ["offline"]
 
     def test_a_hubs_own_outage_does_not_count(self, clock, ann, bob, beta):
         at_work(ann, bob)
@@ -241,6 +262,12 @@ class TestEndings:
         ann.create_room(name="team"), bob.join_room(room="team"), cat.join_room(room="team")
         bob.acknowledge(id := ann.tell("#team"))
         assert ann.cancel_message(id=id)["request"] is None and entry_states(ann, id) == ["injected", "dead"]
+
+    def test_nothing_is_taken_back_from_a_guest_or_the_operator(self, bob, operator):
+        befriend(guest := add_guest("pal"), bob)
+        for recipient in (guest, operator):
+            assert bob.cancel_message(id=ask(bob, recipient))["request"]["state"] == "cancelled"
+            assert (recipient.entries()[0]["state"], notices(recipient)) == ("queued", ["request.cancelled"])
 
     def test_a_block_cancels_both_ways(self, ann, bob):
         asked, asking = at_work(ann, bob), at_work(bob, ann)

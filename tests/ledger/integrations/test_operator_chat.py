@@ -169,6 +169,14 @@ def test_a_reply_answers_the_request_through_a_rename_and_closes_the_entry(phone
     assert "rae on phone" in str(deliveries.show(entry["id"])[0]["timeline"])
 
 
+def test_a_reply_to_a_count_sends_nothing_and_says_so(phone, ann, bob):
+    for _ in range(operator_news.POSTS_A_MINUTE + 1):
+        bob.tell(OPERATOR, "x" * 200)
+    assert "has sent 1 more" in phone.posts(30)[-1]
+    phone.say("yes", phone.last_post)
+    assert phone.posts(2)[0].startswith("Nothing was sent.") and ann.entries() == bob.entries() == []
+
+
 def test_a_reply_never_goes_to_a_later_holder_of_the_address(phone, beta, bob):
     bob.tell(OPERATOR)
     phone.posts(2)
