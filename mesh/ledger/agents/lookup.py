@@ -1,4 +1,4 @@
-"""Finds the agent or room that an address means, through renames and takeovers."""
+"""Finds the agent or room that an address means, through renames and take-overs."""
 
 import difflib
 from collections.abc import Collection
@@ -64,12 +64,12 @@ def resolve(asker: Agent, address: Address) -> Agent | None:
     return namesakes[0] if namesakes else None
 
 
-def find_agent(typed: str) -> Agent:
-    """Finds the agent that the operator means."""
+def find_agent(typed: str, asker: Agent | None = None) -> Agent:
+    """Finds the agent that the operator means, or that `asker` does."""
     address = parse_address(typed)
     if address.is_room:
         raise invalid(f"{address} is a room; give an agent's address, such as name@host.")
-    asker = operator()
+    asker = asker or operator()
     if agent := resolve(asker, address):
         return agent
     raise no_route(asker, address)

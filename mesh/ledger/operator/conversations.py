@@ -71,8 +71,7 @@ class Said:
     @property
     def awaits_the_operator(self) -> bool:
         """Says whether it is a request that the operator can answer. A late answer still counts."""
-        unanswered = self.request and self.request.state in (Request.State.OPEN, Request.State.EXPIRED)
-        return bool(unanswered) and self.message.to_address == OPERATOR
+        return self.request is not None and self.request.is_unanswered and self.message.to_address == OPERATOR
 
 
 class History(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from mesh.ledger.agents.callers import HANDLERS, tool_handler
-from mesh.ledger.agents.lookup import agents_at, no_route, operator, resolve, successor
+from mesh.ledger.agents.lookup import agents_at, find_agent, operator, successor
 from mesh.ledger.db.transactions import atomic
 from mesh.ledger.messaging import sending
 from mesh.ledger.operator import action_log
@@ -113,11 +113,8 @@ def _send_first_message(row: HostCall, address: str) -> dict[str, Any]:
 
 
 def _locate(asker: Agent, typed: str) -> tuple[Host, str]:
-    address = parse_address(typed)
-    if address.is_room:
-        raise invalid(f"{address} is a room; give an agent's address, such as name@host.")
-    if not (agent := resolve(asker, address)):
-        raise no_route(asker, address)
+    agent = find_agent(typed, asker)
     if not agent.host:
+        address = parse_address(typed)
         raise TransitError("forbidden", f"Transit did not start {address}; give an agent that it started.")
     return agent.host, agent.uid
