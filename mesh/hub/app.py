@@ -74,7 +74,7 @@ def _read(call: Callable[[], R]) -> R:
     except TransitError as error:
         if error.code != "hub_unavailable" or connection.vendor != "postgresql" or not was_open:
             raise
-    return guarded(call)  # the server may have been restarted since this thread's last read
+    return guarded(call)  # The server may have been restarted since this thread's last read.
 
 
 hub = Hub()

@@ -8,7 +8,7 @@ from django.conf import settings
 from mesh.hub import requests
 from mesh.hub.app import hub
 from mesh.hub.hosts.consumer import HostConsumer
-from mesh.hub.integrations import service as channels
+from mesh.hub.integrations import service as integrations
 from mesh.hub.wakeups.subscriptions import NudgeConsumer
 from mesh.ledger.db import transactions
 from mesh.ledger.delivery import due
@@ -29,7 +29,7 @@ async def run() -> None:
         tasks.start(every(requests.TICK_SECONDS, requests.RequestTimers().tick))
         if settings.TRANSIT["database_url"]:
             tasks.start(every(limits.PING_SECONDS, lambda: hub.read(transactions.end_frozen_writer)))
-        tasks.keep_running(channels.run, hub)
+        tasks.keep_running(integrations.run, hub)
         await (hub.relay.run(catch_up=_catch_up) if hub.relay else _hear_nudges())
     finally:
         tasks.cancel()

@@ -31,7 +31,8 @@ _MINUTES_BETWEEN_RUNS: dict[Callable[[], object], int] = {expire: 10, prune: 60,
 @atomic
 def install_schedules() -> None:
     ours = Schedule.objects.filter(func__startswith=f"{__name__}.")
-    ours.exclude(name__in=[task.__name__ for task in _MINUTES_BETWEEN_RUNS]).delete()  # an earlier version's
+    # An earlier version may have scheduled tasks that no longer exist.
+    ours.exclude(name__in=[task.__name__ for task in _MINUTES_BETWEEN_RUNS]).delete()
     for task, minutes in _MINUTES_BETWEEN_RUNS.items():
         timing = {"func": f"{__name__}.{task.__name__}", "schedule_type": Schedule.MINUTES, "minutes": minutes}
         Schedule.objects.update_or_create(name=task.__name__, defaults=timing)

@@ -65,7 +65,7 @@ class HostConsumer(FrameConsumer):
         self.dispatcher = Dispatcher(self._downlink.push)
         try:
             host = await hub.read(hosts.authenticate, bearer_token(self.scope))
-        except TransitError:  # the database is away; refusing the handshake would read as a wrong token
+        except TransitError:  # The database is away, and refusing the handshake would read as a wrong token.
             await self.accept()
             self.hang_up(wire.CLOSE_RETRY)
             return
@@ -249,7 +249,7 @@ class HostConsumer(FrameConsumer):
             if outcome is REPLACED:
                 self.hang_up(wire.CLOSE_REPLACED)
             elif self._stream.failure and outcome is self._stream.failure:
-                self.hang_up(wire.CLOSE_RETRY)  # the daemon keeps what has no answer, and sends it again in order
+                self.hang_up(wire.CLOSE_RETRY)  # The daemon keeps what has no answer, and sends it again in order.
             elif done:
                 done(outcome)
 
@@ -297,7 +297,7 @@ class HostConsumer(FrameConsumer):
             return await self._call_as(caller, rpc)
 
     async def _call_as(self, caller: Caller, rpc: wire.Rpc) -> dict[str, Any]:
-        await self._catch_up()  # a call sees everything that the daemon sent before it
+        await self._catch_up()  # A call sees everything that the daemon sent before it.
         if rpc.method == "still_queued":
             async with turn_of(caller):
                 ids = await hub.read(due.still_queued, caller, _IDS.read(rpc.params.get("ids")))

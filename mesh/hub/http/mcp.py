@@ -60,4 +60,4 @@ async def _wait(credential: Credential, receive: Receive, tool: Tool, arguments:
             return {"entries": []}
     finally:
         if not waiting.cancel() and not waiting.cancelled():
-            waiting.exception()  # or asyncio would log it as never retrieved
+            waiting.exception()  # Otherwise asyncio would log it as never retrieved.

@@ -21,7 +21,7 @@ _KEEP_ALIVE = b": keep-alive\n\n"
 _HEADERS = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-store"),
-    (b"x-accel-buffering", b"no"),  # or nginx holds the events back
+    (b"x-accel-buffering", b"no"),  # Otherwise nginx holds the events back.
 ]
 
 _streams = Allowance(limits.STREAMS_PER_GUEST, "wake streams")
@@ -30,7 +30,7 @@ _streams = Allowance(limits.STREAMS_PER_GUEST, "wake streams")
 @endpoint("GET")
 async def wake(scope: Scope, receive: Receive, send: Send) -> None:
     token = bearer_token(scope)
-    guest = await hub.read(_listener, token)
+    guest = await hub.read(_authorise, token)
     with (
         _streams.using(guest.pk),
         hub.wakeups.watching(wakeups.ENTRIES, wakeups.AGENTS, pk=guest.pk) as changed,
@@ -52,13 +52,13 @@ async def wake(scope: Scope, receive: Receive, send: Send) -> None:
 
 def _news(token: str, seen: int | None) -> tuple[int, bool]:
     """Gives the inbox's last seq, and whether to wake: at first, and then for any new entry that is not quiet."""
-    guest = _listener(token)
+    guest = _authorise(token)
     if seen is None or seen == guest.last_seq:
         return guest.last_seq, seen is None
     return guest.last_seq, guest.deliveries.filter(seq__gt=seen, seq__lte=guest.last_seq, wake=True).exists()
 
 
-def _listener(token: str) -> Agent:
+def _authorise(token: str) -> Agent:
     guest = guests.authenticate(token)
     require_permission(guest, "inbox")
     return guest

@@ -131,7 +131,7 @@ def release_stale() -> None:
 
 
 def _current(integration: Integration, holder: str | None = None) -> Any:
-    """Reads the integration's lease and target afresh, since a takeover moves the target without a new revision."""
+    """Reads the integration's lease and target afresh, since a take-over moves the target without a new revision."""
     columns = ("revision", "listener", "hearing_error", "target_agent_id", "target_room_id")
     [current] = fast_sql.values_list(Integration, columns, id=[integration.pk])
     if current.revision != integration.revision or holder not in (None, current.listener):

@@ -255,7 +255,7 @@ def _move_open_deliveries(former: Agent, agent: Agent) -> None:
 
 
 def _hand_over_keys(former: Agent, agent: Agent) -> None:
-    """Moves the idempotency keys, so that a retry after the takeover still finds its first send."""
+    """Moves the idempotency keys, so that a retry after the take-over still finds its first send."""
     keyed = Message.objects.filter(key__isnull=False)
     keyed.filter(sender=former).exclude(key__in=keyed.filter(sender=agent).values("key")).update(sender=agent)
 

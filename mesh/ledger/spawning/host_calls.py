@@ -75,8 +75,8 @@ def collect(id: str) -> dict[str, Any] | None:
         if "error" in answer:
             raise TransitError.from_dict(answer["error"])
         return answer["result"]
-    patience = _TIME_TO_TAKE if call.state == HostCall.State.WAITING else _TIME_TO_ANSWER
-    if call.host.link == call.link and timezone.now() - call.created_at < patience:
+    timeout = _TIME_TO_TAKE if call.state == HostCall.State.WAITING else _TIME_TO_ANSWER
+    if call.host.link == call.link and timezone.now() - call.created_at < timeout:
         return None
     if call.state == HostCall.State.TAKEN:
         raise TransitError(
