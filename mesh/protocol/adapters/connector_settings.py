@@ -107,9 +107,10 @@ def http_url(text: str) -> str:
 
 def base_url(text: str) -> str:
     """A URL to which paths are added; stored without its last slash."""
-    if re.search("[?#]", http_url(text)):
+    url = http_url(text)
+    if re.search("[?#]", url):
         raise ValueError("a URL with no query")
-    return text.rstrip("/")
+    return url.rstrip("/")
 
 
 def list_of(parse: Parser, separators: str = r"[\s,;]+") -> Parser:

@@ -141,3 +141,8 @@ def test_while_the_channels_cannot_be_listed_new_posts_are_heard_and_the_cursor_
         inlet.is_working, server.channels_error = False, None
         inlet.until("missed")
         until(lambda: inlet.is_working, "the end of the trouble")
+
+
+def test_the_websocket_opens_however_the_urls_scheme_is_typed(server):
+    connector = connect(server, server_url=server.url.replace("http", "Http") + "/")
+    assert "The WebSocket opens." in asyncio.run(connector.test())
