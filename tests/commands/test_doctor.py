@@ -114,6 +114,7 @@ def test_a_plugin_for_another_data_folder_is_stale(machine):
         ({"hub_version": "99.0"}, "versions", "warning", "Upgrade"),
         ({"problems": ["Mail waits; clear the prompt."]}, "delivery", "warning", "Clear the prompt."),
         ({"agents": [{"address": "a@b", "harness": "pi", "adapter": None}]}, "delivery", "warning", "install pi"),
+        ({"agents": [{"address": "a@b", "harness": "gemini", "adapter": None}]}, "delivery", "warning", "in tmux"),
     ],
 )
 def test_what_the_daemon_reports_is_judged(fault, name, status, fix):

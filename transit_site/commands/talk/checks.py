@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from adapters.harnesses import installable, unnamed_installers
+from adapters.harnesses import HARNESSES, installable, unnamed_installers
 from adapters.harnesses.installing import installation
 from adapters.harnesses.installing.installer import Installer, Launch
 from adapters.services import manager_for
@@ -160,6 +160,9 @@ def _without_adapters(status: Status) -> Iterator[Check]:
         if address in status.get("windows", {}) and not agent["adapter"]:
             fix = f"Look for a dialog with `transit attach {address}`, or run `transit install {harness}`."
             yield Check("delivery", "warning", f"{address} was started, and has not registered.", fix)
+        elif harness in installable() and HARNESSES[harness].pulls and not agent["adapter"]:
+            fix = "Restart the session in tmux or Herdr."
+            yield Check("delivery", "warning", f"Nothing can wake {address}, so its mail waits for its next turn.", fix)
         elif harness in installable() and not agent["adapter"]:
             fix = f"If that lasts, run `transit install {harness}` and restart the session."
             yield Check("delivery", "warning", f"No adapter is connected for {address}, so its mail waits.", fix)
