@@ -43,7 +43,7 @@ def database(folder: DataFolder, config: dict[str, Any]) -> dict[str, Any]:
 def channel_layers(config: dict[str, Any]) -> dict[str, Any]:
     if not config["redis_url"]:
         return {}
-    _require_extra("TRANSIT_REDIS_URL", "channels_redis")
+    require_extra("TRANSIT_REDIS_URL", "postgres", "channels_redis")
     from redis.asyncio.connection import parse_url
 
     try:
@@ -67,7 +67,7 @@ def secret_key(folder: DataFolder, config: dict[str, Any]) -> str:
 
 
 def _postgresql(url: str) -> dict[str, Any]:
-    _require_extra("TRANSIT_DATABASE_URL", "dj_database_url", "psycopg")
+    require_extra("TRANSIT_DATABASE_URL", "postgres", "dj_database_url", "psycopg")
     import dj_database_url
     from django.db.backends.signals import connection_created
 
@@ -95,7 +95,7 @@ def _set_up_session(connection: Any, **ignored: Any) -> None:
             cursor.execute(_SET_UP_SESSION)
 
 
-def _require_extra(variable: str, *modules: str) -> None:
+def require_extra(variable: str, extra: str, *modules: str) -> None:
     if not all(map(importlib.util.find_spec, modules)):
-        message = f"{variable} needs Transit's postgres extra; install Transit again with it, as '.[postgres]'."
+        message = f"{variable} needs Transit's {extra} extra; install Transit again with it, as '.[{extra}]'."
         raise TransitError("not_set_up", message)

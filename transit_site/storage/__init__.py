@@ -1,11 +1,11 @@
 """Where attachments are kept: a folder, or the bucket that `TRANSIT_STORAGE_URL` names."""
 
-import importlib.util
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from mesh.client.folder import DataFolder
-from mesh.protocol.errors import TransitError, invalid
+from mesh.protocol.errors import invalid
+from transit_site.backends import require_extra
 
 _OPTIONS = {
     "endpoint_url": "endpoint_url",
@@ -25,8 +25,7 @@ def storages(folder: DataFolder, config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _bucket(text: str) -> dict[str, Any]:
-    if not importlib.util.find_spec("storages"):
-        raise TransitError("not_set_up", "TRANSIT_STORAGE_URL needs the s3 extra; install transit-mesh[s3].")
+    require_extra("TRANSIT_STORAGE_URL", "s3", "storages")
     url = urlsplit(text)
     query = dict(parse_qsl(url.query))
     has_half_a_key = bool(url.username) != bool(url.password)
