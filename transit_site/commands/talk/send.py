@@ -22,7 +22,9 @@ class Send(CallerCommand):
         add_message_arguments(parser, "name@host, a bare name, or '#room'")
         parser.add_argument("--reply-to", metavar="ID", help="the message that this answers")
         parser.add_argument("--progress", action="store_true", help="with --reply-to: a note, and not yet the answer")
-        parser.add_argument("--expect-reply", type=reply_time, metavar="D", help="make it a request, due in D (10m)")
+        parser.add_argument(
+            "--expect-reply", type=reply_time, metavar="D", help="make it a request, due in D, such as 10m"
+        )
         parser.add_argument("--quiet", action="store_true", help="start no turn; it is shown with the next")
         parser.add_argument("--message-id", metavar="UUID", help="retry an earlier send without sending it twice")
         super().add_arguments(parser)
@@ -91,6 +93,4 @@ def _outcome(sent: dict[str, Any]) -> str:
         return "committed; nobody was told, as no other member is notified of it."
     if sent["recipient_status"] == "offline":
         return "committed; it waits until the recipient is back."
-    if sent.get("recipients") == 0:
-        return "committed, but nobody was told; it waits in the room's log."
     return f"committed. {sent.get('recipient_note', '')}".strip()
