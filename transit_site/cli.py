@@ -27,7 +27,7 @@ class Command(NamedTuple):
 
 GROUPS = {
     "Run a mesh": {
-        "serve": Command("Run the hub, its admin and this machine's daemon", "run.serve:Serve"),
+        "serve": Command("Run the hub, its console and this machine's daemon", "run.serve:Serve"),
         "enroll": Command("Join this machine to a hub", "run.enroll:Enroll"),
         "daemon": Command("Run an enrolled machine's daemon", "run.daemon:RunDaemon"),
         "service": Command("Keep the hub or daemon running in the background", "run.service:Service"),
@@ -55,7 +55,7 @@ GROUPS = {
         "tail": Command("Follow the mesh's traffic", "talk.tail:Tail"),
         "status": Command("Show this machine's daemon and agents", "talk.status:Status"),
         "doctor": Command("Check the set-up, and say how to mend it", "talk.doctor:Doctor"),
-        "admin": Command("Print a one-time link to the admin", "talk.admin:Admin"),
+        "admin": Command("Print a one-time link to the console", "talk.admin:Admin"),
     },
     "Administer the hub": {
         "host": Command("Add, list and revoke machines", "administer.host:HostCommand"),
@@ -134,7 +134,7 @@ def _run(arguments: Sequence[str]) -> int:
 
 def _unknown(name: str) -> UsageError:
     if name in _DJANGO_SERVERS:
-        return UsageError(f"Django's {name} would serve only the admin, and no hub; run `transit serve`.")
+        return UsageError(f"Django's {name} would serve only the console, and no hub; run `transit serve`.")
     import difflib  # every command pays for what is imported at the top
 
     near = difflib.get_close_matches(name[:40].lower(), COMMANDS, n=1)

@@ -1,4 +1,4 @@
-"""How django-unfold dresses the admin."""
+"""How django-unfold dresses the console."""
 
 from typing import Any
 

@@ -46,7 +46,7 @@ CODES = {
 
 
 class TransitError(Exception):
-    """A refusal. `message` is one sentence that names the cause and the next step."""
+    """Says why a call has failed. `message` is one sentence that names the cause and the next step."""
 
     def __init__(self, code: str, message: str, /, **details: Any) -> None:
         super().__init__(message)

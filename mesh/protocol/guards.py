@@ -73,7 +73,7 @@ class Streak(NamedTuple):
 
 
 def contact_required(address: str) -> TransitError:
-    """One refusal for a stranger, the other's block and (to a guest) an unknown address, so that they look alike."""
+    """One error for a stranger, the other's block and (to a guest) an unknown address, so that they look alike."""
     return TransitError(
         "contact_required",
         f"Nothing was sent, because {address} is not an accepted contact; "

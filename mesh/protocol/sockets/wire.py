@@ -150,9 +150,9 @@ class Send(Frame, tag="send", rename={"sender": "from"}):
     wake: bool = True
     agent_id: Word | None = None
     to_agent_id: Word | None = None  # a recipient on the same host: the daemon has judged the send
-    spooled: bool = False  # nobody waits for the answer, so a refusal must become a dead letter
+    spooled: bool = False  # nobody waits for the answer, so a rejection must become a dead letter
     offered: bool = False  # the daemon has given it to the recipient's adapter
-    refused: Word | None = None  # the code of an earlier refusal that came too late for the sender
+    refused: Word | None = None  # the code of an earlier rejection that came too late for the sender
     refused_id: Word | None = None  # the id that the sender knows, if that one could not be used
 
 

@@ -21,7 +21,7 @@ from transit_site.server.address import Address, open_address
 
 
 class Serve(CliCommand):
-    """Run the hub, its admin, its background jobs and this machine's daemon. It sets itself up on first run.
+    """Run the hub, its console, its background jobs and this machine's daemon. It sets itself up on first run.
     Bound beyond loopback with neither a certificate nor a public URL, it serves TLS under a certificate of its own."""
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:

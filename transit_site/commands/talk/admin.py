@@ -7,7 +7,7 @@ from transit_site.commands.talk.as_caller import call_daemon_as_operator
 
 
 class Admin(CliCommand):
-    """Print a link that signs you in to the admin, once, within 10 minutes.
+    """Print a link that signs you in to the console, once, within 10 minutes.
     It works on the hub's machine and on hosts added with --operator."""
 
     def run(self, options: Options) -> Report:
