@@ -164,3 +164,10 @@ def test_a_command_that_follows_ends_when_its_reader_has_gone(mesh, bob, command
     assert follower.stdout.readline()
     follower.stdout.close()
     assert follower.wait(TIMEOUT) == 0
+
+
+def test_ask_ends_when_its_reader_has_gone(mesh, bob):
+    script = start(mesh.hub, "ask", bob.address, "Green?", env={"TRANSIT_AGENT_NAME": unique("script")})
+    bob.receive()
+    script.stdout.close()
+    assert script.wait(TIMEOUT) == 1

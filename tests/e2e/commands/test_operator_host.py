@@ -37,6 +37,8 @@ def test_output_and_errors_are_those_of_the_hub(mesh, laptop):
     sent = laptop.cli("send", f"#{room}", "grüße\n\x1b[31m", "--as-operator")["id"]
     working = [["room", "log", room], ["delivery", "show", sent, "--json"], ["integration", "kinds"], ["prune"]]
     failing = [["room", "create", room, "--json"], ["name", "release", guest], ["delivery", "list", "--state", "x"]]
+    working += [["contact", "list"], ["request", "list", "--json"]]
+    failing += [["screen", guest]]
     for command in working + failing:
         there = outcome(laptop, *command)
         assert there == outcome(mesh.hub, *command)
