@@ -46,11 +46,11 @@ async def call_tool(caller: Caller, tool: Tool, given: dict[str, Any]) -> dict[s
 
 @HANDLERS.register
 async def send_message(caller: Caller, **arguments: Any) -> dict[str, Any]:
-    request = Outgoing.from_arguments(caller, arguments)
-    outcome = await hub.commit(request)
+    outgoing = Outgoing.from_arguments(caller, arguments)
+    outcome = await hub.commit(outgoing)
     if isinstance(outcome, Rejection):
         raise outcome.error
-    return outcome.as_result(request.key)
+    return outcome.as_result(outgoing.key)
 
 
 @HANDLERS.register

@@ -9,7 +9,7 @@ test-browser: $(READY)-browser  ## The console in the system's Chromium; CHROMIU
 	CHROMIUM="$(CHROMIUM)" $(BIN)/pytest tests/browser
 
 screenshots: $(READY)-browser  ## Every page of the console, into build/screenshots; ONLY=REGEX picks files by name
-	CHROMIUM="$(CHROMIUM)" $(BIN)/python -m tests.browser.screenshots --only '$(ONLY)'
+	CHROMIUM="$(CHROMIUM)" $(BIN)/python -m tests.browser.screenshots --only='$(ONLY)'
 
 console-picture: $(READY)-browser  ## The README's picture
 	CHROMIUM="$(CHROMIUM)" $(BIN)/python -m tests.browser.screenshots --picture docs/images/console.png

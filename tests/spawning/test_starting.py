@@ -9,8 +9,9 @@ import psutil
 import pytest
 
 from mesh.client.processes import is_alive
+from tests.e2e.commands.test_operator_host import operator_host
 from tests.support.agents import Refused, status_of
-from tests.support.basics import TRANSIT, has, until
+from tests.support.basics import TRANSIT, has, unique, until
 from tests.support.shapes import check_result
 
 
@@ -183,3 +184,17 @@ def test_under_systemd_tmux_gets_a_scope_of_its_own_if_it_can(lead, shop):
     assert "MODEL_KEY" not in shop.notes("w2", "environment")[0]
     lead.stop_agent(address=f"w1@{shop.node.name}")
     assert len(shop.windows()) == 1
+
+
+def test_the_commands_run_an_agent_from_an_operators_own_machine(mesh, shop):
+    laptop, address = operator_host(mesh), f"w1@{shop.node.name}"
+    where = ["--host", shop.node.name, "--folder", shop.repo, "--as-operator"]
+    started = laptop.cli("spawn", "pi", "w1", *where, "--message", (word := unique("heron")))
+    assert started == {"address": address, "folder": str(shop.repo), "status": "idle", "attention": None}
+    assert "The window of w1" in laptop.cli("screen", address)["text"]
+    [first] = laptop.cli("tail", "--no-follow", "--since", "1h", "--grep", word)["messages"]
+    assert laptop.cli("tail", "--no-follow", "--thread", first["id"])["messages"] == [first]
+    assert laptop.cli("stop", address, "--as-operator") == {"address": address}
+    laptop.cli("name", "rename", address, "w2")
+    laptop.cli("name", "release", f"w2@{shop.node.name}")
+    assert shop.node.name not in str(laptop.cli("name", "list"))

@@ -40,7 +40,7 @@ class HostClaims:
     def outgoing(self, send: wire.Send) -> Outgoing:
         if not send.id.startswith("tx_") or parse_id(send.id) != send.id:
             raise invalid("A message's id is tx_ and 12 lower-case hex digits; mint another.")
-        request = Outgoing.from_arguments(
+        outgoing = Outgoing.from_arguments(
             self.caller(send.sender, send.agent_id),
             {
                 "to": send.to,
@@ -60,9 +60,9 @@ class HostClaims:
             refused=send.refused and (send.refused if send.refused in CODES else "internal"),
             refused_id=send.refused_id and parse_id(send.refused_id),
         )
-        if send.to_agent_id and request.to.host == self.host.name:
-            request.neighbour = self.own_agent(str(request.to), send.to_agent_id)
-        return request
+        if send.to_agent_id and outgoing.to.host == self.host.name:
+            outgoing.neighbour = self.own_agent(str(outgoing.to), send.to_agent_id)
+        return outgoing
 
 
 def _moment(ts: str) -> datetime | None:

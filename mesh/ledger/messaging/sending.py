@@ -122,15 +122,15 @@ class Rejection(NamedTuple):
 
 
 @atomic
-def send_all(requests: list[Outgoing]) -> list[Sent | Rejection]:
-    batch = _Batch(requests)
-    outcomes = [batch.send(request) for request in requests]
+def send_all(sends: list[Outgoing]) -> list[Sent | Rejection]:
+    batch = _Batch(sends)
+    outcomes = [batch.send(outgoing) for outgoing in sends]
     batch.save()
     return outcomes
 
 
-def send(request: Outgoing) -> Sent:
-    [outcome] = send_all([request])
+def send(outgoing: Outgoing) -> Sent:
+    [outcome] = send_all([outgoing])
     if isinstance(outcome, Rejection):
         raise outcome.error
     return outcome
@@ -139,17 +139,17 @@ def send(request: Outgoing) -> Sent:
 @tool_handler
 def send_message(agent: Agent, **arguments: Any) -> dict[str, Any]:
     """Sends one message by itself. A running hub gathers its sends into batches instead."""
-    request = Outgoing.from_arguments(Caller.of(agent), arguments)
-    return send(request).as_result(request.key)
+    outgoing = Outgoing.from_arguments(Caller.of(agent), arguments)
+    return send(outgoing).as_result(outgoing.key)
 
 
 class _Batch:
     """Reads all that its sends need, decides each of them in memory, and then saves them together."""
 
-    def __init__(self, requests: list[Outgoing]) -> None:
-        self._agents = _find_parties(requests)
-        known = [(self._agents[r.sender], r) for r in requests if r.sender in self._agents]
-        self._recipients = Recipients([(sender, self._target(request)) for sender, request in known])
+    def __init__(self, sends: list[Outgoing]) -> None:
+        self._agents = _find_parties(sends)
+        known = [(self._agents[each.sender], each) for each in sends if each.sender in self._agents]
+        self._recipients = Recipients([(sender, self._target(outgoing)) for sender, outgoing in known])
         self._filing = Filing(self._recipients.routes)
         self._loop_guard = LoopGuard(self._recipients.resolved, self._filing.now)
         self._requests = RequestBatch(self._filing.now)
@@ -158,31 +158,31 @@ class _Batch:
         self._recipient_counts: dict[str, int] = {}
 
         # The messages that these reply to are read along, to see whether any of them is a request.
-        ids = {id for request in requests for id in (request.id, request.reply_to) if id}
+        ids = {id for outgoing in sends for id in (outgoing.id, outgoing.reply_to) if id}
         self._by_id: dict[str, Any] = {m.uid: m for m in fast_sql.values_list(Message, _EARLIER_SEND, uid=ids)}
-        keys = {(sender.id, request.key) for sender, request in known if request.key}
+        keys = {(sender.id, outgoing.key) for sender, outgoing in known if outgoing.key}
         keyed = fast_sql.values_of_pairs(Message, _EARLIER_SEND, ("sender_id", "key"), keys)
         self._by_key: dict[tuple[int, str | None], Any] = {(m.sender_id, m.key): m for m in keyed}
 
-    def send(self, request: Outgoing) -> Sent | Rejection:
-        sender = self._agents.get(request.sender)
+    def send(self, outgoing: Outgoing) -> Sent | Rejection:
+        sender = self._agents.get(outgoing.sender)
         if not sender:
             return Rejection(unknown_caller())
         try:
             require_permission(sender, "send")
-            if earlier := self._earlier_outcome(sender, request):
+            if earlier := self._earlier_outcome(sender, outgoing):
                 return earlier
-            if request.refused and self._may_try_again(sender, request):
-                request = replace(request, refused=None)
-            return self._accept(sender, request)
+            if outgoing.refused and self._may_try_again(sender, outgoing):
+                outgoing = replace(outgoing, refused=None)
+            return self._accept(sender, outgoing)
         except TransitError as error:
-            if not request.spooled or request.id in self._by_id:
+            if not outgoing.spooled or outgoing.id in self._by_id:
                 return Rejection(error)
-            may_wait = error.code == "no_route" and not request.refused
-            if may_wait and self._waiting_room.admits(sender, request.to, request.sent_at):
-                self._file_unrouted(sender, request)
-                return Sent(request.id, str(request.to))
-            self._file_dead(sender, request, error)
+            may_wait = error.code == "no_route" and not outgoing.refused
+            if may_wait and self._waiting_room.admits(sender, outgoing.to, outgoing.sent_at):
+                self._file_unrouted(sender, outgoing)
+                return Sent(outgoing.id, str(outgoing.to))
+            self._file_dead(sender, outgoing, error)
             return Rejection(error, dead=True)
 
     def save(self) -> None:
@@ -191,21 +191,21 @@ class _Batch:
         access.link(self._with_attachments)
         self._requests.save()
 
-    def _target(self, request: Outgoing) -> Target:
-        neighbour = self._agents.get(request.neighbour) if request.neighbour else None
-        return neighbour if neighbour and not neighbour.retired_at else request.to
+    def _target(self, outgoing: Outgoing) -> Target:
+        neighbour = self._agents.get(outgoing.neighbour) if outgoing.neighbour else None
+        return neighbour if neighbour and not neighbour.retired_at else outgoing.to
 
-    def _earlier_outcome(self, sender: Agent, request: Outgoing) -> Sent | None:
+    def _earlier_outcome(self, sender: Agent, outgoing: Outgoing) -> Sent | None:
         """Gives the first outcome, if this send has been made before."""
-        if first := self._by_id.get(request.id):
+        if first := self._by_id.get(outgoing.id):
             # A keyed send may be replayed after its recipient's old address has gone to another agent.
-            elsewhere = not request.key and not self._recipients.is_same(sender, request.to, first.to_address)
-            if elsewhere or not _is_from(first, sender) or first.digest not in (request.digest, ""):
-                raise TransitError("id_conflict", f"Another message has the id {request.id}; send this one again.")
-        elif request.key and (first := self._by_key.get((sender.id, request.key))):
-            same_content = first.digest == request.digest
-            if not (same_content and self._goes_to_same(sender, request, first)):
-                raise guards.idempotency_conflict(request.key)
+            elsewhere = not outgoing.key and not self._recipients.is_same(sender, outgoing.to, first.to_address)
+            if elsewhere or not _is_from(first, sender) or first.digest not in (outgoing.digest, ""):
+                raise TransitError("id_conflict", f"Another message has the id {outgoing.id}; send this one again.")
+        elif outgoing.key and (first := self._by_key.get((sender.id, outgoing.key))):
+            same_content = first.digest == outgoing.digest
+            if not (same_content and self._goes_to_same(sender, outgoing, first)):
+                raise guards.idempotency_conflict(outgoing.key)
         return Sent(first.uid, first.to_address, recipients=self._told(sender, first)) if first else None
 
     def _goes_to_same(self, sender: Agent, retry: Outgoing, first: Any) -> bool:
@@ -216,53 +216,53 @@ class _Batch:
         entries = Delivery.objects.filter(message__uid=first.uid, message__room=None)
         return isinstance(recipient, Agent) and entries.received_by(recipient).exists()
 
-    def _accept(self, sender: Agent, request: Outgoing) -> Sent:
-        if request.refused:
-            raise TransitError(request.refused, "The hub refused it after the daemon had answered spooled.")
+    def _accept(self, sender: Agent, outgoing: Outgoing) -> Sent:
+        if outgoing.refused:
+            raise TransitError(outgoing.refused, "The hub refused it after the daemon had answered spooled.")
         # The daemon judged a send between two of its agents, and may have injected it already.
-        judged = request.neighbour is not None
-        target = self._recipients.find(sender, self._target(request), judged)
-        if request.attachments:
-            access.check_sendable(sender, request.attachments)
-        if request.expect_reply_seconds and not judged:
+        judged = outgoing.neighbour is not None
+        target = self._recipients.find(sender, self._target(outgoing), judged)
+        if outgoing.attachments:
+            access.check_sendable(sender, outgoing.attachments)
+        if outgoing.expect_reply_seconds and not judged:
             self._requests.check_room(sender)
         is_limited = not may(sender, Right.SKIP_HUB_RATE_LIMIT)
         if is_limited:
             _rate_limiter.check_send(sender.pk, time.monotonic())
-        if not (judged or request.spooled):
-            self._loop_guard.check(sender, target, request.body)
+        if not (judged or outgoing.spooled):
+            self._loop_guard.check(sender, target, outgoing.body)
 
         if is_limited:
             _rate_limiter.spend(sender.pk, time.monotonic())
         if isinstance(target, Agent):
-            return self._file_direct(sender, request, target)
-        return self._file_post(sender, request, target)
+            return self._file_direct(sender, outgoing, target)
+        return self._file_post(sender, outgoing, target)
 
-    def _file_direct(self, sender: Agent, request: Outgoing, recipient: Agent) -> Sent:
-        if self._waiting_room.holds_back(sender, request.to, recipient):
-            self._file_unrouted(sender, request)
-            return Sent(request.id, recipient.address, recipient.status)
-        message = self._message_in_chat(sender, request, recipient)
-        replied_to = self._by_id.get(request.reply_to or "")
-        placing.place_direct(message, sender, recipient, replied_to, request.written_in)
-        if not request.offered and self._requests.is_stale(message, recipient):
+    def _file_direct(self, sender: Agent, outgoing: Outgoing, recipient: Agent) -> Sent:
+        if self._waiting_room.holds_back(sender, outgoing.to, recipient):
+            self._file_unrouted(sender, outgoing)
+            return Sent(outgoing.id, recipient.address, recipient.status)
+        message = self._message_in_chat(sender, outgoing, recipient)
+        replied_to = self._by_id.get(outgoing.reply_to or "")
+        placing.place_direct(message, sender, recipient, replied_to, outgoing.written_in)
+        if not outgoing.offered and self._requests.is_stale(message, recipient):
             self._filing.file_dead(message, Reason.DEADLINE)
         else:
             self._filing.file(message, recipient)
-        self._requests.add(message, recipient, replied_to, request.offered)
+        self._requests.add(message, recipient, replied_to, outgoing.offered)
         is_at_limit = bool(message.reply_by) and self._requests.is_full(sender)
         if sees_presence(sender, recipient):
             return Sent(message.uid, message.to_address, recipient.status, is_at_limit, note_on_recipient(recipient))
         return Sent(message.uid, message.to_address, None, is_at_limit)
 
-    def _file_post(self, sender: Agent, request: Outgoing, room: Room) -> Sent:
-        message = self._message_in_chat(sender, request, room)
+    def _file_post(self, sender: Agent, outgoing: Outgoing, room: Room) -> Sent:
+        message = self._message_in_chat(sender, outgoing, room)
         self._recipient_counts[message.uid] = len(self._filing.file(message, room))
         return Sent(message.uid, message.to_address, recipients=self._told(sender, message))
 
-    def _message_in_chat(self, sender: Agent, request: Outgoing, target: Agent | Room) -> Message:
-        message = self._message(sender, request, self._loop_guard.record(sender, target, request.body).key)
-        if request.attachments:
+    def _message_in_chat(self, sender: Agent, outgoing: Outgoing, target: Agent | Room) -> Message:
+        message = self._message(sender, outgoing, self._loop_guard.record(sender, target, outgoing.body).key)
+        if outgoing.attachments:
             self._with_attachments.append(message)
         return message
 
@@ -274,58 +274,60 @@ class _Batch:
             return self._recipient_counts[message.uid]
         return Delivery.objects.filter(message__uid=message.uid).exclude(agent=None).count()
 
-    def _may_try_again(self, sender: Agent, request: Outgoing) -> bool:
+    def _may_try_again(self, sender: Agent, outgoing: Outgoing) -> bool:
         """Says whether a send that was rejected too late, for want of a route, can go without overtaking another."""
-        if request.refused != "no_route" or request.refused_id or not request.sent_at or not request.to.host:
+        if outgoing.refused != "no_route" or outgoing.refused_id or not outgoing.sent_at or not outgoing.to.host:
             return False
-        sent_at = request.sent_at
+        sent_at = outgoing.sent_at
         unsaved = [each for each in self._by_id.values() if isinstance(each, Message) and each.sender_id == sender.id]
         later = Message.objects.filter(sender=sender, key__isnull=False, sent_at__gt=sent_at)
         addresses = [each.to_address for each in unsaved if each.sent_at > sent_at]
         addresses += later.values_list("to_address", flat=True).distinct()
-        return not any(self._recipients.is_same(sender, request.to, address) for address in addresses if "@" in address)
+        return not any(
+            self._recipients.is_same(sender, outgoing.to, address) for address in addresses if "@" in address
+        )
 
-    def _file_unrouted(self, sender: Agent, request: Outgoing) -> None:
-        message = self._message(sender, request)
+    def _file_unrouted(self, sender: Agent, outgoing: Outgoing) -> None:
+        message = self._message(sender, outgoing)
         self._filing.file_unrouted(message)
         self._requests.add(message, None)
 
-    def _file_dead(self, sender: Agent, request: Outgoing, error: TransitError) -> None:
-        if (sender.pk, request.key) in self._by_key:
-            request.key = None
-        message = self._message(sender, request)
+    def _file_dead(self, sender: Agent, outgoing: Outgoing, error: TransitError) -> None:
+        if (sender.pk, outgoing.key) in self._by_key:
+            outgoing.key = None
+        message = self._message(sender, outgoing)
         self._filing.file_dead(message, error.code)
-        notify_sender(self._filing, sender, request.refused_id or message.uid, message.to_address, error.code)
+        notify_sender(self._filing, sender, outgoing.refused_id or message.uid, message.to_address, error.code)
         self._requests.add_dead(message)
 
-    def _message(self, sender: Agent, request: Outgoing, chat_pk: str | None = None) -> Message:
-        message = self._by_id[request.id] = fast_sql.new(
+    def _message(self, sender: Agent, outgoing: Outgoing, chat_pk: str | None = None) -> Message:
+        message = self._by_id[outgoing.id] = fast_sql.new(
             Message,
-            uid=request.id,
-            kind=Message.Kind.ROOM if request.to.is_room else Message.Kind.DM,
+            uid=outgoing.id,
+            kind=Message.Kind.ROOM if outgoing.to.is_room else Message.Kind.DM,
             sender=sender,
             chat_id=chat_pk,
             from_address=sender.address,
-            to_address=str(request.to),
-            body=request.body,
-            reply_to=request.reply_to,
-            attachment_ids=",".join(request.attachments),
-            reply_by=request.deadline(self._filing.now),
-            final=request.final,
-            wake=request.wake,
+            to_address=str(outgoing.to),
+            body=outgoing.body,
+            reply_to=outgoing.reply_to,
+            attachment_ids=",".join(outgoing.attachments),
+            reply_by=outgoing.deadline(self._filing.now),
+            final=outgoing.final,
+            wake=outgoing.wake,
             # Every send gets a key, because search finds an agent's own messages by the index of keys.
-            key=request.key or new_key(time.time()),
-            digest=request.digest,
-            sent_at=request.sent_at or self._filing.now,
+            key=outgoing.key or new_key(time.time()),
+            digest=outgoing.digest,
+            sent_at=outgoing.sent_at or self._filing.now,
             created_at=self._filing.now,
         )
-        if request.key:
-            self._by_key[sender.id, request.key] = message
+        if outgoing.key:
+            self._by_key[sender.id, outgoing.key] = message
         return message
 
 
-def _find_parties(requests: list[Outgoing]) -> dict[Caller, Agent]:
-    callers = {caller for request in requests for caller in (request.sender, request.neighbour) if caller}
+def _find_parties(sends: list[Outgoing]) -> dict[Caller, Agent]:
+    callers = {caller for outgoing in sends for caller in (outgoing.sender, outgoing.neighbour) if caller}
     agents = find_callers(callers)
     for caller in callers:
         agent = agents.get(caller)
