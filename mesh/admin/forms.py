@@ -36,6 +36,7 @@ class OperationForm(forms.Form):
     label: str
     explanation = ""
     template: ClassVar[str] = "console/operation.html"
+    button = ""  # Without this, the form's button has the label.
     dangerous: ClassVar[bool] = False
     instant: ClassVar[bool] = False  # Its button does it, with no page in between.
 

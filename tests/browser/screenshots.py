@@ -5,7 +5,6 @@
 
 import argparse
 import html
-import io
 import os
 import re
 import shutil
@@ -13,7 +12,6 @@ from collections import Counter
 from pathlib import Path
 from urllib.parse import urljoin
 
-from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from tests.browser.team import SETTINGS, Team
@@ -32,7 +30,7 @@ def main():
         "--only", default="", metavar="REGEX", help="only the files whose names match, as team-overview"
     )
     parser.add_argument("--each-row", action="store_true", help="several rows' pages of each kind, and not the first")
-    parser.add_argument("--picture", type=Path, metavar="FILE", help="only the overview, as a small file")
+    parser.add_argument("--picture", type=Path, metavar="FILE", help="only the overview, for the README")
     options = parser.parse_args()
     mesh = Mesh(**SETTINGS)
     mesh.hub.command[-1] = "laptop"
@@ -72,6 +70,7 @@ def _find_pages(page, each_row):
 
 def _kind(path):
     """Names a page without what tells one row, search or order from another."""
+    path = path.partition("?_changelist_filters")[0]
     return _name(re.sub(r"\b(tx_\w+|\d+)\b|(?<=\b[qo]=).*|(?<=\bto=).*|(?<=\bhost=).*", "", path))
 
 
@@ -102,8 +101,7 @@ def _open(page, path):
 
 def _take_picture(page, file):
     _open(page, "/admin/")
-    picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-    picture.quantize(256, Image.Quantize.FASTOCTREE).save(file, optimize=True)
+    page.screenshot(path=file)
 
 
 if __name__ == "__main__":

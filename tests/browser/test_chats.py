@@ -121,10 +121,10 @@ def test_a_new_message_keeps_its_file_through_a_refusal(page, ann):
     page.get_by_label("Send as").select_option("request")
     page.get_by_label("Attach files").set_input_files([file("wrong.txt", b"no"), file("plan.txt", b"the plan")])
     page.get_by_role("button", name="Remove file").first.click()
-    page.get_by_role("button", name="New message").click()
+    page.get_by_role("button", name="Send").click()
     expect(page.get_by_role("alert")).to_contain_text("There is no agent")
     page.get_by_label("To", exact=True).fill(ann.address)
-    page.get_by_role("button", name="New message").click()
+    page.get_by_role("button", name="Send").click()
     assert "reply_by" in ann.receive().attrs
     assert [each["filename"] for each in ann.read_inbox(after=0)["entries"][0]["files"]] == ["plan.txt"]
 
@@ -266,7 +266,7 @@ def test_a_phone_has_send_the_active_tab_the_menu_and_the_logs_names(page, ann):
     page.set_viewport_size(PHONE)
     page.goto(f"/admin/mesh/chat/add/?to={ann.address}")
     page.get_by_role("textbox", name="Message").fill("a line\n" * 100)
-    page.get_by_role("button", name="New message").click()
+    page.get_by_role("button", name="Send").click()
     expect(page.get_by_text("Sent tx_")).to_be_in_viewport()
     page.get_by_role("textbox", name="Message").fill(("a long draft " * 70 + "\n") * 100)
     page.get_by_role("button", name="Send").click()

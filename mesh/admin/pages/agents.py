@@ -155,4 +155,4 @@ class AgentAdmin(InboxAdmin):
 
     @admin.display(ordering="seen_at")
     def seen(self, agent: Agent) -> str:
-        return display.ago(agent.seen_at)
+        return display.ago(agent.seen_at) if agent.status == Agent.Status.OFFLINE else "now"

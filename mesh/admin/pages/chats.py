@@ -89,6 +89,7 @@ class _Writing(OperationForm):
 class Start(_Writing):
     slug = "add"
     label = "New message"
+    button = "Send"
     explanation = "It goes out from operator@transit, and the answers appear in the conversation."
     to = address_field("To", "An agent, such as reviewer@laptop, or a room, such as #ops.")
     field_order = ["to"]
