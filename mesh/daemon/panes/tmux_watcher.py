@@ -3,14 +3,18 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from itertools import dropwhile, takewhile
+
+import psutil
 
 from mesh.client.config import TMUX_WAKE
 from mesh.client.folder import DataFolder
 from mesh.client.handshakes import is_handshake_over
 from mesh.client.pins import pinned_name
+from mesh.client.system import started_at
 from mesh.daemon.panes.line_typer import LineTyper
 from mesh.daemon.panes.unread import UnreadMail
 from mesh.daemon.sessions.model import Session
@@ -25,6 +29,7 @@ from mesh.runtime.tasks import every
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 2
+_FIRST_HOOK_SECONDS = 30
 _RECONNECT_SECONDS = 6  # A `transit mcp` that has lost its daemon is back within this time.
 _PLACEHOLDER_PREFIX = "mcp:"
 
@@ -157,9 +162,17 @@ class TmuxWatcher:
         """Gives the session that the pane shows, where that can be told."""
         sessions = self._registry.in_process(harness.process)
         harness.has_registered |= not all(map(_is_placeholder, sessions))
-        if not sessions and not harness.has_registered and harness.process.is_running():
-            return self._register_placeholder(harness)
-        return sessions[0] if len(sessions) == 1 else None
+        if sessions or harness.has_registered or self._awaits_its_hook(harness):
+            return sessions[0] if len(sessions) == 1 else None
+        return self._register_placeholder(harness) if harness.process.is_running() else None
+
+    def _awaits_its_hook(self, harness: _Harness) -> bool:
+        """A placeholder would leave an agent behind if the hook then names a session that is being resumed."""
+        spec = self._known.spec(harness.name)
+        with contextlib.suppress(psutil.Error):
+            if spec and spec.pulls:
+                return time.time() - started_at(psutil.Process(harness.server_pids[0])) < _FIRST_HOOK_SECONDS
+        return False
 
     def _register_placeholder(self, harness: _Harness) -> Session | None:
         cwd = label(harness.hints.cwd)

@@ -155,7 +155,7 @@ class Scenarios:
     def test_compacting_while_messages_arrive_keeps_the_address_and_loses_nothing(self, desk):
         window = desk.start()
         for ending in ("The first half.", "The second half."):  # Pi and OMP leave a short conversation as it is
-            desk.prompt(window, Say(LONG_ANSWER + ending))
+            desk.prompt(window, Say(f"{LONG_ANSWER}\n\n{ending}"))
             window.shows(ending)
             desk.becomes(window, "idle")
         with desk.model.slow_summary() as is_compacting:

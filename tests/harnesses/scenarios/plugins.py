@@ -1,5 +1,6 @@
 """What the JavaScript plugins do beyond the scenarios of every harness."""
 
+import contextlib
 import re
 import threading
 import time
@@ -17,6 +18,15 @@ def interrupt(desk, window):
     for key in desk.driver.interrupt:
         window.press(key)
         time.sleep(0.5)  # Two Escapes that are read together are one key.
+
+
+def interrupt_until_idle(desk, window):
+    """A busy harness may read two Escapes too far apart to be a pair, and they are then pressed again."""
+    for _ in range(5):
+        interrupt(desk, window)
+        with contextlib.suppress(AssertionError):
+            return until(lambda: desk.live()[window.address] == "idle", "the turn to end", 15)
+    raise AssertionError("The turn cannot be interrupted.")
 
 
 class PluginScenarios(Scenarios):
@@ -124,6 +134,5 @@ class PluginScenarios(Scenarios):
             desk.prompt(window, step)
             desk.becomes(window, "busy")
             window.shows(desk.driver.working)
-            interrupt(desk, window)
-            desk.becomes(window, "idle")
+            interrupt_until_idle(desk, window)
             desk.needs(window, None)

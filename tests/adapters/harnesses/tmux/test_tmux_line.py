@@ -164,3 +164,9 @@ def test_a_session_that_registers_takes_the_placeholders_place(tmux, peer):
     send(peer, window, "second")
     window.gets_line(2)
     assert window.bodies() == ["second"] and window.lines() == [LINE, LINE]
+
+
+def test_a_harness_whose_hook_is_about_to_register_it_gets_no_placeholder(tmux, peer):
+    window = Window(tmux, program="gemini", is_agent=False, TRANSIT_AGENT_NAME="")
+    assert window.refusal("whoami") == "no_identity"
+    assert window.register(harness="gemini", features=["pulls"])["address"] == window.whoami()["address"]

@@ -35,7 +35,7 @@ class Tmux:
 class Window(Session):
     """Calls tools through the `transit mcp` of the stand-in, which a shell in the pane has started."""
 
-    def __init__(self, tmux, program="kimi", under=(), **variables):
+    def __init__(self, tmux, program="kimi", under=(), is_agent=True, **variables):
         self.tmux, self.node, self.pane = tmux, tmux.node, tmux.open_shell()
         self.session_id, self.acks, self.capability = str(uuid.uuid4()), True, None
         self.deliveries = queue.Queue()
@@ -52,7 +52,8 @@ class Window(Session):
         settings = [f"{name}={value}" for name, value in variables.items()]
         self._start(["env", *settings, *under, *python, self.folder / program, self.folder, *child])
         self._greet()
-        self.list_agents()  # The hub answers this once it has heard of the agent.
+        if is_agent:
+            self.list_agents()  # The hub answers this once it has heard of the agent.
 
     def _start(self, command):
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
