@@ -72,6 +72,9 @@ class Driver:
         """A prompt as the model got it, without what the harness adds to every one."""
         return prompt
 
+    def confirm_refusal(self, window):
+        """Does whatever a user has to after pressing Escape at a permission prompt."""
+
     def opened(self, window):
         """Does whatever a user has to before a window is reachable."""
 

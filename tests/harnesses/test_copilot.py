@@ -1,9 +1,8 @@
 from mesh.protocol.tools import INSTRUCTIONS
 from tests.harnesses.drivers.copilot import Copilot
-from tests.harnesses.drivers.starting import run_once
 from tests.harnesses.model import Call, Say
 from tests.harnesses.scenarios import plugins
-from tests.harnesses.scenarios.common import Scenarios, catch_up
+from tests.harnesses.scenarios.common import Scenarios
 from tests.harnesses.scenarios.verbatim import VerbatimScenarios
 from tests.harnesses.terminal import until
 from tests.support.basics import unique
@@ -40,20 +39,6 @@ class TestCopilot(Scenarios, VerbatimScenarios):
         window.answer("Copilot needs information", "Escape")
         desk.needs(window, None)
 
-    def test_a_run_of_one_prompt_leaves_its_mail_to_the_next_session(self, desk):
-        desk.transit("name", "pin", name := unique("role"))
-        desk.model.when("one-prompt", desk.driver.shell("touch started; until [ -e release ]; do sleep 0.2; done"))
-        run = run_once(desk, desk.driver.headless_command("one-prompt"))
-        until((desk.project / "started").exists, "the command to start")
-        run.address = f"{name}@{desk.node.name}"
-        desk.becomes(run, "busy")
-        id = desk.send(run, "Before you go.")
-        (desk.project / "release").touch()
-        run.shows("ended with 0")
-        desk.becomes(run, "offline")
-        assert not desk.model.latest(id)
-        assert catch_up(desk, desk.start()) == [id]
-
     def test_without_experimental_a_named_session_still_has_the_tools(self, make_desk):
         desk = make_desk(Copilot, install=False)
         assert "copilot" in desk.transit("install")["harnesses"]
@@ -62,6 +47,7 @@ class TestCopilot(Scenarios, VerbatimScenarios):
 
     # These hold for a plugin that delivers only between turns, too.
     _shared = plugins.PluginScenarios
+    test_a_run_of_one_prompt_leaves_its_mail = plugins.leaves_its_mail_to_the_next_session
     test_interrupting_loses_nothing = _shared.test_interrupting_a_turn_loses_no_message_and_leaves_the_prompt_empty
     test_an_interrupted_turn_has_not_failed = _shared.test_an_interrupted_turn_has_not_failed
     test_what_was_read_is_not_pushed_as_well = _shared.test_a_message_that_the_model_has_read_is_not_pushed_as_well

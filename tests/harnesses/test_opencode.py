@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,8 +8,8 @@ import pytest
 
 from tests.harnesses.drivers.plugins import Kilo, OpenCode
 from tests.harnesses.model import Call, Say
-from tests.harnesses.scenarios.common import catch_up
-from tests.harnesses.scenarios.plugins import PluginScenarios
+from tests.harnesses.scenarios.common import catch_up, running_command
+from tests.harnesses.scenarios.plugins import HANDOVER_SECONDS, PluginScenarios, leaves_its_mail_to_the_next_session
 from tests.harnesses.scenarios.verbatim import VerbatimScenarios
 from tests.harnesses.terminal import TIMEOUT, until
 from tests.support.agents import befriend
@@ -60,10 +61,11 @@ class TestOpenCode(PluginScenarios):
         if not fresh:
             desk.prompt(window, Say("Built."))
             window.shows("Built.")
+            assert not desk.driver.is_read_only(desk.model.requests[0])
         window.press("Tab")
-        window.shows("Plan ·")
+        until(lambda: re.search(rf"{desk.driver.read_only_mode} +·", window.screen()), "the mode to change")
         time.sleep(1)  # the plugin looks five times a second
-        assert "Plan mode ACTIVE" in desk.hears(desk.send(window, "Edit the files.")).text
+        assert desk.driver.is_read_only(desk.hears(desk.send(window, "Edit the files.")))
         window.shows("Edit the files.")
 
     def test_sessions_in_one_process_keep_separate_identities(self, desk):
@@ -125,6 +127,18 @@ class TestOpenCode(PluginScenarios):
 
 class TestKilo(TestOpenCode, VerbatimScenarios):
     driver = Kilo
+
+    # Kilo takes mail only between turns.
+    test_a_correction_arrives_bare_before_the_turn_goes_on = None
+    test_a_run_of_one_prompt_acknowledges_its_mail_before_it_ends = None
+    test_a_run_of_one_prompt_leaves_its_mail = leaves_its_mail_to_the_next_session
+
+    def test_a_message_during_a_command_starts_a_turn_of_its_own(self, desk):
+        window = desk.start()
+        with running_command(desk, window):
+            id = desk.send(window, "correction: 8080")
+            time.sleep(HANDOVER_SECONDS)
+        desk.hears(id)
 
 
 class TestGuest:

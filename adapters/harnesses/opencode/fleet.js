@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 
 import { Adapter } from "../javascript/adapter.js";
 
-// The key of the stand-in that makes a window with no session reachable.
+// The key of the placeholder that makes a window with no session reachable.
 const HOME = null;
 
 export class Fleet {
@@ -83,7 +83,7 @@ export class Fleet {
     };
     const session = {
       isIdle: () => sessions.isIdle(id),
-      // The stand-in takes no message. It starts the session that replaces it, which is sent the message again.
+      // The placeholder takes no message. It starts the session that replaces it, which is sent the message again.
       inject: (text, midTurn) => (id === HOME ? sessions.create() : sessions.inject(id, text, midTurn)),
       injectQuietly: (text, midTurn) => (id === HOME ? sessions.create() : sessions.inject(id, text, midTurn, false)),
       lookUp: () => (id === HOME ? [] : sessions.lookUp(id)),

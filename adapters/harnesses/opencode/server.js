@@ -53,6 +53,8 @@ export function server({ client, directory }, settings) {
     async "tool.execute.after"({ tool, sessionID }, result) {
       const paths = editedBy(tool, result);
       if (paths.length) inOrder(async () => member.edited(await sessions.rootOf(sessionID), paths));
+      // Kilo hides from a running turn whatever is added to it, and starts no other turn for that.
+      if (settings.harness === "kilo") return;
       // The result is stored later, so an envelope in it would look as if it had yet to be delivered.
       if (tool.startsWith(TOOL_PREFIX) && JSON.stringify(result ?? "").includes("<transit ")) return;
       // An interrupted command still has a result, but its turn has no next step that would take a message along.

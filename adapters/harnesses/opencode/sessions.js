@@ -4,6 +4,7 @@ import { blockedBy, failedWith } from "../javascript/attention.js";
 import { keysIn } from "../javascript/courier.js";
 
 export const TOOL_PREFIX = "transit_";
+const READ_ONLY_AGENTS = ["plan", "ask"]; // Only Kilo has Ask.
 
 export class Sessions {
   #client;
@@ -90,8 +91,8 @@ export class Sessions {
     // Left out, these would switch a session in Plan to Build, and to that agent's model.
     const { model, tools, system, agent: lastAgent } = last ?? { model: this.#window.model };
     // A user who has just picked Plan counts on it. One who has picked Build has yet to say what may be built.
-    const hasPickedPlan = !midTurn && this.#window.agentFor(id) === "plan";
-    const agent = hasPickedPlan ? "plan" : (lastAgent ?? this.#known.get(id)?.agent);
+    const picked = !midTurn && this.#window.agentFor(id);
+    const agent = READ_ONLY_AGENTS.includes(picked) ? picked : (lastAgent ?? this.#known.get(id)?.agent);
     const body = { agent, model, variant: model?.variant, tools, system, parts: [{ type: "text", text }] };
     // The turn's next request must not go out before the message is stored.
     if (midTurn || !wake) await this.#api("prompt", { path: { id }, body: { ...body, noReply: true } });

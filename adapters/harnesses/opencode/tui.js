@@ -62,7 +62,7 @@ function modelIn(argv) {
 function selectedAgent(renderer, agents) {
   const input = renderer.currentFocusedRenderable;
   const labels = (node) => (node === input ? [] : [node.plainText, ...(node.getChildren?.() ?? []).flatMap(labels)]);
-  const label = input?.parent && labels(input.parent).find(Boolean)?.toLowerCase();
+  const label = input?.parent && labels(input.parent).find(Boolean)?.trim().toLowerCase();
   return agents.find((name) => name.toLowerCase() === label);
 }
 

@@ -11,7 +11,7 @@ class Copilot(Driver):
     pin = "copilot"
     ready = "/ commands"
     working = "esc "
-    interrupt = ("Escape", "Escape")
+    interrupt = ("C-c",)
     approval = "Do you want to use this tool?"
     clear = "/clear"
 

@@ -80,6 +80,7 @@ class OpenCode(Driver):
     working = "esc interrupt"
     interrupt = ("Escape", "Escape")
     approval = "Permission required"
+    read_only_mode = "Plan"  # One Tab leads to it.
     disabled = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE")
 
     def configure(self, **more):
@@ -120,14 +121,25 @@ class OpenCode(Driver):
     def delegate(self, task):
         return Call("task", {"description": "Help", "prompt": task, "subagent_type": "general"})
 
+    def is_read_only(self, request):
+        return "Plan mode ACTIVE" in request.text
+
 
 class Kilo(OpenCode):
     pin = "kilo"
+    read_only_mode = "Ask"
     disabled = (*OpenCode.disabled, "CODEBASE_INDEXING", "PRESENCE", "SESSION_INGEST")
 
     def configure(self, **more):
         # On a busy machine, a snapshot takes so long that Kilo asks whether to go on.
         super().configure(**{"permission": {"bash": "allow"}, "snapshot": False} | more)
+
+    def is_read_only(self, request):
+        return "write" not in [tool["function"]["name"] for tool in request.body["tools"]]
+
+    def confirm_refusal(self, window):
+        window.shows("Reject permission")
+        window.answer("Reject permission", "Enter")
 
     def bare(self, prompt):
         return prompt.partition("<environment_details>")[0].rstrip()

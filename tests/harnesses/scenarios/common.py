@@ -217,6 +217,8 @@ class Scenarios:
             window.shows(desk.driver.approval)
             until(lambda: "accept_contact_request" in desk.needs(window, "blocked"), "the tool's name")
             window.answer(desk.driver.approval, key)
+            if key == "Escape":
+                desk.driver.confirm_refusal(window)
             desk.needs(window, None)
             go_on.set()
             desk.becomes(window, "idle")

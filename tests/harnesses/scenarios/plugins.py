@@ -29,6 +29,22 @@ def interrupt_until_idle(desk, window):
     raise AssertionError("The turn cannot be interrupted.")
 
 
+def leaves_its_mail_to_the_next_session(self, desk):
+    """A test for a harness whose run of one prompt takes no mail."""
+    desk.transit("name", "pin", name := unique("role"))
+    desk.model.when("one-prompt", desk.driver.shell("touch started; until [ -e release ]; do sleep 0.2; done"))
+    run = run_once(desk, desk.driver.headless_command("one-prompt"))
+    until((desk.project / "started").exists, "the command to start")
+    run.address = f"{name}@{desk.node.name}"
+    desk.becomes(run, "busy")
+    id = desk.send(run, "Before you go.")
+    (desk.project / "release").touch()
+    run.shows("ended with 0")
+    desk.becomes(run, "offline")
+    assert not desk.model.latest(id)
+    assert catch_up(desk, desk.start()) == [id]
+
+
 class PluginScenarios(Scenarios):
     def test_the_model_is_given_the_skill_and_the_instructions(self, desk):
         request = desk.hears(desk.send(desk.start(), "Hello."))
