@@ -1,3 +1,3 @@
 """The mesh: its protocols, ledger, hub and daemon."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -4,7 +4,7 @@ import re
 
 # What is made afresh in each run: ids, tokens, keys, enrolment codes, signed URLs and times.
 MINTED = re.compile(
-    r"((?<=loads/)[\w.-]+|\b(?:tx|dlv|req|att|ag|host|spool)_[0-9a-f]{12}\b|\b(?:tr[dgs]|whs)_[0-9a-f]{48}\b|\b[0-9a-f]{32}\b"
+    r"((?<=loads/)[\w.-]+|\b(?:tx|dlv|req|att|ag|host|spool|call)_[0-9a-f]{12}\b|\b(?:tr[dgs]|whs)_[0-9a-f]{48}\b|\b[0-9a-f]{32}\b"
     r"|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[a-z2-9]{5}(?:-[a-z2-9]{5}){3}\b|sha256:[0-9a-f]{8}\b"
     r"|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)"
 )

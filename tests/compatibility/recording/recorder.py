@@ -84,14 +84,14 @@ class Recorder:
                 hub.send(message)
 
     def _pass_down(self, hub, daemon):
-        """The hub sends pings, and a briefing again, when it likes."""
+        """The hub sends pings, and a briefing again, when it likes. One that tells of calls must be awaited."""
         briefings = []
         with contextlib.suppress(ConnectionClosed):
             for message in hub:
                 for frame in unbatched(json.loads(message)):
                     if frame["t"] != "ping" and frame not in briefings:
                         self._note("wire", "got", frame)
-                    briefings += [frame] if frame["t"] == "briefing" else []
+                    briefings += [frame] if frame["t"] == "briefing" and not frame.get("has_calls") else []
                 daemon.send(message)
 
 
