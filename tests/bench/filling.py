@@ -89,6 +89,7 @@ def fill(hub, messages, agent_addresses):
     with _opened(hub) as ledger:
         ledger.executescript("PRAGMA synchronous=OFF; PRAGMA cache_size=-200000; PRAGMA temp_store=MEMORY")
         with ledger:
+            ledger.execute("BEGIN IMMEDIATE")  # One that has only read so far cannot wait for the hub's writer.
             room = _prepare(ledger, list(agent_addresses))
         base, step = _last_key(ledger), _WEEK / messages
         shared = {"room": room, "parties": len(agent_addresses), "base": base, "step": step}
@@ -106,6 +107,7 @@ def fill(hub, messages, agent_addresses):
 def add_requests(hub):
     """Makes requests of some of the messages that `fill` has added."""
     with _opened(hub) as ledger, ledger:
+        ledger.execute("BEGIN IMMEDIATE")
         _insert(ledger, "mesh_request", _REQUESTS, _ASKING, {"last": _last_key(ledger)})
         for statement in _FATES:
             ledger.execute(statement)
