@@ -13,6 +13,7 @@ from tests.support.basics import TRANSIT
 from tests.support.http import fetch
 
 _SLOW_LINKS = (32_000, 64_000, 256_000)  # bits a second
+_CHILD_SECONDS = 30  # A hub starts its task cluster late, and here it seldom lives long.
 
 
 def start(node):
@@ -52,10 +53,13 @@ def of_child(part, hub, last_word, weight):
     """The hub starts these again itself."""
 
     def family():
-        with contextlib.suppress(psutil.Error):
-            for child in psutil.Process(hub.process.pid).children():
-                if "".join(child.cmdline()).endswith(last_word):
-                    return [child, *child.children(recursive=True)]
+        deadline = time.monotonic() + _CHILD_SECONDS
+        while time.monotonic() < deadline:
+            with contextlib.suppress(psutil.Error):
+                for child in psutil.Process(hub.process.pid).children():
+                    if "".join(child.cmdline()).endswith(last_word):
+                        return [child, *child.children(recursive=True)]
+            time.sleep(0.5)
         return []
 
     def kill_child(last):
