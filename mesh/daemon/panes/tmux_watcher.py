@@ -99,14 +99,10 @@ class TmuxWatcher:
                 del self._harnesses[harness.process]
                 if harness.typer:
                     harness.typer.stop()
-                self.dismiss_placeholder(harness.process)
+                self._dismiss_placeholder(harness.process)
 
-    def dismiss_placeholder(self, process: Process) -> Session | None:
-        """Ends the process's placeholder, if it has one, and gives it so that another session can replace it."""
-        placeholder = next(filter(_is_placeholder, self._registry.in_process(process)), None)
-        if placeholder:
-            self._registry.end(placeholder)
-        return placeholder
+    def placeholder_in(self, process: Process) -> Session | None:
+        return next(filter(_is_placeholder, self._registry.in_process(process)), None)
 
     def match_sessions(self) -> None:
         """Gives each harness the typer that suits its session, after that has changed."""
@@ -132,7 +128,11 @@ class TmuxWatcher:
         await asyncio.sleep(_RECONNECT_SECONDS)
         for agent in self._registry.present():
             if agent.process and agent.process not in self._harnesses:
-                self.dismiss_placeholder(agent.process)
+                self._dismiss_placeholder(agent.process)
+
+    def _dismiss_placeholder(self, process: Process) -> None:
+        if placeholder := self.placeholder_in(process):
+            self._registry.end(placeholder)
 
     async def _locate(self, harness: _Harness) -> None:
         if harness.pane or not self._find_pane:

@@ -104,7 +104,8 @@ class PaneWatcher:
         self._tracked.note_pane_id(arrival.process, told_pane_id, connecting)
         origin = self._tracked.origin(arrival.harness, arrival.process, ancestors)
         earlier = self._registry.find(arrival.harness, arrival.id) or arrival.replaces
-        if origin.pane_id and any(each is not earlier for each in self._registry.in_process(arrival.process)):
+        others = set(self._registry.in_process(arrival.process)) - {earlier, *arrival.placeholders}
+        if origin.pane_id and others:
             return arrival  # The pane's name belongs to the first session there.
         arrival = arrival._replace(pane_id=origin.pane_id)
         names = [arrival.asked_name, arrival.pinned_name, earlier.agent.name if earlier and earlier.agent else ""]
@@ -118,10 +119,11 @@ class PaneWatcher:
             self._ahead_of_their_panes.add((arrival.harness, arrival.id))
         if len(candidates) != 1:
             return arrival
-        placeholder = self._dismiss(candidates[0])
-        # Any other name is a role, which the session gets only by asking for it, or through its pin or its pane.
-        if placeholder and placeholder.agent and placeholder.agent.named_by in ("auto", "operator") and not earlier:
-            arrival = arrival._replace(replaces=placeholder)
+        if placeholder := self._take_placeholder(candidates[0]):
+            arrival = arrival._replace(placeholders=(*arrival.placeholders, placeholder))
+            # Any other name is a role, which the session gets only by asking for it, or through its pin or its pane.
+            if placeholder.agent and placeholder.agent.named_by in ("auto", "operator") and not earlier:
+                arrival = arrival._replace(replaces=placeholder)
         return arrival._replace(pane_name=candidates[0].pane.name)
 
     async def rename(self, agent: LocalAgent, name: str) -> None:
@@ -210,11 +212,16 @@ class PaneWatcher:
             if tracked.typing_adapter and agent.session:
                 self._registry.disconnect(agent.session, tracked.typing_adapter)
 
-    def _dismiss(self, tracked: TrackedPane) -> Session | None:
+    def _dismiss(self, tracked: TrackedPane) -> None:
+        if tracked.placeholder:
+            self._registry.end(tracked.placeholder)
+        self._take_placeholder(tracked)
+
+    def _take_placeholder(self, tracked: TrackedPane) -> Session | None:
+        """Gives the pane's placeholder, which will never be resumed, and leaves the pane without one."""
         placeholder = tracked.placeholder
         tracked.placeholder = None
         if placeholder:
-            self._registry.end(placeholder)
             self._registry.forget(placeholder)
         return placeholder
 

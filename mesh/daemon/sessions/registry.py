@@ -37,6 +37,8 @@ class Arrival(NamedTuple):
     attention: str | None = None
     detail: str | None = None
     ancestry: tuple[Process, ...] = ()  # It is empty in a shared server, whose ancestors say nothing of a session.
+    # These have stood in for it. They end as it begins, so that the hub never sees their agent offline in between.
+    placeholders: tuple[Session, ...] = ()
 
 
 class Registry:
@@ -77,13 +79,13 @@ class Registry:
     def register(self, arrival: Arrival) -> tuple[Session, str | None]:
         """Makes the session live, and gives it with a warning if it could not have the name it wanted."""
         known = self.find(arrival.harness, arrival.id)
-        is_one_more = not any(each and each.is_live for each in (known, arrival.replaces))
+        ending = {each for each in (known, arrival.replaces, *arrival.placeholders) if each}
+        is_one_more = not any(each.is_live for each in ending)
         if is_one_more and sum(map(len, self._by_process.values())) >= limits.LIVE_AGENTS_PER_HOST:
             raise TransitError("rate_limited", f"This host has {limits.LIVE_AGENTS_PER_HOST:,} sessions; end some.")
         earlier = known or arrival.replaces
-        for ended in {known, arrival.replaces}:
-            if ended:
-                self._vacate(ended)
+        for ended in ending:
+            self._vacate(ended)
         session = known or Session(arrival.harness, arrival.id)
         own = earlier.agent if earlier and earlier.agent and earlier.agent.id in self._names.by_id else None
         warning = None
@@ -101,8 +103,8 @@ class Registry:
         if arrival.process:
             self._by_process[arrival.process].append(session)
         self._bind(session, agent, label(arrival.cwd))
-        for ended in {known, arrival.replaces}:
-            if ended and ended.agent and ended.agent.id in self._names.by_id and ended.agent is not agent:
+        for ended in ending:
+            if ended.agent and ended.agent.id in self._names.by_id and ended.agent is not agent:
                 self._publish(ended.agent)
         return session, warning
 

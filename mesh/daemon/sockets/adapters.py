@@ -141,7 +141,7 @@ class AdapterConsumer(FrameConsumer):
         replaced = self._daemon.registry.find(harness, frame.replaces)
         if replaced and process not in (replaced.process, replaced.last_process):
             replaced = None
-        placeholder = self._daemon.tmux_panes.dismiss_placeholder(process)
+        placeholder = self._daemon.tmux_panes.placeholder_in(process)
         is_shared = self._daemon.harnesses.is_shared_server(harness, process)
         arrival = Arrival(
             harness,
@@ -156,6 +156,7 @@ class AdapterConsumer(FrameConsumer):
             attention=frame.attention,
             detail=frame.detail,
             ancestry=() if is_shared else tuple(each.process for each in ancestors[depth:]),
+            placeholders=(placeholder,) if placeholder else (),
         )
         return self._daemon.panes.place(arrival, ancestors[depth + 1 :], label(frame.pane_id), ancestors[0].process)
 

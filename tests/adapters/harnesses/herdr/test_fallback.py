@@ -262,8 +262,7 @@ def test_a_session_whose_variables_cannot_be_read_is_in_the_pane_that_its_adapte
     session.register(harness="pi", cwd=pane.cwd, pane_id=pane.pane_id)
     desk.poll()
     assert session.address == pane.address
-    # The hub hears that the stand-in has ended a moment before it hears of the session.
-    assert [agent["address"] for agent in until(lambda: desk.live(pane), "the session")] == [pane.address]
+    assert [agent["address"] for agent in desk.live(pane)] == [pane.address]
 
 
 def test_a_crash_of_the_daemon_while_typing_types_nothing_twice(desk):
@@ -402,6 +401,14 @@ class TestNativeAdapters:
         until(lambda: status_of(pane.address, desk.peer) != "idle", "the session to end")
         desk.poll()
         assert desk.native(pane).address != pane.address
+
+    @pytest.mark.parametrize("named", [True, False])
+    def test_an_agent_is_never_offline_while_its_session_takes_over_from_the_pane(self, desk, named):
+        pane = desk.open("pi", named=named)
+        [before] = desk.live(pane)
+        desk.native(pane)
+        [after] = until(lambda: [agent for agent in desk.live(pane) if agent["push"]], "the adapter")
+        assert (after["address"], after["since"]) == (before["address"], before["since"])
 
     def test_a_session_with_a_name_of_its_own_does_not_make_off_with_the_panes(self, desk):
         pane = desk.open("pi")

@@ -166,6 +166,14 @@ def test_a_session_that_registers_takes_the_placeholders_place(tmux, peer):
     assert window.bodies() == ["second"] and window.lines() == [LINE, LINE]
 
 
+def test_an_agent_is_never_offline_while_its_session_takes_over_from_the_placeholder(tmux, peer):
+    window = Window(tmux)
+    [before] = until(lambda: peer.list_agents(query=window.address)["agents"], "the placeholder")
+    window.register(harness="kimi", title="its own")
+    until(lambda: listed(peer, window)["title"] == "its own", "the session")
+    assert listed(peer, window)["since"] == before["since"]
+
+
 def test_a_harness_whose_hook_is_about_to_register_it_gets_no_placeholder(tmux, peer):
     window = Window(tmux, program="gemini", is_agent=False, TRANSIT_AGENT_NAME="")
     assert window.refusal("whoami") == "no_identity"
