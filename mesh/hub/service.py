@@ -5,10 +5,10 @@ import contextlib
 
 from django.conf import settings
 
-from mesh.hub import requests
 from mesh.hub.app import hub
 from mesh.hub.hosts.consumer import HostConsumer
 from mesh.hub.integrations import service as integrations
+from mesh.hub.requests import RequestTimers
 from mesh.hub.wakeups.subscriptions import NudgeConsumer
 from mesh.ledger.db import transactions
 from mesh.ledger.delivery import due
@@ -26,7 +26,7 @@ async def run() -> None:
     try:
         tasks.start(every(limits.PING_SECONDS, _tend_links))
         tasks.start(every(limits.PING_SECONDS, _sweep))
-        tasks.start(every(requests.TICK_SECONDS, requests.RequestTimers().tick))
+        tasks.keep_running(RequestTimers(hub).run)
         if settings.TRANSIT["database_url"]:
             tasks.start(every(limits.PING_SECONDS, lambda: hub.read(transactions.end_frozen_writer)))
         tasks.keep_running(integrations.run, hub)

@@ -35,12 +35,17 @@ def query_words(query: str | None) -> list[str]:
     return (query or "").split()[:_QUERY_WORDS]
 
 
+def detail_in_brackets(agent: Presence) -> str:
+    """Gives the agent's own words on its attention, to follow a phrase, or nothing if it has none."""
+    return f" ({quoted_words(agent.detail)})" if agent.detail else ""
+
+
 def note_on_recipient(recipient: Presence) -> str | None:
     """Tells a sender why its message may not be acted on soon."""
     if recipient.status == "offline":
         return "The recipient is offline and cannot be pushed to; the message waits until it is back."
     sentences = []
-    detail = f" ({quoted_words(recipient.detail)})" if recipient.detail else ""
+    detail = detail_in_brackets(recipient)
     if recipient.attention == BLOCKED:
         sentences.append(f"The recipient is blocked{detail}: it waits for a person at its own window.")
     if recipient.attention == FAILED:

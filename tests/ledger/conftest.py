@@ -55,7 +55,7 @@ class Clock:
         """Runs the timers as a hub would, though in larger steps."""
         for step in [10] * (seconds // 10) + [seconds % 10]:
             self.ahead += timedelta(seconds=step)
-            while stalls.is_any_due():
+            while (due_at := stalls.next_check()) and due_at <= timezone.now():
                 stalls.check_some(self.up_since)
 
 

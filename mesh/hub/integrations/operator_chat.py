@@ -9,7 +9,7 @@ from mesh.ledger.operator import chat
 from mesh.runtime.tasks import log_unexpected
 
 _TICK_SECONDS = 1
-_SWEEP_SECONDS = 10  # Without a chat, it looks this often in case a wake-up was lost.
+_SWEEP_SECONDS = 30  # Without a chat, it looks this often in case a wake-up was lost.
 
 
 async def serve_chats(hub: Hub) -> NoReturn:

@@ -29,6 +29,7 @@ INTEGRATIONS = "integrations"  # These integrations were changed, paused or remo
 HELD_EVENTS = "held"  # These integrations have an event whose files are to be fetched.
 COMMANDS = "commands"  # These integrations have a command from the operator's chat to obey.
 REPLIES = "posts"  # These outbound posts are pending.
+REQUESTS = "requests"  # These requests were opened.
 
 # Redis publishes across its numbered databases, and may serve several meshes.
 REDIS_GROUP = f"wakeups.{secret_hash(str(settings.DATABASES['default']['NAME']))[:16]}"

@@ -20,6 +20,7 @@ from django.utils import timezone
 
 from mesh.ledger.agents.lookup import successor
 from mesh.ledger.agents.visibility import Exposure, Right, exposes, may, sees_read_state
+from mesh.ledger.db import wakeups
 from mesh.ledger.delivery import lifecycle
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.delivery.lifecycle import Reason
@@ -114,8 +115,7 @@ def _open(message: Message, recipient: Agent | None, now: datetime) -> None:
     if not (request := Request.objects.filter(message=message).first()):
         asker = successor(message.sender)
         parent = _find_parent(message, asker)
-        Request.objects.create(message=message, asker=asker, recipient=recipient, parent=parent, check_at=first_check)
-        return
+        request = Request(message=message, asker=asker, parent=parent, check_at=first_check)
     request.recipient = recipient
     if request.state == State.DEAD:
         request.state = State.OPEN
@@ -123,6 +123,7 @@ def _open(message: Message, recipient: Agent | None, now: datetime) -> None:
         request.check_at = first_check
         request.closed_at = None
     request.save()
+    wakeups.announce(wakeups.REQUESTS, [request.pk])
 
 
 def _find_parent(message: Message, asker: Agent) -> Request | None:

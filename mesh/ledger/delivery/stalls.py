@@ -19,7 +19,7 @@ from mesh.ledger.delivery import requests
 from mesh.ledger.delivery.filing import Filing
 from mesh.ledger.delivery.notices import Words
 from mesh.models import Agent, Delivery, Message, Request
-from mesh.protocol.text import quoted_words
+from mesh.protocol.presence import detail_in_brackets
 
 BATCH = 50
 _REMINDER = "reminder"
@@ -60,8 +60,10 @@ def with_shown_at(found: QuerySet[Request]) -> QuerySet[Any]:
     return found.annotate(shown_at=Subquery(entries.values(at=Coalesce("injected_at", "closed_at"))[:1]))
 
 
-def is_any_due() -> bool:
-    return Request.objects.filter(check_at__lte=timezone.now()).exists()
+def next_check() -> datetime | None:
+    """Gives the earliest time at which a notice can be due, or None if no request is open."""
+    checks = Request.objects.filter(check_at__isnull=False).order_by("check_at")
+    return checks.values_list("check_at", flat=True).first()
 
 
 @atomic
@@ -134,8 +136,7 @@ class _Check:
         request = self._request
         agent = request.recipient
         assert agent
-        detail = f" ({quoted_words(agent.detail)})" if agent.detail else ""
-        what = _WHAT_HAPPENED[reason].format(to=agent.address, detail=detail)
+        what = _WHAT_HAPPENED[reason].format(to=agent.address, detail=detail_in_brackets(agent))
         requests.report(filing, request, reason, Words.STALLED.fill(id=request, what_happened=what))
 
     def _remind(self, filing: Filing) -> None:

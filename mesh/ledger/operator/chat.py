@@ -19,7 +19,8 @@ from mesh.models import Agent, Delivery, Integration, OperatorCommand, OutboundP
 from mesh.protocol.adapters.connectors import Event, PostKind
 from mesh.protocol.adapters.content import ANSWERED, Quote, files_in, render
 from mesh.protocol.errors import TransitError, invalid
-from mesh.protocol.text import one_line, quoted_words
+from mesh.protocol.presence import detail_in_brackets
+from mesh.protocol.text import one_line
 
 LONGEST_WAIT = timedelta(minutes=1)  # for the id of the post to which a command may reply
 _BATCH = 20
@@ -109,8 +110,7 @@ def _live_agents(integration: Integration) -> str:
 
 
 def _presence_of(agent: Agent) -> str:
-    detail = f" ({quoted_words(agent.detail)})" if agent.detail else ""
-    return f"{agent.address}: {agent.attention or agent.status}{detail}"
+    return f"{agent.address}: {agent.attention or agent.status}{detail_in_brackets(agent)}"
 
 
 def _respond(integration: Integration, event: Event, text: str) -> None:
