@@ -84,7 +84,14 @@ RECORDS: dict[str, Shape] = {
     },
     "listed_room": {"room": "room", "policy": "'open' or 'invite'", "members": "integer", "joined": "boolean"},
     "contact_request": {"request_id": "request_id", "from": "address", "to": "address", "note": "text", "ts": "time"},
-    "error": {"code": "text", "message": "text", "retryable": "boolean", "status": "integer", "message_id?": "key"},
+    "error": {
+        "code": "text",
+        "message": "text",
+        "retryable": "boolean",
+        "status": "integer",
+        "message_id?": "key",
+        "argument?": "text",
+    },
 }
 
 _PAGE = {"entries": "[entry]", "more": "boolean"}

@@ -17,7 +17,6 @@ from mesh.protocol.text import check_body, one_line
 
 _AS_TYPED = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"}
 _FIELD_OF_ERROR = {"name_taken": "name", "forbidden": "folder", "no_route": "host"}
-_FIELD_OF_LACK = {"no folder": "folder", "no tmux": "host", "no conversation": "resume", "daemon finds no": "harness"}
 
 
 def _check_folder(typed: str) -> None:
@@ -61,9 +60,8 @@ class Start(OperationForm):
         return self.cleaned_data["host"]
 
     def field_at_fault(self, error: TransitError) -> str | None:
-        if error.code == "not_found":
-            return next((field for words, field in _FIELD_OF_LACK.items() if words in error.message), None)
-        return _FIELD_OF_ERROR.get(error.code)
+        argument = str(error.details.get("argument"))
+        return argument if argument in self.fields else _FIELD_OF_ERROR.get(error.code)
 
     def perform(self, **fields: Any) -> Outcome:
         fields["message"] = fields["message"].replace("\r\n", "\n")

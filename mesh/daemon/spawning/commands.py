@@ -21,12 +21,12 @@ def command_for(spec: HarnessSpec, call: StartCall, agent: LocalAgent | None) ->
     assert spec.start
     if not (program := find_program(spec)):
         message = f"The daemon finds no {spec.programs[0]} on its PATH; install it there, and see `transit doctor`."
-        raise TransitError("not_found", message)
+        raise TransitError("not_found", message, argument="harness")
     command = [program]
     if call.resume:
         if not (agent and agent.harness == spec.name and re.fullmatch(spec.start.session_pattern, agent.session_id)):
             message = f"{call.name} has no conversation in {spec.title} to continue; start it without resume."
-            raise TransitError("not_found", message)
+            raise TransitError("not_found", message, argument="resume")
         command += [spec.start.resume, agent.session_id]
     if call.model:
         command += [spec.start.model, parse_model(call.model)]

@@ -101,9 +101,11 @@ class Spawner:
         spec = self._find_spec(call.harness)
         command = command_for(spec, call, self._names.holder(call.name))
         if not await asyncio.to_thread(Path(folder).is_dir):
-            raise TransitError("not_found", f"{self._host} has no folder {one_line(folder)}; correct it.")
+            message = f"{self._host} has no folder {one_line(folder)}; correct it."
+            raise TransitError("not_found", message, argument="folder")
         if not self._tmux.is_installed():
-            raise TransitError("not_found", f"The daemon of {self._host} finds no tmux on its PATH; install it there.")
+            message = f"The daemon of {self._host} finds no tmux on its PATH; install it there."
+            raise TransitError("not_found", message, argument="host")
 
         start = Start(call.id, call.name, spec.name, call.caller_ids[0], folder)
         take_back = None

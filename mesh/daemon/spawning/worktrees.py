@@ -86,6 +86,7 @@ def _run(folder: str, *arguments: str) -> subprocess.CompletedProcess[bytes]:
     try:
         return run_git(Path(folder), *arguments, umask=user_umask())
     except FileNotFoundError:
-        raise TransitError("not_found", "A worktree needs git on the daemon's PATH; install it on the host.") from None
+        message = "A worktree needs git on the daemon's PATH; install it on the host."
+        raise TransitError("not_found", message, argument="worktree") from None
     except subprocess.TimeoutExpired:
         raise TransitError("conflict", "git took too long; make the worktree by hand, and give its folder.") from None
