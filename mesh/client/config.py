@@ -132,8 +132,9 @@ SETTINGS = {
         Setting("attachment_quota_bytes", 1024 * MIB, _number(0, 2**50, whole=True)),
     )
 }
-# This one belongs to a single `transit mcp`, and so is read only from its environment.
+# These belong to a single `transit mcp` or command, and so are read only from its environment.
 TMUX_WAKE = Setting("tmux_wake", False, _SWITCH)
+ALLOW_HTTP = Setting("allow_http", False, _SWITCH)
 
 
 def find_setting(typed: str, where: str = "") -> Setting:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mesh.client import hub_http, trust
+from mesh.client.config import ALLOW_HTTP
 from mesh.client.daemon_client import naming_what_is_old, timeout_for
 from mesh.client.enrolment import Enrolment
 from mesh.protocol import limits
@@ -18,14 +19,13 @@ class Guest:
     """The guest that the variables name."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
-        url, token, pin, ca, allow_http = (
-            environment.get(f"TRANSIT_{name}", "").strip() for name in ("URL", "TOKEN", "PIN", "CA", "ALLOW_HTTP")
-        )
+        url, token, pin, ca = (environment.get(f"TRANSIT_{name}", "").strip() for name in ("URL", "TOKEN", "PIN", "CA"))
+        allow_http = ALLOW_HTTP.parse(environment.get(ALLOW_HTTP.variable, ""), ALLOW_HTTP.variable)
         if not (token.isascii() and token.isprintable()):
             raise invalid("TRANSIT_TOKEN is no token; set it to what `transit agent add` printed.")
         self._headers = {"Authorization": f"Bearer {token}"}
         # The URL that a guest is given is that of the tools.
-        url = trust.check_url(url.removesuffix("/mcp"), bool(pin or ca), allow_http.lower() in ("true", "1"), _WORDS)
+        url = trust.check_url(url.removesuffix("/mcp"), bool(pin or ca), allow_http, _WORDS)
         self._hub = trust.establish(url, pin, Path(ca).expanduser() if ca else None, _WORDS)
 
     def hub(self) -> Enrolment:

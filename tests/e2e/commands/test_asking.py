@@ -144,6 +144,8 @@ def test_a_guest_sends_a_folder_and_fetches_it_with_its_token_alone(mesh, bob, t
     assert "wrong or revoked" in mesh.hub.fails("inbox", env=env | {"TRANSIT_TOKEN": "trg_0"})
     assert "set TRANSIT_TOKEN" in mesh.hub.fails("inbox", env=env | {"TRANSIT_TOKEN": "", "TRANSIT_DATABASE_URL": ""})
     assert "unencrypted" in mesh.hub.fails("inbox", env=env | {"TRANSIT_URL": "http://hub.invalid"})
+    assert mesh.hub.cli("who", env=env | {"TRANSIT_ALLOW_HTTP": " Yes "})["agents"]
+    assert "TRANSIT_ALLOW_HTTP must be true or false" in mesh.hub.fails("who", env=env | {"TRANSIT_ALLOW_HTTP": "y"})
     assert not (mesh.root / "none").exists()
 
 
