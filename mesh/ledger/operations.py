@@ -5,9 +5,8 @@ other versions call them by name, so an operation's name and arguments stay as t
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
 from django.conf import settings
 from django.utils import timezone
 
@@ -20,7 +19,7 @@ from mesh.ledger.membership import consents, contacts, guests, hosts, names
 from mesh.ledger.messaging import following, rooms, unrouted
 from mesh.ledger.operator import action_log, alerts, deliveries
 from mesh.ledger.operator.action_log import Actor
-from mesh.ledger.operator.catalogue import Access, Catalogue, Outcome
+from mesh.ledger.operator.catalogue import Access, Catalogue, Count, Outcome
 from mesh.ledger.operator.team import work
 from mesh.ledger.spawning.agents import read_screen
 from mesh.models import Agent, Contact, Delivery, Host, Room
@@ -31,7 +30,6 @@ from mesh.protocol.text import quoted_words
 
 OPERATIONS = Catalogue()
 operation = OPERATIONS.operation
-Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 
 @operation("host.add", Access.WRITE)

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from mesh.ledger.agents.lookup import operator
+from mesh.ledger.delivery.chat_keys import pair_in, room_in
 from mesh.models import Agent, Chat, Message
 from mesh.protocol.addresses import OPERATOR
 
@@ -40,10 +41,9 @@ def _pair_that_awaits_an_answer(message: Message) -> str | None:
     """Models often leave out `reply_to`, so an agent's next message answers what the operator told it in a pair."""
     said = Message.objects.filter(chat=message.chat_id).order_by("-pk")
     last = said.values_list("from_address", "aside_in", named=True).first()
-    is_awaited = last and last.from_address == OPERATOR and (last.aside_in or "").startswith("pair-")
+    is_awaited = last and last.from_address == OPERATOR and pair_in(last.aside_in or "")
     return last.aside_in if last and is_awaited else None
 
 
 def _concerns(chat: str, agent: Agent) -> bool:
-    kind, *pks = chat.split("-")
-    return kind == "room" or str(agent.id) in pks
+    return bool(room_in(chat)) or agent.id in pair_in(chat)

@@ -10,15 +10,10 @@ from mesh.ledger.agents.callers import Caller, find_callers
 from mesh.ledger.agents.visibility import Right, may
 from mesh.ledger.db import fast_sql, row_cache
 from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery.chat_keys import chat_pk
 from mesh.models import Agent, Chat, Room
 from mesh.protocol.errors import TransitError
 from mesh.protocol.guards import Streak
-
-
-def chat_pk(sender: Agent, target: Agent | Room) -> str:
-    if isinstance(target, Room):
-        return f"room-{target.pk}"
-    return f"pair-{min(sender.id, target.id)}-{max(sender.id, target.id)}"
 
 
 class LoopGuard:

@@ -75,8 +75,8 @@ def alert(name: str, words: str, *occurrence: str | Subquery) -> Callable[[Rows]
     return declare
 
 
-def about(row: Model) -> list[Alert]:
-    return [each for each in ALERTS.values() if each.holds_for(row)]
+def about(row: Model) -> dict[str, Alert]:
+    return {name: each for name, each in ALERTS.items() if each.holds_for(row)}
 
 
 def list_alerts() -> list[dict[str, str]]:

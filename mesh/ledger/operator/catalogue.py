@@ -3,7 +3,7 @@
 import enum
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 from django.db.models import Model
@@ -13,6 +13,8 @@ from mesh.ledger.operator import action_log
 from mesh.ledger.operator.action_log import Actor
 from mesh.protocol.errors import invalid
 from mesh.protocol.text import check_text, label, quoted
+
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 
 class Outcome(NamedTuple):

@@ -1,6 +1,5 @@
 """Gathers messages for the operator to read: the history of a chat, or the thread around one message."""
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Collection
@@ -12,9 +11,9 @@ from django.db.models import Count, Min, OuterRef, Q, QuerySet, Subquery
 from mesh.ledger.agents.callers import OPERATOR_CALLER
 from mesh.ledger.agents.lookup import operator, successor
 from mesh.ledger.db.transactions import atomic
+from mesh.ledger.delivery.chat_keys import chat_pk, pair_in, room_in
 from mesh.ledger.messaging import inbox, sending
 from mesh.ledger.messaging.attachments import access, pictures
-from mesh.ledger.messaging.loop_guard import chat_pk
 from mesh.ledger.operator.alerts import unread_by_operator
 from mesh.models import Agent, Attachment, Chat, Delivery, Message, Request, Room
 from mesh.protocol.addresses import OPERATOR
@@ -24,7 +23,6 @@ from mesh.protocol.ids import new_key
 PAGE = 50
 LONGEST_PAGE = 250  # A page grows to this while its reader is scrolled back.
 _LEADING_UP = 10  # A page for one old message starts this many before it.
-_CHAT_PK = re.compile(r"room-([0-9]{1,15})|pair-([0-9]{1,15})-([0-9]{1,15})")
 _NEARBY = 2000  # No index holds a channel's conversation, so it is looked for this many messages either way.
 
 # UNION drops repeats, so answers that run in a circle end, and LIMIT stops a long thread early.
@@ -93,12 +91,10 @@ def find_chat(pk: str) -> Chat | None:
     """Finds a chat. One in which nothing has been said yet is given unsaved."""
     if stored := Chat.objects.select_related("first", "second", "room").filter(pk=pk).first():
         return stored
-    if not (parts := _CHAT_PK.fullmatch(pk)):
-        return None
-    if parts[1]:
-        room = Room.objects.filter(pk=parts[1]).first()
+    if room_pk := room_in(pk):
+        room = Room.objects.filter(pk=room_pk).first()
         return Chat(pk=pk, room=room) if room else None
-    pair = list(Agent.objects.filter(pk__in=[parts[2], parts[3]]))
+    pair = list(Agent.objects.filter(pk__in=pair_in(pk)))
     return Chat(pk=pk, first=pair[0], second=pair[1]) if len(pair) == 2 else None
 
 

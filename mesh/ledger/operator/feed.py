@@ -5,20 +5,19 @@ import heapq
 import itertools
 from datetime import datetime, timedelta
 from operator import attrgetter
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from django.db.models import Max
 from django.utils import timezone
 
 from mesh.ledger.delivery.rendering import Entry, entry_of, entry_of_post, page_of
+from mesh.ledger.operator.catalogue import Count
 from mesh.ledger.operator.feed_view import Narrowing, View
 from mesh.models import Message, OutboundPost
 from mesh.protocol import limits
 from mesh.protocol.errors import invalid
 from mesh.protocol.text import label
-
-Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 _LONGEST_SECONDS = 36_500 * limits.DAY
 

@@ -6,7 +6,7 @@ from django.db.models import Count, OuterRef, QuerySet, Subquery
 
 from mesh.ledger.agents.lookup import operator
 from mesh.ledger.delivery import wake_limit
-from mesh.ledger.messaging.loop_guard import chat_pk
+from mesh.ledger.delivery.chat_keys import chat_pk
 from mesh.ledger.operator import alerts
 from mesh.ledger.operator.team import work
 from mesh.models import Edit, Overlap
