@@ -87,6 +87,7 @@ class Batch:
         self.timeline: list[Attempt] = []
         self.rescheduled_agent_pks: set[int | None] = set()
         self.exhausted: list[Delivery] = []  # These get no further attempt, and the caller makes dead letters of them.
+        self.crossed: list[Delivery] = []  # These died on their way, and their sessions have them all the same.
 
     def save(self) -> None:
         fast_sql.update(self.changed.values(), *_SET_BY_RECEIPTS)
@@ -130,6 +131,8 @@ def mark_injected(batch: Batch, delivery: Delivery, redelivery: int | None) -> N
     delivery.injections += 1
     delivery.injected_at = delivery.injected_at or batch.now
     if not delivery.open:  # It was closed while it was on its way, so only the injection is counted.
+        if delivery.state == State.DEAD:
+            batch.crossed.append(delivery)
         return
     delivery.due_at = None
     delivery.reason = ""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mesh.ledger.agents.callers import Caller, find_callers
 from mesh.ledger.db import fast_sql
 from mesh.ledger.db.transactions import atomic
-from mesh.ledger.delivery import dead_letters, lifecycle
+from mesh.ledger.delivery import dead_letters, lifecycle, requests
 from mesh.models import Delivery
 
 
@@ -37,6 +37,8 @@ def record_all(receipts: list[Receipt]) -> None:
         else:
             lifecycle.mark_refused(batch, delivery, receipt.refusal, receipt.retryable)
     batch.save()
+    for delivery in batch.crossed:
+        requests.note_shown_too_late(delivery)
     for reason in {delivery.reason for delivery in batch.exhausted}:
         pks = [delivery.pk for delivery in batch.exhausted if delivery.reason == reason]
         dead_letters.give_up(Delivery.objects.filter(pk__in=pks), reason)

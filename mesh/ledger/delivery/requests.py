@@ -75,13 +75,24 @@ def cancel(requests: QuerySet[Request], why: str, by: Agent | None = None) -> No
         is_withdrawn = withdraw(message, Reason.CALLED_OFF)
         _close(request, State.CANCELLED)
         may_know = not is_withdrawn or was_announced or (recipient and _may_have_read(recipient, request))
-        if recipient and not recipient.retired_at and may_know:
-            body = Words.CALLED_OFF.fill(id=message, asker=message.from_address, why=why)
-            filing.file_notice(Message.Kind.REQUEST_CANCELLED, recipient, body, reply_to=message.uid)
+        if may_know:
+            _tell_recipient(filing, request, why)
         if asker != by and may(asker, Right.SEE_DEAD_LETTERS) and not asker.retired_at:
             body = Words.OWN_REQUEST_CANCELLED.fill(id=message, to=message.to_address, why=why)
             filing.file_notice(Message.Kind.REQUEST_CANCELLED, asker, body, reply_to=message.uid)
     filing.save()
+
+
+def note_shown_too_late(delivery: Delivery) -> None:
+    """Tells a recipient that was shown a request after all, which had been taken back as one that it never saw."""
+    request = Request.objects.filter(message=delivery.message_id, state=State.CANCELLED).first()
+    if not request:
+        return
+    notices = Message.objects.filter(reply_to=request.message.uid, kind=Message.Kind.REQUEST_CANCELLED)
+    if not Delivery.objects.filter(message__in=notices, agent=delivery.agent_id).exists():
+        filing = Filing()
+        _tell_recipient(filing, request, "it was taken back on its way to you")
+        filing.save()
 
 
 def cancel_across_a_block(blocker: Agent, blocked: Agent) -> None:
@@ -107,6 +118,13 @@ def withdraw(message: Message, reason: Reason) -> bool:
     lifecycle.mark_dead(Delivery.objects.filter(pk__in=pks), reason)
     lifecycle.mark_dismissed(message.deliveries.filter(reason=reason))  # The sender knows, so the operator need not.
     return bool(pks)
+
+
+def _tell_recipient(filing: Filing, request: Request, why: str) -> None:
+    message, recipient = request.message, request.recipient
+    if recipient and not recipient.retired_at:
+        body = Words.CALLED_OFF.fill(id=message, asker=message.from_address, why=why)
+        filing.file_notice(Message.Kind.REQUEST_CANCELLED, recipient, body, reply_to=message.uid)
 
 
 def _open(message: Message, recipient: Agent | None, now: datetime) -> None:

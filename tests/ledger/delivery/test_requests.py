@@ -5,9 +5,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from mesh.ledger.agents.lookup import operator
 from mesh.ledger.delivery import receipts
 from mesh.ledger.membership import names, presence
-from mesh.ledger.messaging import sending, unrouted
+from mesh.ledger.messaging import following, sending, unrouted
 from mesh.ledger.operator import alerts, deliveries, statistics
 from mesh.models import Request
 from mesh.protocol import limits
@@ -257,6 +258,15 @@ class TestEndings:
         id = ask(ann, bob)
         assert ann.cancel_message(id=id)["recipients"] == [{"address": bob.address, "state": "dead"}]
         assert (notices(ann), notices(bob)) == ([], expected)
+
+    @pytest.mark.parametrize("push", [True, False], ids=["thought not to have it", "told already"])
+    def test_one_that_crosses_its_cancellation_is_followed_by_one_notice(self, ann, bob, push):
+        become(bob, "idle", push=push)
+        id = ask(ann, bob)
+        following.call_off(Request.objects.get().message, "the operator has cancelled it", by=operator())
+        assert notices(bob) == ([] if push else ["request.cancelled"])
+        bob.acknowledge(id), bob.acknowledge(id)
+        assert notices(ann) == notices(bob) == ["request.cancelled"]
 
     def test_a_post_is_taken_back_from_the_fleet_members_that_do_not_have_it(self, ann, bob, cat):
         ann.create_room(name="team"), bob.join_room(room="team"), cat.join_room(room="team")
