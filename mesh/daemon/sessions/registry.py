@@ -10,6 +10,7 @@ from mesh.daemon.delivery.router import DeliveryRouter
 from mesh.daemon.sessions.model import LocalAgent, Session, Start, is_same_folder
 from mesh.daemon.sessions.names import Names
 from mesh.daemon.sessions.processes import Process
+from mesh.daemon.sessions.reports import Reports
 from mesh.daemon.sessions.starts import Starts
 from mesh.daemon.spool.database import Spool
 from mesh.protocol import limits
@@ -36,6 +37,7 @@ class Arrival(NamedTuple):
     pane_name: str = ""
     attention: str | None = None
     detail: str | None = None
+    pulls: bool = False
     ancestry: tuple[Process, ...] = ()  # It is empty in a shared server, whose ancestors say nothing of a session.
     # These have stood in for it. They end as it begins, so that the hub never sees their agent offline in between.
     placeholders: tuple[Session, ...] = ()
@@ -54,6 +56,7 @@ class Registry:
         self._sessions: dict[tuple[str, str], Session] = {}
         self._by_process: dict[Process, list[Session]] = defaultdict(list)
         self._pullers: set[LocalAgent] = set()
+        self._reports = Reports(spool)
         self.starts = Starts(spool, names)
         for harness, id, agent_id, asked_name, pid, started, seen_at in spool.query("SELECT * FROM sessions"):
             session = Session(harness, id, names.by_id.get(agent_id), asked_name, seen_at)
@@ -62,6 +65,7 @@ class Registry:
                 session.agent.session = session
                 session.process = process
                 self._by_process[process].append(session)
+                self._reports.restore(session)
             elif pid:
                 self._save(session)  # It ended while no daemon ran, and its time to be resumed starts now.
         for agent in self.starts.running():
@@ -96,6 +100,7 @@ class Registry:
         session.asked_name = arrival.asked_name
         session.process = arrival.process
         session.pane_id = arrival.pane_id
+        session.pulls = arrival.pulls
         session.status = arrival.status
         session.attention, session.detail = read_attention(arrival.attention, arrival.detail)
         session.title = label(arrival.title)
@@ -143,6 +148,7 @@ class Registry:
             session.title = label(title)
         after = (session.status, session.title, session.attention, session.detail)
         if session.is_live and session.agent and before != after:
+            self._reports.save(session)
             self._publish(session.agent)
 
     def end(self, session: Session) -> None:
@@ -392,6 +398,7 @@ class Registry:
             self._save(session)
 
     def _save(self, session: Session) -> None:
+        self._reports.save(session)
         session.seen_at = time.time()
         pid, started = session.process or (None, None)
         row = (session.harness, session.id, session.agent.id if session.agent else "", session.asked_name, pid, started)

@@ -70,7 +70,6 @@ class AdapterConsumer(FrameConsumer):
         self._session = session
         self._adapter = adapter
         self._capability = secrets.token_hex(16)
-        session.pulls = protocol.PULLS in frame.features
         if not session.pulls:
             self._daemon.registry.connect(session, adapter)
         self._daemon.tmux_panes.match_sessions()
@@ -155,6 +154,7 @@ class AdapterConsumer(FrameConsumer):
             pinned_name=pinned_name(self._daemon.folder, cwd) or "",
             attention=frame.attention,
             detail=frame.detail,
+            pulls=protocol.PULLS in frame.features,
             ancestry=() if is_shared else tuple(each.process for each in ancestors[depth:]),
             placeholders=(placeholder,) if placeholder else (),
         )

@@ -141,6 +141,19 @@ class TestResumption:
         machine.restart()
         assert machine.present() == ["ann"]
 
+    def test_a_restart_keeps_what_a_live_session_that_pulls_has_reported(self, machine):
+        hooked, ended = machine.register("s1", pulls=True), machine.register("s2", pulls=True)
+        for session in (hooked, ended, machine.register("s3")):
+            machine.call("report", session, "busy", "a task", "blocked", "Shell")
+        machine.running.remove(ended.process)
+        machine.restart()
+        hooked, with_adapter = machine.call("find", "pi", "s1"), machine.call("find", "pi", "s3")
+        assert (hooked.status, hooked.attention, hooked.detail, hooked.title) == ("busy", "blocked", "Shell", "a task")
+        assert (hooked.pulls, with_adapter.pulls, with_adapter.attention) == (True, False, "")
+        machine.register("s1", pulls=True), machine.register("s2")
+        machine.restart()
+        assert [machine.call("find", "pi", id).attention for id in ("s1", "s2")] == ["", ""]
+
     def test_a_session_inherits_the_agent_of_the_one_that_it_replaces(self, machine):
         old = machine.register("s1")
         new = machine.register("s2", replaces=old)
