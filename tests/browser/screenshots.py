@@ -16,6 +16,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.browser.team import SETTINGS, Team
 from tests.support.mesh import Mesh
+from tests.support.oauth import Client, signed_in, web
 
 _DESKTOP, _PHONE = {"width": 1280, "height": 860}, {"width": 390, "height": 800}
 _LOOKS = {"light": ("light", _DESKTOP), "dark": ("dark", _DESKTOP), "phone": ("light", _PHONE)}
@@ -32,7 +33,7 @@ def main():
     parser.add_argument("--each-row", action="store_true", help="several rows' pages of each kind, and not the first")
     parser.add_argument("--picture", type=Path, metavar="FILE", help="only the overview, for the README")
     options = parser.parse_args()
-    mesh = Mesh(**SETTINGS)
+    mesh = Mesh(**SETTINGS, TRANSIT_OAUTH=str(not options.picture))
     mesh.hub.command[-1] = "laptop"
     with mesh, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=os.environ.get("CHROMIUM") or shutil.which("chromium"))
@@ -48,7 +49,17 @@ def main():
             if options.picture:
                 _take_picture(page, options.picture)
             else:
-                _shoot(page, _find_pages(page, options.each_row), "team", options)
+                oauth_pages = _connect_a_client(mesh)
+                _shoot(page, _find_pages(page, options.each_row) | oauth_pages, "team", options)
+
+
+def _connect_a_client(mesh):
+    """Gives the paths of the pages that only a client links to."""
+    client = Client(web(mesh.url)).connect(signed_in(mesh), name="desk")
+    return {
+        "oauth-consent": client.consent_url(),
+        "oauth-refusal": client.consent_url(redirect_uri="https://elsewhere.example/"),
+    }
 
 
 def _find_pages(page, each_row):
