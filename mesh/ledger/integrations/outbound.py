@@ -80,6 +80,8 @@ def queue(post: OutboundPost, seconds: float = 0) -> None:
 
 def find_due(running: Collection[Job]) -> tuple[list[int], datetime | None]:
     """Gives the posts to claim now, and when the next falls due. Each conversation gets one at a time, in order."""
+    if not _waiting().exists():  # An idle hub asks often, and the query below is costly to build.
+        return [], None
     now = timezone.now()
     due = _first_in_line().filter(due_at__lte=now).exclude(pk__in=[job.pk for job in running])
     chosen: list[int] = []
