@@ -23,6 +23,7 @@ class Driver:
     compact = "/compact"
     shows_dialogs = True  # Its adapter can tell that it is blocked.
     keeps_quiet = True  # Its adapter can add a message without a turn.
+    starts_session_for_mail = False  # A new window then changes its screen, and drops a key that is pressed meanwhile.
 
     def __init__(self, desk):
         self.desk = desk

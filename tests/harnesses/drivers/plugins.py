@@ -80,6 +80,7 @@ class OpenCode(Driver):
     working = "esc interrupt"
     interrupt = ("Escape", "Escape")
     approval = "Permission required"
+    starts_session_for_mail = True
     read_only_mode = "Plan"  # One Tab leads to it.
     disabled = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE")
 

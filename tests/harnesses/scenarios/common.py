@@ -242,6 +242,8 @@ class Scenarios:
         for starter in ("user", "peer"):
             requests = len(desk.model.requests)
             ids.append(desk.send(window, AWKWARD, wake=False))
+            if desk.driver.starts_session_for_mail:
+                window.shows(ids[-1])
             time.sleep(2 * HOLD_SECONDS)
             assert len(desk.model.requests) == requests
             if starter == "user":
