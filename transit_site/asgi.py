@@ -1,9 +1,12 @@
 """Every route of the hub. Those that stream or carry messages are plain ASGI; the rest are Django's."""
 
+import django
 from channels.routing import ProtocolTypeRouter, URLRouter
-from django.core.asgi import get_asgi_application
 
-django_application = get_asgi_application()
+from transit_site.handler import Handler
+
+django.setup(set_prefix=False)
+django_application = Handler()
 
 from mesh.admin import sockets  # noqa: E402
 from mesh.hub.hosts.consumer import HostConsumer  # noqa: E402

@@ -1,6 +1,8 @@
 """A signal stops the hub and the daemon, whatever they are in the middle of."""
 
+import asyncio
 import contextlib
+import gc
 import signal
 import sqlite3
 import threading
@@ -10,6 +12,7 @@ import psutil
 
 from tests.support.basics import TIMEOUT, until
 from tests.support.http import fetch
+from transit_site.asgi import django_application
 
 PAGES = ["/admin/", "/admin/login/", "/static/admin/css/base.css", "/healthz"]
 
@@ -42,3 +45,25 @@ def test_a_daemon_stops_while_its_spool_is_locked_and_the_hub_does_not_answer(ow
         beta.kill(signal.SIGTERM)
     assert beta.process.returncode in (0, 1)
     assert beta.start().bare_agent().whoami()["connected"]
+
+
+def test_a_request_that_is_cancelled_before_its_connection_closes_logs_nothing(db, caplog):
+    async def serve_and_stop():
+        incoming, is_answering = asyncio.Queue(), asyncio.Event()
+
+        async def send(message):
+            is_answering.set()
+            await asyncio.Future()
+
+        incoming.put_nowait({"type": "http.request"})
+        scope = {"type": "http", "method": "GET", "path": "/admin/login/", "headers": [(b"host", b"localhost")]}
+        request = asyncio.create_task(django_application(scope, incoming.get, send))
+        await is_answering.wait()
+        request.cancel()
+        await asyncio.wait([request])
+        incoming.put_nowait({"type": "http.disconnect"})
+        await asyncio.sleep(0)
+
+    asyncio.run(serve_and_stop())
+    gc.collect()
+    assert "RequestAborted" not in caplog.text
